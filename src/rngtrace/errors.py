@@ -1,0 +1,9 @@
+"""The exceptions that rngtrace raises on purpose."""
+
+
+class RngtraceError(Exception):
+    """Bad usage or unreadable input. The message names the cause and the remedy."""
+
+
+class UnseededError(RuntimeError):
+    """Raised in strict mode by a draw from a stream that nobody seeded."""

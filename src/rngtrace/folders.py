@@ -1,0 +1,54 @@
+"""Make the folder that a new run is written to."""
+
+from __future__ import annotations
+
+import os
+import time
+
+from rngtrace.errors import RngtraceError
+
+DEFAULT_FOLDER = ".rngtrace"
+TRACE_SUFFIXES = (".jsonl", ".jsonl.gz")
+
+
+def _unwritable(folder: str, error: OSError) -> RngtraceError:
+    return RngtraceError(f"cannot write to {folder}: {error.strerror}; choose another folder")
+
+
+def new_run_in(parent: str | os.PathLike[str], label: str = "") -> str:
+    """A fresh folder in `parent`, named by the time."""
+    parent = os.fspath(parent)
+    stem = os.path.join(os.path.abspath(parent), time.strftime("%Y%m%d-%H%M%S") + (f"-{label}" if label else ""))
+    try:
+        os.makedirs(parent, exist_ok=True)
+        if parent == DEFAULT_FOLDER and not os.listdir(parent):
+            with open(os.path.join(parent, ".gitignore"), "w") as ignore:
+                ignore.write("*\n")
+        for number in range(1, 1_000_000):
+            folder = stem if number == 1 else f"{stem}-{number}"
+            try:
+                os.mkdir(folder)
+            except FileExistsError:
+                continue
+            return folder
+    except OSError as error:
+        raise _unwritable(parent, error) from None
+    raise RngtraceError(f"{parent} holds too many runs; choose another folder")
+
+
+def claim_run(path: str | os.PathLike[str] | None) -> str:
+    """The folder `path`, which must not hold a run yet, or a fresh one in the default place."""
+    if path is None:
+        return new_run_in(DEFAULT_FOLDER)
+    folder = os.fspath(path)
+    try:
+        os.makedirs(folder, exist_ok=True)
+        if any(name.endswith(TRACE_SUFFIXES) for name in os.listdir(folder)):
+            raise RngtraceError(f"{folder} already holds a run or other .jsonl files; choose another folder")
+        # os.access says yes to root even on a read-only file system.
+        canary = os.path.join(folder, f".writable-{os.getpid()}")
+        os.close(os.open(canary, os.O_CREAT | os.O_WRONLY))
+        os.unlink(canary)
+    except OSError as error:
+        raise _unwritable(folder, error) from None
+    return os.path.abspath(folder)

@@ -1,0 +1,58 @@
+"""Every trick that reaches into the interpreter's own structures.
+
+numpy's and torch's generators are immutable C types. Subclasses or proxies would change types and pickles,
+and miss generators that already exist, so the types are edited in place.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import gc
+from typing import Any
+
+_WORD = ctypes.sizeof(ctypes.c_void_p)
+_FLAGS_OFFSET = 21 * _WORD  # PyTypeObject.tp_flags
+_VECTORCALL_OFFSET = 50 * _WORD  # PyTypeObject.tp_vectorcall
+_IMMUTABLE = 1 << 8
+
+MISSING: Any = object()
+
+
+def _flags(cls: type) -> ctypes.c_ulong:
+    """Reading is the self-test: nothing is written to a type that is not laid out as expected."""
+    flags = ctypes.c_ulong.from_address(id(cls) + _FLAGS_OFFSET)
+    if flags.value != cls.__flags__:
+        raise RuntimeError("this interpreter lays out its types in an unknown way")
+    return flags
+
+
+def set_attribute(cls: type, name: str, value: Any) -> None:
+    """Set or, given MISSING, delete an attribute of any class, without touching its C slots."""
+    namespace = gc.get_referents(cls.__dict__)[0]
+    if value is MISSING:
+        del namespace[name]
+    else:
+        namespace[name] = value
+    ctypes.pythonapi.PyType_Modified(ctypes.py_object(cls))
+
+
+def set_special_method(cls: type, name: str, value: Any) -> None:
+    """Like `set_attribute`, for a method such as `__init__` that the interpreter calls through a C slot."""
+    flags = _flags(cls)
+    immutable = flags.value & _IMMUTABLE
+    flags.value &= ~_IMMUTABLE
+    try:
+        if value is MISSING:
+            type.__delattr__(cls, name)
+        else:
+            type.__setattr__(cls, name, value)
+    finally:
+        flags.value |= immutable
+
+
+def swap_fast_constructor(cls: type, address: int | None) -> int | None:
+    """Replace the shortcut by which newer Cython classes are built without `__init__`; return the old one."""
+    _flags(cls)
+    pointer = ctypes.c_void_p.from_address(id(cls) + _VECTORCALL_OFFSET)
+    previous, pointer.value = pointer.value, address
+    return previous

@@ -1,0 +1,93 @@
+"""What a process must know to join a run, and the name that it takes there."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, fields
+
+from rngtrace.errors import RngtraceError
+from rngtrace.events import LEVELS
+
+_RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID")
+LOG_TARGETS = ("logging", "structlog")
+
+
+@dataclass
+class Context:
+    """Travels to child processes as JSON, in a variable or with multiprocessing's own start-up data."""
+
+    runs: list[str] = field(default_factory=list)  # outermost first
+    level: str = "draws"
+    pins: str | None = None  # a file of seeds to hand out
+    results: bool = False  # digest what optimizers and envs produce
+    strict: bool = False
+    debug: bool = False  # break into the debugger where a replay leaves its recording
+    log: str | None = None
+    parent: str | None = None  # the id of the nearest traced ancestor
+    launch: int | None = None  # which of its launches led here
+    prefix: str = ""
+    name: str | None = None
+    role: str | None = None
+    rank: str | None = None  # the ancestor's: a rank's own workers inherit the variable
+
+    def dumps(self) -> str:
+        return json.dumps(asdict(self))
+
+    @classmethod
+    def loads(cls, text: str) -> Context:
+        values = json.loads(text)
+        return cls(**{item.name: values[item.name] for item in fields(cls) if item.name in values})
+
+
+def _choice(value: str | None, variable: str, choices: Sequence[str]) -> str | None:
+    source = "" if value else f" in {variable}"
+    value = value or os.environ.get(variable) or None
+    if value is not None and value not in choices:
+        raise RngtraceError(f"unknown value {value!r}{source}; choose {' or '.join(choices)}")
+    return value
+
+
+def configure(level: str | None = None, strict: bool = False, log: str | None = None) -> Context:
+    """The settings for a new run: the arguments, or else the environment's."""
+    return Context(
+        level=_choice(level, "RNGTRACE_LEVEL", LEVELS) or "draws",
+        strict=strict or os.environ.get("RNGTRACE_STRICT", "") not in ("", "0"),
+        log=_choice(log, "RNGTRACE_LOG", LOG_TARGETS),
+    )
+
+
+def current_rank() -> str | None:
+    return next((os.environ[name] for name in _RANK_VARIABLES if os.environ.get(name, "").isdigit()), None)
+
+
+def program_name(command: Sequence[str]) -> str:
+    """The script or module that a Python command line runs. Its arguments may be secret, and are left out."""
+    words = iter(command[1:])
+    for word in words:
+        if word in ("-W", "-X"):
+            next(words, None)
+        elif not word.startswith("-"):
+            return os.path.basename(word)
+        elif word.startswith("-m") and len(word) > 2:
+            return word[2:]
+        elif not word.startswith("--") and word.endswith("m"):
+            return next(words, "python")
+        elif not word.startswith("--") and "c" in word[:3] and word[1] not in "WX":
+            break
+    return "python"
+
+
+def name_process(context: Context) -> None:
+    """Fill in the name of a freshly started interpreter, unless its parent chose one."""
+    rank, program = current_rank(), program_name(sys.orig_argv)
+    if program in ("default_worker.py", "setup_worker.py") and any("raylet" in word for word in sys.orig_argv):
+        context.name, context.role = "ray-worker", "pool"
+    elif "multiprocessing.forkserver import main" in " ".join(sys.orig_argv):
+        context.name, context.role = f"{context.prefix}forkserver", "forkserver"
+    elif rank is not None and rank != context.rank:
+        context.name, context.role = f"rank-{rank}", "rank"
+    elif context.name is None:
+        context.name = f"{context.prefix}{program}" if context.parent else "main"

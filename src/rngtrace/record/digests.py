@@ -1,0 +1,133 @@
+"""Digests of what went into or came out of a draw.
+
+They are bounded, the same in every run of a correct program, and never run the program's own code.
+"""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections import deque
+from collections.abc import Callable
+from enum import Enum
+from itertools import islice
+from math import frexp
+from pathlib import PurePath
+from typing import Any
+
+from xxhash import xxh3_64_intdigest
+
+Digester = Callable[[tuple[Any, ...], dict[str, Any], Any], int]
+
+_HEAD = 8
+_MAX_POPULATION = 512
+_IDENTIFIER = re.compile(r"[0-9a-f]{8}-?(?:[0-9a-f]{4}-?){3}[0-9a-f]{12}")
+_SEQUENCES = (list, tuple, range, deque)
+
+
+def _of_text(text: str) -> int:
+    # Temporary folders and uuids differ in every run of a correct program.
+    text = text[-200:].rpartition("/")[2].rpartition("\\")[2]
+    if len(text) >= 32:
+        text = _IDENTIFIER.sub("", text)
+    return xxh3_64_intdigest(text.encode(errors="replace"))
+
+
+def _of_float(value: float) -> int:
+    """About three digits, so that drift in the last bits is not blamed on the draw."""
+    if not 1e-6 < abs(value) < 1e300:
+        return 0
+    mantissa, exponent = frexp(value)
+    return round(mantissa * 1000) * 4096 + exponent
+
+
+def _of_object(value: object) -> int:
+    """An object's first few names and small numbers: enough to tell agent 3 from agent 4."""
+    try:
+        attributes = object.__getattribute__(value, "__dict__")
+    except AttributeError:
+        return 0
+    return hash(
+        tuple(
+            _of_text(item) if type(item) is str else item
+            for item in islice(attributes.values(), 6)
+            if type(item) is str or (type(item) is int and abs(item) < 1 << 24)
+        )
+    )
+
+
+def _items(value: Any, limit: int) -> list[Any] | None:
+    """The first items of a plain sequence or array; None for anything else."""
+    kind = type(value)
+    if kind in _SEQUENCES:
+        return list(islice(value, limit))
+    numpy = sys.modules.get("numpy")
+    if numpy is not None and kind is numpy.ndarray:
+        items: list[Any] = value.flat[:limit].tolist()
+        return items
+    return None
+
+
+def of_value(value: Any, depth: int = 2) -> int:
+    kind = type(value)
+    if kind is int or kind is bool:
+        return hash(value)
+    if kind is float:
+        return _of_float(value)
+    if kind is str:
+        return _of_text(value)
+    if value is None or not depth:
+        return 0
+    items = _items(value, _HEAD)
+    if items is not None:
+        shape = () if kind is range else (len(value),) if kind in _SEQUENCES else value.shape
+        return hash((*shape, *[of_value(item, depth - 1) for item in items]))
+    if kind is dict:
+        return hash(tuple(of_value(item, depth - 1) for item in islice(value.values(), 4) if type(item) is not float))
+    if kind is bytes:
+        return xxh3_64_intdigest(value[:64])
+    if kind.__module__ == "numpy" and issubclass(kind, sys.modules["numpy"].generic):
+        return of_value(value.item(), depth - 1)
+    if issubclass(kind, PurePath):
+        return _of_text(PurePath.__str__(value))
+    if issubclass(kind, Enum):
+        return _of_text(str(value._name_))
+    if issubclass(kind, tuple):
+        return of_value(tuple(islice(tuple.__iter__(value), _HEAD)), depth)
+    return 0 if issubclass(kind, type) else _of_object(value)
+
+
+def of_arguments(args: tuple[Any, ...], kwargs: dict[str, Any], result: Any) -> int:
+    """For a distribution: its result follows from the state and these."""
+    if "out" in kwargs:  # holds the result by now
+        kwargs = {name: value for name, value in kwargs.items() if name != "out"}
+    return hash((*map(of_value, args), *map(of_value, kwargs.values())))
+
+
+def of_selection(args: tuple[Any, ...], kwargs: dict[str, Any], result: Any) -> int:
+    """For a choice among the program's own items: what was picked. A shuffle picks in place."""
+    population = args[0] if args else next(iter(kwargs.values()), None)
+    size = len(population) if type(population) in (list, tuple, deque) else population if type(population) is int else 0
+    return hash((size, of_value(population if result is None else result, 3)))
+
+
+def of_population(args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[str] | None:
+    """Digests of a small population without and with its order, to recognise the same items in another order."""
+    digests = []
+    for value in (*args, *kwargs.values()):
+        items = _items(value, _MAX_POPULATION + 1) or []
+        if len(items) > _MAX_POPULATION:
+            return None
+        digests += [of_value(item) for item in items]
+    return [hex(hash(tuple(sorted(digests)))), hex(hash(tuple(digests)))] if digests else None
+
+
+def seed_candidates(result: Any) -> list[int]:
+    """The integers in a result that are large enough to recognise if they turn up as a seed."""
+    if type(result) is int:
+        return [result] if result >= 1000 and result.bit_length() <= 256 else []
+    kind = getattr(getattr(result, "dtype", None), "kind", None)
+    if kind not in ("i", "u") or result.size > 1024:
+        return []
+    threshold = 1000 if result.size == 1 else 1 << 24
+    return [value for value in result.ravel().tolist() if value >= threshold]

@@ -1,0 +1,75 @@
+"""The draws that are not yet in a block, kept in a memory-mapped file so that they outlive a kill."""
+
+from __future__ import annotations
+
+import mmap
+import os
+from array import array
+from collections import Counter
+from contextlib import suppress
+
+from rngtrace import events
+from rngtrace.events import BLOCK_DRAWS, TAIL_BYTES, TAIL_COUNT, TAIL_FIRST, TAIL_HEADER_BYTES, Event
+from rngtrace.record.system import BINARY, real
+
+_DIGESTS_START = TAIL_HEADER_BYTES + 4 * BLOCK_DRAWS
+
+
+def _map(path: str) -> mmap.mmap:
+    descriptor = real.open(path, os.O_RDWR | os.O_CREAT | os.O_TRUNC | BINARY, 0o666)
+    try:
+        # Real zeros: a page of a sparse file that a full disk can't supply is a SIGBUS.
+        if real.write(descriptor, bytes(TAIL_BYTES)) != TAIL_BYTES:
+            raise OSError("No space left on device")
+        return mmap.mmap(descriptor, TAIL_BYTES)
+    finally:
+        real.close(descriptor)
+
+
+class DrawLog:
+    def __init__(self, stems: list[str], first: int) -> None:
+        """Backed by `<stem>.tail` for each of `stems`, as far as the file system allows."""
+        self.kept: set[str] = set()
+        memory: mmap.mmap | bytearray = bytearray(TAIL_BYTES)
+        with suppress(OSError, ValueError):
+            for stem in stems:
+                if self.kept:
+                    os.link(f"{stems[0]}.tail", f"{stem}.tail")
+                else:
+                    memory = _map(f"{stem}.tail")
+                self.kept.add(stem)
+        self._stems = stems
+        self.memory = view = memoryview(memory)
+        self.header = view[:TAIL_HEADER_BYTES].cast("Q")
+        self.slots = view[TAIL_HEADER_BYTES:_DIGESTS_START].cast("I")
+        self.digests = view[_DIGESTS_START:].cast("H")
+        self.header[TAIL_FIRST] = first
+
+    @property
+    def position(self) -> int:
+        """How many draws this process has logged."""
+        return self.header[TAIL_FIRST] + self.header[TAIL_COUNT]
+
+    def block(self) -> Event | None:
+        count = self.header[TAIL_COUNT]
+        if not count:
+            return None
+        slots = array("I", self.slots[:count].tobytes())
+        return {
+            "first": self.header[TAIL_FIRST],
+            "count": count,
+            "counts": {str(slot): draws for slot, draws in Counter(slots).items()},
+            "order": events.pack(slots),
+            "digests": events.pack(array("H", self.digests[:count].tobytes())),
+        }
+
+    def clear(self) -> None:
+        # In this order, a kill between the two steps leaves an empty tail, not a wrong one.
+        position = self.position
+        self.header[TAIL_COUNT] = 0
+        self.header[TAIL_FIRST] = position
+
+    def remove_files(self) -> None:
+        for stem in self._stems:
+            with suppress(OSError):
+                os.unlink(f"{stem}.tail")

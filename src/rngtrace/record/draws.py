@@ -1,0 +1,187 @@
+"""The path that every draw takes.
+
+A slot is one stream, drawn from by one method, at one call site, in one thread. It is described once, before
+its first draw; after that a draw costs one entry in the draw log.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from sys import _getframe
+from types import FrameType
+from typing import Any
+
+from rngtrace.errors import UnseededError
+from rngtrace.events import NEVER_SEEDED
+from rngtrace.record import digests
+from rngtrace.record.recorder import guarded, recorder, scope_path, thread_name, thread_state
+from rngtrace.record.stacks import CODES, MAX_DEPTH, Stack, code_of, current_stack, is_evaluation
+from rngtrace.record.streams import LIBRARIES, Library, Stream, stream_of
+
+_SEED_CANDIDATE_DRAWS = 64
+UNSEEN = "(unseen)"
+
+
+class Method:
+    """A way to draw from a library's generators."""
+
+    __slots__ = ("digest", "gives_seeds", "library", "name", "population")
+
+    def __init__(self, library: Library, name: str, *, selects: bool = False, gives_seeds: bool = False) -> None:
+        self.library, self.name = library, name
+        self.digest: digests.Digester = digests.of_selection if selects else digests.of_arguments
+        self.population = digests.of_population if selects else None
+        self.gives_seeds = digests.seed_candidates if gives_seeds else None
+
+
+class Slot:
+    __slots__ = ("candidates_left", "evaluation", "id", "name", "stack", "stream")
+
+    def __init__(self, stream: int, method: Method, stack: Stack) -> None:
+        self.id = next(recorder.ids)
+        self.stream, self.name, self.stack = stream, method.name, stack
+        self.candidates_left = _SEED_CANDIDATE_DRAWS if method.gives_seeds else 0
+        self.evaluation = stack.evaluation or _in_evaluation_scope()
+
+
+def _in_evaluation_scope() -> bool:
+    return any(is_evaluation(scope.label) for scope in thread_state.scopes)
+
+
+def _site(frame: FrameType | None, method: Method, whole_chain: bool) -> Hashable | None:
+    """A key for the frames up to the user's own, or for all of them. None inside a draw that is already counted."""
+    key: list[Any] = [method, thread_state.number]
+    direct = True
+    while frame is not None and len(key) < 2 * MAX_DEPTH:
+        code = CODES.get(id(frame.f_code)) or code_of(frame)
+        if direct:
+            if code.wrapper:
+                return None
+            direct = code.is_stdlib_random
+        key += (code, frame.f_lasti)
+        if code.user and not whole_chain:
+            break
+        frame = frame.f_back
+    if whole_chain:
+        key.append(_in_evaluation_scope())
+    return tuple(key)
+
+
+def begin_draw(method: Method, generator: Any, key: int, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Slot | None:
+    """Called by a wrapper before it draws. `key` is the library's key for `generator`."""
+    try:
+        stream = method.library.streams.get(key)
+        if stream is not None and stream.quiet and not method.gives_seeds:
+            return None
+        try:
+            frame = _getframe(2)
+        except ValueError:  # called from C, with no Python below
+            frame = None
+        whole_chain = stream is None or stream.wary > 0
+        site = _site(frame, method, whole_chain)
+        if site is None:
+            return None
+        slot: Slot | None = stream.slots.get(site) if stream else None
+        if stream is None or slot is None:
+            return _declare(method, generator, site, args, kwargs)
+        # While all draws are inside evaluation, only the whole chain can show one that is not.
+        if whole_chain and not (slot.evaluation and stream.wary == 1):
+            stream.wary -= 1
+        return slot
+    except UnseededError as error:
+        error.__traceback__ = None
+        raise
+    except Exception as error:
+        recorder.fail(error)
+        return None
+
+
+def finish_draw(slot: Slot, method: Method, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any) -> None:
+    try:
+        digest = 0
+        if recorder.context.level == "draws":
+            if args or kwargs:
+                digest = method.digest(args, kwargs, result)
+            recorder.log_draw(slot.id, digest)
+        if slot.candidates_left and method.gives_seeds:
+            slot.candidates_left -= 1
+            if values := method.gives_seeds(result):
+                recorder.emit("values", stream=slot.stream, values=[hex(value) for value in values])
+    except Exception as error:
+        recorder.fail(error)
+        return
+    if recorder.on_draw:
+        recorder.on_draw(slot, digest)
+
+
+@guarded
+def _declare(
+    method: Method, generator: Any, site: Hashable, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Slot | None:
+    library = method.library
+    if not library.is_traced(generator):
+        return None
+    stream = stream_of(library, generator)
+    stack = current_stack()
+    refused = recorder.context.strict and stream.unseeded and not stack.bookkeeping
+    slot = Slot(stream.id, method, stack)
+    _describe(slot, library, generator, population=method.population and method.population(args, kwargs))
+    if refused:
+        recorder.log_draw(slot.id, 0)
+        raise UnseededError(_explain_unseeded(stream))
+    stream.slots[site] = slot
+    stream.drawn = True
+    library.watched.pop(library.key(generator), None)
+    if recorder.context.level == "seeds" and not (stack.bookkeeping or slot.evaluation):
+        stream.quiet, stream.wary = True, 0
+    return slot
+
+
+def _describe(slot: Slot, library: Library, generator: Any, **fields: Any) -> None:
+    recorder.emit(
+        "slot",
+        id=slot.id,
+        stream=slot.stream,
+        method=library.method_name(slot.name, slot.stack),
+        caller=slot.stack.caller,
+        stack=recorder.stack_id(slot.stack),
+        thread=thread_name(),
+        scope=scope_path() or None,
+        evaluation=slot.evaluation or None,
+        state=library.state_digest(generator),
+        **fields,
+    )
+
+
+def _explain_unseeded(stream: Stream) -> str:
+    if stream.fields["source"] == NEVER_SEEDED:
+        return f"drew from {stream.fields['name']}, which was never seeded"
+    caller = stream.stack and stream.stack.caller
+    place = f" at {caller['file']}:{caller['line']}" if caller else ""
+    return f"drew from a generator that got its state from OS entropy{place}"
+
+
+def _record_if_moved(library: Library, key: int) -> None:
+    """A state that moved with no draw seen is still a draw."""
+    generator, state = library.watched.get(key, (None, ""))
+    if generator is not None and (now := library.state_digest(generator)) != state:
+        slot = Slot(stream_of(library, generator).id, Method(library, UNSEEN), current_stack())
+        library.watched[key] = (generator, now)
+        _describe(slot, library, generator)
+        recorder.log_draw(slot.id, 0)
+
+
+def record_unseen_draws() -> None:
+    for library in LIBRARIES:
+        for key in list(library.watched):
+            _record_if_moved(library, key)
+
+
+@guarded
+def leave_stream(library: Library, generator: Any) -> None:
+    """The generator is about to get another state."""
+    key = library.key(generator)
+    _record_if_moved(library, key)
+    stream = library.streams.get(key)
+    if stream is not None and stream.saved:
+        stream.left_at = library.state_digest(generator)

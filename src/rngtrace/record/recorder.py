@@ -1,0 +1,256 @@
+"""The one recorder of this process: its open files, its draw log, and what to do when it fails."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+import threading
+from _thread import RLock, get_ident
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from itertools import count
+from typing import Any, ParamSpec, TypeVar
+
+from xxhash import xxh3_64_hexdigest
+
+from rngtrace import __version__
+from rngtrace.errors import UnseededError
+from rngtrace.events import BLOCK_DRAWS, FORMAT, TAIL_COUNT, TAIL_FAULT, TAIL_IDLE, plain
+from rngtrace.record import live
+from rngtrace.record.context import Context, program_name
+from rngtrace.record.drawlog import DrawLog
+from rngtrace.record.pins import Pins
+from rngtrace.record.stacks import Stack, current_stack
+from rngtrace.record.system import read_file, real, say
+from rngtrace.record.writer import Pipeline, TraceFile
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_thread_numbers = count(1)
+
+
+class ThreadState(threading.local):
+    def __init__(self) -> None:
+        self.number = next(_thread_numbers)  # unlike the thread's id, never reused
+        self.scopes: list[Any] = []
+        self.entropy: int | None = None  # for the seeding under way
+        self.sequence = 0  # the id of the SeedSequence that a bit generator is being built from
+        self.deferred: Stack | None = None  # who asked for a seeding that a library put off
+        self.launch: Context | None = None  # for the child process being started
+        self.watching = False
+
+
+thread_state = ThreadState()
+
+
+def thread_name() -> str | None:
+    """None in the main thread."""
+    # Not current_thread(), which registers a thread that Python did not start.
+    thread = threading._active.get(get_ident())  # type: ignore[attr-defined]
+    if thread is threading.main_thread():
+        return None
+    return plain(thread.name) if thread else "native"
+
+
+def scope_path() -> list[str]:
+    return [scope.label for scope in thread_state.scopes]
+
+
+class Recorder:
+    def __init__(self) -> None:
+        self.on = False
+        self.failed = False
+        self.lock = RLock()
+        self.context = Context()
+        self.files: list[TraceFile] = []
+        self.log = DrawLog([], 0)
+        self.pins = Pins()
+        self.pid = real.getpid()
+        self.process_id = real.urandom(8).hex()
+        self.ids = count(1)
+        self.launches: Counter[str] = Counter()
+        self.generation = 0  # grows whenever a file opens, which then knows nothing declared earlier
+        self.facts: dict[tuple[str, str], dict[str, Any]] = {}  # events that every file must hold
+        self.on_change: list[Callable[[], None]] = []  # called when the log or the generation changes
+        self.on_fork: Callable[[], None] = lambda: None
+        self.on_draw: Callable[[Any, int], None] | None = None
+        self.next_tick = 0.0
+        self._started = real.time()
+        self._sources: set[str] = set()
+        self._pipeline = Pipeline()
+
+    def emit(self, event: str, to: Sequence[TraceFile] | None = None, /, **fields: Any) -> None:
+        with self.lock:
+            fields = {**fields, "at": self.log.position, "time": real.time()}
+            self._pipeline.write(self.files if to is None else to, event, fields)
+        if self.context.log and self.files:
+            live.publish(self.context.log, event, fields)
+
+    def state_fact(self, event: str, name: str, **fields: Any) -> None:
+        """Write an event to the open files and to all that open later."""
+        fields = {"name": name, **fields}
+        if self.facts.get((event, name)) != fields:
+            self.facts[event, name] = fields
+            self.emit(event, **fields)
+
+    def stack_id(self, stack: Stack) -> int:
+        if stack.generation != self.generation:
+            stack.id, stack.generation = next(self.ids), self.generation
+            for code in stack.codes:
+                if code.user and code.file not in self._sources:
+                    self._declare_source(code.file)
+            self.emit("stack", id=stack.id, frames=stack.frames)
+        return stack.id
+
+    def _declare_source(self, file: str) -> None:
+        self._sources.add(file)
+        try:
+            digest = xxh3_64_hexdigest(read_file(file))
+        except (OSError, ValueError):
+            return
+        self.emit("source", file=plain(file), digest=digest)
+
+    def log_draw(self, slot: int, digest: int) -> None:
+        with self.lock:
+            if (now := real.time()) > self.next_tick:
+                self.tick(now)
+            log = self.log
+            index = log.header[TAIL_COUNT]
+            if index == BLOCK_DRAWS:
+                self.flush()
+                index = 0
+            log.slots[index] = slot
+            log.digests[index] = digest & 0xFFFF
+            log.header[TAIL_COUNT] = index + 1
+
+    def tick(self, now: float) -> None:
+        """Date the draws well enough to order them across processes, in ever fewer lines as the run goes on."""
+        self.next_tick = now + max(0.005, (now - self._started) / 4000)
+        self.emit("tick")
+
+    def flush(self) -> None:
+        if block := self.log.block():
+            self.emit("draws", **block)
+            self.log.clear()
+
+    def set_idle(self, idle: bool) -> None:
+        """A process that is killed while it waits for work has lost nothing."""
+        self.log.header[TAIL_IDLE] = idle
+
+    def set_files(
+        self, keep: list[TraceFile], folders: Sequence[str], context: Context, block: bool = False, failed: bool = False
+    ) -> None:
+        """End the files that are not in `keep`, and start one in each of `folders`."""
+        with self.lock:
+            self.flush()
+            for file in self.files:
+                if file not in keep:
+                    running = [plain(thread.name) for thread in threading.enumerate() if thread.daemon]
+                    self.emit("end", [file], failed=failed or None, running=running[:1000] or None)
+                    file.close()
+            self.log.remove_files()
+            self.generation += 1
+            self._sources.clear()
+            self.files = list(keep)
+            opened = [TraceFile(folder, context.name or "main", self.generation) for folder in folders]
+            self.files += opened
+            self.log = DrawLog([file.stem for file in self.files], self.log.position)
+            self.context = context
+            if opened:
+                self.pins = Pins(context.pins, opened[-1].name)
+                self.launches = Counter()
+            for file in opened:
+                self._write_header(file, block or None)
+            if block:
+                self.emit("block", opened, stack=self.stack_id(current_stack()))
+            for changed in self.on_change:
+                changed()
+
+    def _write_header(self, file: TraceFile, block: bool | None) -> None:
+        context = self.context
+        script = sys.argv[0] if getattr(sys, "argv", None) else ""
+        self.emit(
+            "process",
+            [file],
+            format=FORMAT,
+            rngtrace=__version__,
+            run=xxh3_64_hexdigest(plain(file.folder).encode()),
+            id=self.process_id,
+            name=plain(file.name),
+            role=context.role,
+            parent=context.parent,
+            launch=context.launch,
+            level=context.level,
+            block=block,
+            results=context.results or None,
+            tail=file.stem in self.log.kept,
+            pid=self.pid,
+            python=sys.version.split()[0],
+            program=plain(program_name(sys.orig_argv)),
+            script=plain(os.path.abspath(script)) if script.endswith(".py") else None,
+            hash_seed=hash_seed(),
+        )
+        for (event, _), fields in self.facts.items():
+            self.emit(event, [file], **fields)
+
+    def become_child(self) -> None:
+        """After a fork: let go of the parent's files and log without writing to them."""
+        self.lock = RLock()
+        self.pid = real.getpid()
+        self.process_id = real.urandom(8).hex()
+        for file in self.files:
+            file.close()
+        self.files = []
+        self.log = DrawLog([], 0)
+        self.generation += 1
+        for changed in self.on_change:
+            changed()
+
+    def fail(self, error: BaseException) -> None:
+        """A fault in the tracer costs the trace and one warning, never the program's run."""
+        if self.failed:
+            return
+        self.on, self.failed = False, True
+        self.log.header[TAIL_FAULT] = 1
+        reason = plain(f"{type(error).__name__}: {error}")
+        say(f"tracing has stopped, and the program runs on ({reason})")
+        for file in self.files:
+            with suppress(Exception):
+                self.emit("fault", [file], reason=reason)
+        for changed in self.on_change:
+            changed()
+
+
+def hash_seed() -> str | None:
+    value = os.environ.get("PYTHONHASHSEED", "")
+    return value if value.isdigit() and not sys.flags.ignore_environment else None
+
+
+recorder = Recorder()
+
+
+def guarded(function: Callable[P, T]) -> Callable[P, T | None]:
+    """For the tracer's entry points: do nothing while tracing is off, and never raise into the program."""
+
+    @functools.wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> T | None:
+        if not recorder.on:
+            return None
+        try:
+            # `random` reseeds itself after a fork, possibly before the tracer's own handler has run.
+            if recorder.pid != real.getpid():
+                recorder.on_fork()
+                if not recorder.on:
+                    return None
+            with recorder.lock:
+                return function(*args, **kwargs)
+        except UnseededError:
+            raise
+        except Exception as error:
+            recorder.fail(error)
+            return None
+
+    return call

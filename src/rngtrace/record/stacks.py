@@ -1,0 +1,199 @@
+"""Call sites and call chains, and whose code they are."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import sys
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import count
+from types import CodeType, FrameType
+from typing import Any
+
+from rngtrace import bookkeeping
+from rngtrace.events import plain
+from rngtrace.record.hints import Hints, read_hints
+
+MAX_DEPTH = 200
+_MAX_STACKS = 20_000
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_SYSTEM = (
+    os.path.dirname(os.__file__) + os.sep,
+    *(os.path.join(sys.prefix, scripts, "") for scripts in ("bin", "Scripts")),
+)
+_INSTALLED = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
+_GENERATED = ("torch._inductor.", "torch.fx.", "importlib.", "_frozen_importlib")
+_SEED_WORDS = {"seed", "seeds", "seeder", "rng", "prng", "generator", "entropy", "randomstate"}
+_SEED_NAMES = {"random_state", "np_random", "rs", "rnd", "gen"}
+
+# Code objects of the wrappers: a draw whose caller is one of them is part of a draw already counted.
+WRAPPERS: set[CodeType] = set()
+
+
+def is_evaluation(name: str) -> bool:
+    name = name.lower()
+    return "eval" in name or "valid" in name
+
+
+class Code:
+    """What is known about one function. Holding the code object keeps its id from being reused."""
+
+    def __init__(self, frame: FrameType) -> None:
+        self.code = code = frame.f_code
+        module = frame.f_globals.get("__name__")
+        self.module = module if isinstance(module, str) else ""
+        file = code.co_filename
+        self.ours = file.startswith(_PACKAGE)
+        self.wrapper = self.ours and code in WRAPPERS
+        installed = any(marker in file for marker in _INSTALLED)
+        self.system = not installed and (file.startswith(_SYSTEM) or file.startswith("<frozen "))
+        self.user = not (self.ours or installed or self.system or self.module.startswith(_GENERATED))
+        if file == "<string>" and self.module == "__main__" and "multiprocessing." in " ".join(sys.orig_argv):
+            self.user = False
+        self.is_stdlib_random = self.system and self.module == "random"
+        self.evaluation = not self.system and is_evaluation(code.co_name)
+        self.file = file if file.startswith("<") else os.path.abspath(file)
+
+    @cached_property
+    def hints(self) -> Hints:
+        return read_hints(self.code) if self.user else Hints()
+
+    @cached_property
+    def seed_parameters(self) -> list[str]:
+        code = self.code
+        names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+        return [name for name in names if name in _SEED_NAMES or not _SEED_WORDS.isdisjoint(name.lower().split("_"))]
+
+    @property
+    def passes_on(self) -> bool:
+        """A library's decorator or factory that hands on `**kwargs` did not choose the seed."""
+        code = self.code
+        return not self.user and bool(code.co_flags & inspect.CO_VARKEYWORDS) and code.co_argcount <= 1
+
+
+CODES: dict[int, Code] = {}
+
+
+def code_of(frame: FrameType) -> Code:
+    known = CODES.get(id(frame.f_code))
+    if known is None:
+        known = CODES[id(frame.f_code)] = Code(frame)
+    return known
+
+
+def program_frames() -> Iterator[tuple[FrameType, Code]]:
+    """The calling frames, innermost first, without the tracer's own."""
+    frame = inspect.currentframe()
+    frame = frame and frame.f_back  # a generator that holds its own frame is a reference cycle
+    for _ in range(MAX_DEPTH):
+        if frame is None:
+            return
+        code = code_of(frame)
+        if not code.ours:
+            yield frame, code
+        frame = frame.f_back
+
+
+class Stack:
+    """A call chain. `id` is its number in the files of `generation`."""
+
+    def __init__(self, frames: list[tuple[FrameType, Code]]) -> None:
+        self.id = self.generation = 0
+        self.codes = [code for _, code in frames]
+        self.frames = [_describe(frame, code) for frame, code in frames]
+        self.evaluation = any(code.evaluation for code in self.codes)
+        self.bookkeeping = bookkeeping.reason_for_draw((c.module, c.code.co_name, c.user) for c in self.codes)
+
+    @cached_property
+    def caller(self) -> dict[str, Any] | None:
+        for code, frame in zip(self.codes, self.frames, strict=True):
+            if not code.is_stdlib_random:
+                return {name: frame[name] for name in ("file", "line", "function")}
+        return None
+
+    @cached_property
+    def signature(self) -> str:
+        """The functions up to the user's own, without lines: edits and debuggers leave it the same."""
+        names = []
+        for code in self.codes:
+            names.append(code.code.co_name)
+            if code.user:
+                break
+        return plain("<".join(names), 10_000)
+
+
+def _describe(frame: FrameType, code: Code) -> dict[str, Any]:
+    line = frame.f_lineno or 0
+    described = {
+        "file": plain(code.file),
+        "line": line,
+        "function": plain(code.code.co_name),
+        "module": plain(code.module),
+    }
+    if code.user:
+        described["user"] = True
+        if source := code.hints.sources.get(line):
+            described["reads"] = source
+        if timer := code.hints.timer_at(frame.f_lasti):
+            described["timer"] = timer
+    return described
+
+
+_STACKS: dict[tuple[int, ...], Stack] = {}
+
+
+def current_stack() -> Stack:
+    frames = list(program_frames())
+    key = tuple([number for frame, code in frames for number in (id(code), frame.f_lasti)])
+    stack = _STACKS.get(key)
+    if stack is None:
+        if len(_STACKS) >= _MAX_STACKS:
+            _STACKS.clear()
+        stack = _STACKS[key] = Stack(frames)
+    return stack
+
+
+def follow_none() -> tuple[int, str | None]:
+    """The depth of the first caller that did not just pass on a seed of None, and the parameter's name."""
+    depth, parameter = 0, None
+    for depth, (frame, code) in enumerate(program_frames()):  # noqa: B007
+        if code.is_stdlib_random:
+            continue
+        # `f_locals` copies the variables, so it is read only where a parameter looks like a seed.
+        values = frame.f_locals if code.seed_parameters else {}
+        left_none = [name for name in code.seed_parameters if values.get(name, 0) is None]
+        if left_none and len(left_none) == len(code.seed_parameters):
+            parameter = left_none[0]
+        elif not (code.passes_on or (code.module.partition(".")[0] in ("gymnasium", "gym") and not code.user)):
+            break
+    return depth, parameter
+
+
+class _CallMark:
+    """An inert value for a frame's `f_trace`: the one place on a frame that can hold a mark."""
+
+    _numbers = count(1)
+
+    def __init__(self) -> None:
+        self.number = next(self._numbers)
+
+    def __call__(self, *event: object) -> None:
+        return None
+
+
+def library_call() -> int | None:
+    """A number for the call from the user's code into a library that is under way; None in the user's own code."""
+    entry = None
+    for frame, code in program_frames():
+        if code.user:
+            break
+        entry = None if code.is_stdlib_random and entry is None else frame
+    else:
+        return 0
+    if entry is None:
+        return None
+    if entry.f_trace is None and sys.gettrace() is None:
+        entry.f_trace = _CallMark()
+    # A debugger or coverage owns the slot; the frame's address is then the best there is.
+    return entry.f_trace.number if isinstance(entry.f_trace, _CallMark) else id(entry)

@@ -1,0 +1,59 @@
+"""Name the line that makes a seeded program differ between runs.
+
+The names in `__all__` are the public interface; every submodule is private.
+"""
+
+from __future__ import annotations
+
+__version__ = "0.1.0"
+__all__ = [
+    "Finding",
+    "Report",
+    "RngtraceError",
+    "Run",
+    "UnseededError",
+    "audit",
+    "check",
+    "diff",
+    "load",
+    "probe",
+    "replay",
+    "scope",
+    "trace",
+]
+
+# Loaded on first use, so that `scope` and `probe` can stay in code that is not being traced.
+_HOMES = {
+    "Finding": "analysis.findings",
+    "Report": "analysis.findings",
+    "RngtraceError": "errors",
+    "Run": "run",
+    "UnseededError": "errors",
+    "audit": "api",
+    "check": "api",
+    "diff": "api",
+    "load": "api",
+    "probe": "record.labels",
+    "replay": "api",
+    "scope": "record.labels",
+    "trace": "block",
+}
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from rngtrace.analysis.findings import Finding, Report
+    from rngtrace.api import audit, check, diff, load, replay
+    from rngtrace.block import trace
+    from rngtrace.errors import RngtraceError, UnseededError
+    from rngtrace.record.labels import probe, scope
+    from rngtrace.run import Run
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'rngtrace' has no attribute {name!r}")
+        value = globals()[name] = getattr(__import__(f"rngtrace.{_HOMES[name]}", fromlist=[name]), name)
+        return value
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

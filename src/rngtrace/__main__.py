@@ -1,0 +1,5 @@
+import sys
+
+from rngtrace.cli import main
+
+sys.exit(main())

@@ -1,0 +1,148 @@
+"""The command line: its grammar, and how it ends. `commands` does the work."""
+
+from __future__ import annotations
+
+import argparse
+import io
+import os
+import re
+import sys
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from rngtrace import __version__, commands
+from rngtrace.analysis.ignores import unknown
+from rngtrace.errors import RngtraceError
+from rngtrace.events import LEVELS
+from rngtrace.experiment.launch import Interrupted
+from rngtrace.views.log import KINDS
+from rngtrace.views.text import safe
+
+_RUN = "a run's folder, a folder of runs (its newest), or one .jsonl or .jsonl.gz file"
+_EPILOG = "check, audit and diff exit with 0 if clean, 1 on a finding, 2 on bad input and 3 if inconclusive."
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise RngtraceError(f"{message}; see `{self.prog} --help`")
+
+    def _check_value(self, action: argparse.Action, value: Any) -> None:
+        if action.choices is not None and value not in action.choices:
+            raise unknown(action.dest, value, list(action.choices))
+
+
+def _duration(text: str) -> float:
+    match = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?)(s|m|h|)", text)
+    if not match or not float(match[1]):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a duration such as 60s, 5m or 1h")
+    return float(match[1]) * {"m": 60, "h": 3600}.get(match[2], 1)
+
+
+def _pattern(text: str) -> re.Pattern[str]:
+    try:
+        return re.compile(text)
+    except (re.error, OverflowError) as error:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a regular expression: {error}") from None
+
+
+def _add_report_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--format", choices=("text", "json", "sarif", "github"), default="text")
+    parser.add_argument("--json", dest="format", action="store_const", const="json", help="the same as --format json")
+    parser.add_argument("--notes", action="store_true", help="also show libraries' bookkeeping and meant repeats")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="rngtrace", description="Name the line that makes a seeded program differ.", epilog=_EPILOG)
+    parser.add_argument("--version", action="version", version=f"rngtrace {__version__}")
+    subparsers = parser.add_subparsers(dest="command", metavar="COMMAND")
+
+    def add(name: str, help: str, usage: str | None = None) -> argparse.ArgumentParser:
+        usage = usage and f"rngtrace {name} {usage}"
+        sub: argparse.ArgumentParser = subparsers.add_parser(
+            name, help=help, description=help, usage=usage, allow_abbrev=False
+        )
+        sub.set_defaults(handler=getattr(commands, name), runs_program=usage is not None)
+        return sub
+
+    sub = add("check", "run a program twice and name what makes it differ", "[options] -- CMD...")
+    _add_report_options(sub)
+    sub.add_argument("-o", "--output", metavar="DIR", help="keep the runs here (default: a new folder in .rngtrace)")
+    sub.add_argument("--prove", action="store_true", help="rerun to show which causes change the result")
+    sub.add_argument("--result", type=_pattern, metavar="REGEX", help="the lines of output that must be the same")
+    sub.add_argument("--for", dest="limit", type=_duration, metavar="TIME", help="stop each run after, say, 60s")
+
+    sub = add("run", "trace one run, and exit with the program's status", "[options] -- CMD...")
+    sub.add_argument("-o", "--output", metavar="RUN", help="the run's folder (default: a new one in .rngtrace)")
+    sub.add_argument("--level", choices=LEVELS, help="seeds is cheaper, and does not count draws (default: draws)")
+    sub.add_argument("--pin-hash-seed", action="store_true", help="choose and record a PYTHONHASHSEED, for replay")
+    sub.add_argument("--strict", action="store_true", help="raise at the first draw from an unseeded stream")
+
+    sub = add("audit", "report what one run alone shows")
+    sub.add_argument("run", metavar="RUN", help=_RUN)
+    _add_report_options(sub)
+
+    sub = add("diff", "report where two runs first part, and why")
+    sub.add_argument("runs", metavar="RUN", nargs=2, help=_RUN)
+    _add_report_options(sub)
+
+    sub = add("replay", "run a program with the randomness that a run had", "RUN [options] -- CMD...")
+    sub.add_argument("run", metavar="RUN", help=_RUN)
+    sub.add_argument("-o", "--output", metavar="RUN", help="keep the replay's own trace here")
+    sub.add_argument("--break", dest="debug", action="store_true", help="start pdb at the first draw that differs")
+
+    sub = add("tree", "show the seed lineage")
+    sub.add_argument("run", metavar="RUN", help=_RUN)
+    sub.add_argument("--json", action="store_true")
+    sub.add_argument("--all", action="store_true", help="fold nothing, and leave nothing out")
+
+    sub = add("log", "show one line for each event")
+    sub.add_argument("run", metavar="RUN", help=_RUN)
+    sub.add_argument("--process", metavar="TEXT", help="only processes whose name holds this")
+    sub.add_argument("--stream", metavar="TEXT", help="only streams whose name holds this, or with this number")
+    sub.add_argument("--file", metavar="TEXT", help="only callers whose path holds this")
+    sub.add_argument("--kind", choices=KINDS)
+    sub.add_argument("--follow", action="store_true", help="keep printing until the run ends")
+
+    sub = add("report", "write one offline page about one run or two")
+    sub.add_argument("runs", metavar="RUN", nargs="+", help=_RUN)
+    sub.add_argument("-o", "--output", metavar="FILE.html", required=True)
+
+    sub = add("explain", "explain a finding's code, with an example and its fix")
+    sub.add_argument("code", metavar="CODE")
+    return parser
+
+
+def _dispatch(words: list[str]) -> int:
+    parser, program = build_parser(), []
+    if words[:1] in (["check"], ["run"], ["replay"]) and "--" in words:
+        words, program = words[: words.index("--")], words[words.index("--") + 1 :]
+    options, strays = parser.parse_known_args(words)
+    if strays:
+        hint = "the program's command goes after --" if getattr(options, "runs_program", False) else "see --help"
+        raise RngtraceError(f"unexpected {' '.join(strays)!r}; {hint}")
+    if options.command is None:
+        parser.print_help(sys.stderr)
+        return 2
+    options.program = program
+    status: int = options.handler(options)
+    sys.stdout.flush()
+    return status
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        return _dispatch(list(sys.argv[1:] if arguments is None else arguments))
+    except RngtraceError as error:
+        print(f"rngtrace: error: {safe(str(error))}", file=sys.stderr)
+        return 2
+    except Interrupted as interruption:
+        commands.tell("interrupted")
+        return 128 + interruption.signal
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141

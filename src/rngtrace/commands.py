@@ -1,0 +1,202 @@
+"""What each command does. Reports go to standard output, and everything else to standard error."""
+
+from __future__ import annotations
+
+import json
+import os
+import shlex
+import sys
+import tempfile
+import time
+from argparse import Namespace
+from pathlib import Path
+
+from rngtrace import folders
+from rngtrace.analysis import reports
+from rngtrace.analysis.findings import CODES, EXIT_STATUS, Report
+from rngtrace.analysis.ignores import Settings, apply_settings, load_settings, unknown
+from rngtrace.analysis.model import Trace
+from rngtrace.analysis.reader import read_trace
+from rngtrace.errors import RngtraceError
+from rngtrace.experiment import pinning
+from rngtrace.experiment.check import find_causes
+from rngtrace.experiment.launch import Capture, choose_hash_seed, exit_status, launch, require_command
+from rngtrace.experiment.prove import prove
+from rngtrace.experiment.replay import describe_replay
+from rngtrace.experiment.runners import CommandRunner
+from rngtrace.record.context import configure
+from rngtrace.views import ci, terminal
+from rngtrace.views import log as log_view
+from rngtrace.views.explain import explain as explanation
+from rngtrace.views.html import render_page
+from rngtrace.views.text import safe
+from rngtrace.views.tree import Tree
+
+_PATIENCE_S = 1.0
+
+
+def tell(message: str) -> None:
+    paint = terminal.paint_for(sys.stderr)
+    print(paint("dim", f"rngtrace: {message}"), file=sys.stderr, flush=True)
+
+
+def _typed(path: str) -> str:
+    """A path as the user would type it."""
+    path = path.removeprefix(os.path.join(os.getcwd(), ""))
+    return shlex.quote(f"./{path}" if path.startswith("-") else path)
+
+
+def _read(path: str) -> Trace:
+    started, shown = time.monotonic(), False
+
+    def progress(share: float) -> None:
+        nonlocal shown
+        if time.monotonic() - started > _PATIENCE_S:
+            shown = True
+            print(f"\rrngtrace: reading {safe(path)[-50:]} {share:.0%}", end="", file=sys.stderr, flush=True)
+
+    try:
+        return read_trace(path, progress if sys.stderr.isatty() else None)
+    finally:
+        if shown:
+            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+
+
+def _show(report: Report, options: Namespace, settings: Settings) -> int:
+    apply_settings(report, settings)
+    if options.format == "json":
+        print(json.dumps(report.to_dict(), indent=2))
+    elif options.format == "sarif":
+        print(json.dumps(ci.sarif(report), indent=2))
+    elif options.format == "github":
+        print(ci.github(report))
+    else:
+        print(terminal.render_report(report, terminal.paint_for(sys.stdout), options.notes))
+    return EXIT_STATUS[report.verdict]
+
+
+def check(options: Namespace) -> int:
+    require_command(options.program)
+    if options.prove and options.limit:
+        raise RngtraceError("--prove compares the results of whole runs, so it can't be used with --for")
+    settings = load_settings()
+    configure()
+    if options.output is None:
+        folder = folders.new_run_in(folders.DEFAULT_FOLDER, "check")
+    else:
+        folder = folders.claim_run(options.output)
+        if any(Path(folder).glob("run-[0-9]*")):
+            raise RngtraceError(f"{options.output} already holds a run; choose another folder")
+    capture = Capture(1 if options.format == "text" else 2, options.result, options.limit)
+    runner = CommandRunner(folder, options.program, capture, tell)
+    report = prove(runner) if options.prove else find_causes(runner).report()
+    tell(f"the runs are in {_typed(folder)}")
+    if options.format == "text":
+        print()
+    return _show(report, options, settings)
+
+
+def run(options: Namespace) -> int:
+    require_command(options.program)
+    context = configure(options.level, options.strict)
+    context.runs = [folders.claim_run(options.output)]
+    status = launch(options.program, context, {"PYTHONHASHSEED": choose_hash_seed()} if options.pin_hash_seed else {})
+    if any(path.name != "_command.jsonl" for path in Path(context.runs[0]).glob("*.jsonl")):
+        tell(f"next: rngtrace audit {_typed(context.runs[0])}")
+    else:
+        tell("nothing was traced: the command ran no Python that has rngtrace installed")
+    return exit_status(status)
+
+
+def audit(options: Namespace) -> int:
+    return _show(reports.audit(_read(options.run)), options, load_settings())
+
+
+def diff(options: Namespace) -> int:
+    return _show(reports.diff(*map(_read, options.runs)), options, load_settings())
+
+
+def replay(options: Namespace) -> int:
+    require_command(options.program)
+    recording = _read(options.run)
+    if not recording.processes:
+        raise RngtraceError(f"nothing was traced in {recording.path}, so there is nothing to replay")
+    if options.debug and recording.level == "seeds":
+        raise RngtraceError("--break needs a recording at level `draws`")
+    pins, context = pinning.for_replay(recording), configure(recording.level)
+    context.debug, context.strict = options.debug, False
+    if options.debug:
+        pins["draws"] = {process.name: pinning.expected_draws(process) for process in recording.processes}
+    hash_seed = recording.processes[0].header.get("hash_seed", "")
+    variables = {"PYTHONHASHSEED": hash_seed} if hash_seed.isdigit() else {}
+    with tempfile.TemporaryDirectory(prefix="rngtrace-", ignore_cleanup_errors=True) as scratch:
+        context.runs = [folders.claim_run(options.output or os.path.join(scratch, "run"))]
+        context.pins = pinning.write(pins, os.path.join(scratch, "pins.json"))
+        status = launch(options.program, context, variables)
+        if variables:
+            tell(f"pinned PYTHONHASHSEED to the recorded {hash_seed}")
+        try:
+            lines = describe_replay(recording, read_trace(context.runs[0]))
+        except RngtraceError as error:
+            lines = [f"cannot tell whether this was a replay: {error}"]
+    for line in lines:
+        tell(line)
+    return exit_status(status)
+
+
+def _mention_damage(trace: Trace) -> None:
+    for line in (*trace.damage[:3], *trace.cut_lines[:3]):
+        tell(f"could not read {line}")
+
+
+def tree(options: Namespace) -> int:
+    trace = _read(options.run)
+    lineage = Tree(trace, options.all)
+    print(json.dumps(lineage.to_dict(), indent=2) if options.json else lineage.render(terminal.paint_for(sys.stdout)))
+    _mention_damage(trace)
+    return 0
+
+
+def log(options: Namespace) -> int:
+    wanted = log_view.Filter(options.process, options.stream, options.file, options.kind)
+    paint = terminal.paint_for(sys.stdout)
+    printed = set()
+    trace = _read(options.run)
+    while True:
+        started = time.monotonic()
+        width = max((len(process.name) for process in trace.processes), default=0)
+        for entry in log_view.entries(trace, counted=not options.follow):
+            if entry.key not in printed and wanted(entry):
+                printed.add(entry.key)
+                seconds = entry.time - trace.processes[0].header["time"]
+                print(paint("dim", f"{seconds:8.3f} {entry.process.name:{width}}"), paint("", entry.line()))
+        if not options.follow or trace.command or all(p.ended for p in trace.processes if p.is_top):
+            _mention_damage(trace)
+            return 0
+        sys.stdout.flush()
+        time.sleep(0.3 + 10 * (time.monotonic() - started))
+        trace = read_trace(trace.path)
+
+
+def report(options: Namespace) -> int:
+    if len(options.runs) > 2:
+        raise RngtraceError("a report is about one run or two")
+    if options.output.endswith(folders.TRACE_SUFFIXES):
+        raise RngtraceError(f"{options.output} is a trace's name; choose one that ends in .html")
+    traces = [_read(path) for path in options.runs]
+    found = reports.diff(*traces) if len(traces) == 2 else reports.audit(traces[0])
+    page = render_page(apply_settings(found, load_settings()), traces)
+    try:
+        Path(options.output).parent.mkdir(parents=True, exist_ok=True)
+        Path(options.output).write_text(page, encoding="utf-8")
+    except OSError as error:
+        raise RngtraceError(f"cannot write {options.output}: {error.strerror}") from None
+    tell(f"wrote {_typed(options.output)}: {found.verdict}")
+    return 0
+
+
+def explain(options: Namespace) -> int:
+    if options.code not in CODES:
+        raise unknown("code", options.code, CODES)
+    print(explanation(options.code))
+    return 0

@@ -1,0 +1,118 @@
+"""Wait for a program, pass signals on to it, and leave none of its processes behind."""
+
+from __future__ import annotations
+
+import os
+import signal
+import subprocess
+import threading
+import time
+from collections import defaultdict
+from contextlib import suppress
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+_GRACE_S = 3.0
+_PASSED_ON = [
+    getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2") if hasattr(signal, name)
+]
+Member = tuple[int, str]  # a pid and its start time, since pids are reused
+
+
+def _process_table() -> dict[Member, int]:
+    """Each live process's parent."""
+    table = {}
+    if Path("/proc/self/stat").exists():
+        for path in Path("/proc").glob("[0-9]*/stat"):
+            with suppress(OSError, IndexError):
+                fields = path.read_bytes().rpartition(b")")[2].split()
+                if fields[0] != b"Z":
+                    table[int(path.parent.name), fields[19].decode()] = int(fields[1])
+        return table
+    with suppress(OSError, subprocess.SubprocessError):
+        for row in subprocess.check_output(["ps", "-A", "-o", "pid=,ppid=,lstart="], text=True).splitlines():
+            pid, parent, started = row.split(None, 2)
+            table[int(pid), started] = int(parent)
+    return table
+
+
+class Supervisor:
+    """The program shares our process group, so that the terminal and job control treat it as if we weren't there."""
+
+    def __init__(self, process: subprocess.Popen[bytes]) -> None:
+        self._process = process
+        self._family: set[Member] = set()
+        self._witness: subprocess.Popen[bytes] | None = None
+        self.signalled: int | None = None
+
+    def _note_family(self) -> None:
+        children = defaultdict(list)
+        table = _process_table()
+        for member, parent in table.items():
+            children[parent].append(member)
+        waiting = [pid for pid, _ in self._family & table.keys()]
+        if self._process.returncode is None:
+            waiting.append(self._process.pid)
+        while waiting:
+            for member in children.pop(waiting.pop(), []):
+                self._family.add(member)
+                waiting.append(member[0])
+
+    def _post_witness(self) -> None:
+        """An idle process in our group: if a signal kills it too, the program has had that signal already."""
+        with suppress(OSError):
+            self._witness = subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL)
+
+    def _dismiss_witness(self) -> None:
+        if self._witness and self._witness.stdin:
+            self._witness.stdin.close()
+            self._witness.wait()
+
+    def _on_signal(self, number: int, frame: FrameType | None) -> None:
+        if number in (signal.SIGINT, signal.SIGTERM) or number == getattr(signal, "SIGHUP", None):
+            self.signalled = number
+        self._note_family()
+        self._dismiss_witness()
+        if self._witness and self._witness.returncode == 0:
+            self._process.send_signal(number)
+        self._post_witness()
+
+    def wait(self, limit: float | None) -> bool:
+        """Returns whether the program had to be stopped at the time limit."""
+        self._post_witness()
+        previous: dict[int, Any] = {}
+        if threading.current_thread() is threading.main_thread():
+            heeded = [number for number in _PASSED_ON if signal.getsignal(number) != signal.SIG_IGN]
+            previous = {number: signal.signal(number, self._on_signal) for number in heeded}
+        deadline = None if limit is None else time.monotonic() + limit
+        stopped = False
+        try:
+            while self._process.poll() is None:
+                with suppress(subprocess.TimeoutExpired):
+                    self._process.wait(1 if deadline is None else min(1, max(deadline - time.monotonic(), 0)))
+                # Once the program has died, its orphans can no longer be told from other processes.
+                self._note_family()
+                if deadline is not None and time.monotonic() >= deadline and self._process.poll() is None:
+                    stopped = True
+                    self._end_all()
+            if self.signalled:
+                self._end_all()
+        finally:
+            for number, handler in previous.items():
+                signal.signal(number, handler)
+            self._dismiss_witness()
+        return stopped
+
+    def _end_all(self) -> None:
+        for number in (signal.SIGTERM, getattr(signal, "SIGKILL", signal.SIGTERM)):
+            self._note_family()
+            self._process.send_signal(number)
+            for pid, _ in self._family & _process_table().keys():
+                with suppress(OSError):
+                    os.kill(pid, number)
+            deadline = time.monotonic() + _GRACE_S
+            while time.monotonic() < deadline and (
+                self._process.poll() is None or self._family & _process_table().keys()
+            ):
+                time.sleep(0.02)

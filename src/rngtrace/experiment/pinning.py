@@ -1,0 +1,89 @@
+"""Turn streams of a recording into the file of pins that another run is handed."""
+
+from __future__ import annotations
+
+from array import array
+from collections.abc import Iterable
+from typing import Any
+
+import orjson
+
+from rngtrace import events
+from rngtrace.analysis.model import Process, Stream, Trace
+from rngtrace.errors import RngtraceError
+
+Pins = dict[str, Any]
+
+
+def can_pin(stream: Stream) -> bool:
+    return stream.key is not None and (stream.snapshot if stream.inherited else stream.seed) is not None
+
+
+def _place(stream: Stream) -> str:
+    return (stream.key or "").partition("#")[0]
+
+
+def _encoded(stream: Stream) -> Any:
+    if stream.inherited or stream.seed is None:
+        return stream.snapshot
+    return events.encode_seed(list(stream.seed) if isinstance(stream.seed, tuple) else stream.seed)
+
+
+def build(trace: Trace, streams: Iterable[Stream]) -> Pins:
+    """An explicit seed is pinned together with all others from the same place."""
+    chosen = {id(stream): stream for stream in streams if can_pin(stream)}
+    places = {_place(stream) for stream in chosen.values() if stream.source == events.SEED and not stream.inherited}
+    seen: dict[str, list[Any]] = {place: [] for place in places}
+    for stream in trace.streams:
+        if _place(stream) in places and can_pin(stream):
+            chosen[id(stream)] = stream
+            seen[_place(stream)].append(_encoded(stream))
+    values: dict[str, dict[str, Any]] = {}
+    for stream in chosen.values():
+        values.setdefault(stream.process.name, {})[str(stream.key)] = _encoded(stream)
+    return {"values": values, "seen": seen}
+
+
+def is_bookkeeping(stream: Stream) -> bool:
+    """Temporary names and the like must stay fresh, or the second run would collide with the first."""
+    return bool(stream.slots) and stream.first_use is None
+
+
+def from_outside(trace: Trace) -> list[Stream]:
+    """The streams whose state the program did not choose."""
+    outside = (s for s in trace.streams if s.inherited or (s.unseeded and s.parent is None))
+    return [stream for stream in outside if not is_bookkeeping(stream)]
+
+
+def for_replay(trace: Trace) -> Pins:
+    """One recording can't tell which seeds are unstable, so a replay holds them all."""
+    seeded = (s for s in trace.streams if s.source == events.SEED and not is_bookkeeping(s))
+    return build(trace, [*from_outside(trace), *seeded])
+
+
+def expected_draws(process: Process) -> dict[str, Any]:
+    """A process's draws in order, for a replay to follow as it runs."""
+    sites: dict[str, int] = {}
+    numbers = {}
+    for slot in process.slots.values():
+        if slot.stream and not slot.bookkeeping:
+            depth = next((depth for depth, frame in enumerate(slot.stack) if frame.user), len(slot.stack))
+            numbers[slot.id] = sites.setdefault("<".join(f.function for f in slot.stack[: depth + 1]), len(sites))
+    order, digests = array("I"), array("H")
+    for block in process.blocks:
+        for number, digest in zip(*block.unpack(), strict=True):
+            if number in numbers:
+                order.append(numbers[number])
+                digests.append(digest)
+    return {"sites": list(sites), "count": len(order), "order": events.pack(order), "digests": events.pack(digests)}
+
+
+def write(pins: Pins, path: str) -> str:
+    try:
+        with open(path, "wb") as file:
+            file.write(orjson.dumps(pins))
+    except OSError as error:
+        raise RngtraceError(f"cannot write {path}: {error.strerror}") from None
+    except orjson.JSONEncodeError as error:
+        raise RngtraceError(f"the trace holds a state that can't be replayed: {error}") from None
+    return path

@@ -1,0 +1,89 @@
+"""Give every run of a check the same input, and read its output on the way through."""
+
+from __future__ import annotations
+
+import os
+import re
+import stat
+import threading
+from contextlib import suppress
+from typing import IO
+
+from xxhash import xxh3_64, xxh3_64_hexdigest
+
+_MAX_LINES = 10_000
+_MAX_LINE_BYTES = 1 << 20
+_SHOWN = 300
+
+
+class SharedInput:
+    """Standard input from the start, for each run. A pipe is read only as far as a run takes it."""
+
+    def __init__(self) -> None:
+        self._chunks: list[bytes] = []
+        self._lock = threading.Lock()
+        self.is_pipe, self._start = False, None
+        with suppress(OSError):
+            mode = os.fstat(0).st_mode
+            self.is_pipe = stat.S_ISFIFO(mode)
+            self._start = os.lseek(0, 0, os.SEEK_CUR) if stat.S_ISREG(mode) else None
+
+    def rewind(self) -> None:
+        if self._start is not None:
+            os.lseek(0, self._start, os.SEEK_SET)
+
+    def feed(self, pipe: IO[bytes]) -> None:
+        threading.Thread(target=self._feed, args=(pipe,), daemon=True).start()
+
+    def _feed(self, pipe: IO[bytes]) -> None:
+        with suppress(OSError), pipe:
+            index = 0
+            while chunk := self._chunk(index):
+                while chunk:
+                    chunk = chunk[os.write(pipe.fileno(), chunk) :]
+                index += 1
+
+    def _chunk(self, index: int) -> bytes:
+        if index >= len(self._chunks):
+            with self._lock:
+                if index >= len(self._chunks):
+                    self._chunks.append(os.read(0, 1 << 16))
+        return self._chunks[index]
+
+
+class OutputReader:
+    """Copies a program's standard output to `target`, digests it, and keeps the lines that match `pattern`."""
+
+    def __init__(self, pipe: IO[bytes], target: int, pattern: re.Pattern[str] | None) -> None:
+        self.digest = xxh3_64()
+        self.lines: list[str] = []
+        self._overflow = xxh3_64()
+        self._pipe, self._target, self._pattern = pipe, target, pattern
+        self._thread = threading.Thread(target=self._read, daemon=True)
+        self._thread.start()
+
+    def _read(self) -> None:
+        pending = b""
+        while chunk := os.read(self._pipe.fileno(), 1 << 16):
+            self.digest.update(chunk)
+            *lines, pending = (pending[-_MAX_LINE_BYTES:] + chunk).split(b"\n")
+            for line in lines:
+                self._consider(line)
+            with suppress(OSError):
+                while chunk:
+                    chunk = chunk[os.write(self._target, chunk) :]
+        if pending:
+            self._consider(pending)
+
+    def _consider(self, line: bytes) -> None:
+        text = line.decode(errors="backslashreplace").rstrip("\r")
+        if not (self._pattern and self._pattern.search(text)):
+            return
+        if len(self.lines) < _MAX_LINES:
+            self.lines.append(text if len(text) <= _SHOWN else f"{text[:_SHOWN]}... ({xxh3_64_hexdigest(line)})")
+        else:
+            self._overflow.update(line)
+            self.lines[_MAX_LINES:] = [f"further lines ({self._overflow.hexdigest()})"]
+
+    def finish(self) -> None:
+        self._thread.join(timeout=3)  # a process that the program left running may hold the pipe for ever

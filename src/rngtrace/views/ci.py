@@ -1,0 +1,77 @@
+"""Reports for code hosts: SARIF, and GitHub's workflow commands."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from rngtrace import __version__
+from rngtrace.analysis.findings import Finding, Location, Report
+from rngtrace.views.explain import EXPLANATIONS
+from rngtrace.views.terminal import summary
+from rngtrace.views.text import place, safe
+
+
+def _in_repository(file: str) -> str:
+    """Annotations are placed by their path from the repository's root."""
+    here = Path.cwd()
+    root = next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here)
+    return file.removeprefix(os.path.join(root, "")).replace(os.sep, "/")
+
+
+def _text(finding: Finding) -> str:
+    lines = [finding.message]
+    if finding.origin and finding.origin != finding.site:
+        lines.append(f"line to change: {place(finding.origin)}")
+    return "\n".join(safe(line) for line in (*lines, f"help: {finding.help}"))
+
+
+def _escape(text: str, in_property: bool = False) -> str:
+    text = text.replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A")
+    return text.replace(":", "%3A").replace(",", "%2C") if in_property else text
+
+
+def github(report: Report) -> str:
+    lines = []
+    for finding in (finding for finding in report.findings if not finding._quiet):
+        properties = f"title=rngtrace {finding.code}"
+        if site := finding.site:
+            properties = f"file={_escape(safe(_in_repository(site.file)), True)},line={site.line},{properties}"
+        lines.append(f"::{finding.severity.replace('note', 'notice')} {properties}::{_escape(_text(finding))}")
+    lines += [f"::warning title=rngtrace::{_escape(safe(reason))}" for reason in report.reasons]
+    lines += [f"::notice title=rngtrace::{_escape(safe(caveat))}" for caveat in report.caveats]
+    return "\n".join([*lines, f"{report.verdict}: {summary(report)}"])
+
+
+def _sarif_location(location: Location) -> dict[str, Any]:
+    path = _in_repository(location.file)
+    uri = Path(path).as_uri() if os.path.isabs(path) else quote(path)
+    return {"physicalLocation": {"artifactLocation": {"uri": uri}, "region": {"startLine": max(location.line, 1)}}}
+
+
+def sarif(report: Report) -> dict[str, Any]:
+    results = []
+    for finding in (finding for finding in (*report.findings, *report.ignored) if not finding._quiet):
+        result: dict[str, Any] = {
+            "ruleId": finding.code,
+            "level": finding.severity,
+            "message": {"text": _text(finding)},
+        }
+        if finding.site:
+            result["locations"] = [_sarif_location(finding.site)]
+        if finding in report.ignored:
+            result["suppressions"] = [{"kind": "external"}]
+        results.append(result)
+    rules = [
+        {"id": code, "shortDescription": {"text": entry.meaning}, "help": {"text": entry.reason}}
+        for code, entry in EXPLANATIONS.items()
+    ]
+    notices = [("warning", reason) for reason in report.reasons] + [("note", caveat) for caveat in report.caveats]
+    invocation = {
+        "executionSuccessful": report.verdict != "inconclusive",
+        "toolExecutionNotifications": [{"level": level, "message": {"text": safe(text)}} for level, text in notices],
+    }
+    driver = {"name": "rngtrace", "version": __version__, "rules": rules}
+    return {"version": "2.1.0", "runs": [{"tool": {"driver": driver}, "invocations": [invocation], "results": results}]}

@@ -1,0 +1,65 @@
+"""One offline page about one run or two."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from importlib import resources
+
+from rngtrace import __version__
+from rngtrace.analysis.findings import Report
+from rngtrace.analysis.model import Trace
+from rngtrace.views import plots, tables
+from rngtrace.views.extras import require
+from rngtrace.views.notebook import paint_html, tree_html
+from rngtrace.views.terminal import render_finding, summary
+from rngtrace.views.text import safe, short_path
+from rngtrace.views.tree import Tree, path_text
+
+_MAX_ROWS = 50_000
+
+
+def _table_rows(trace: Trace) -> list[list[object]]:
+    """Unseeded streams that were drawn from come first, then the busiest."""
+    rows = [dict(zip(tables.STREAM_COLUMNS, row, strict=True)) for row in tables.stream_rows(trace)]
+    rows.sort(key=lambda row: (not (row["from_entropy"] and row["drawn"]), -(row["draws"] or row["drawn"])))
+    return [
+        [
+            safe(row["name"]),
+            safe(row["process"]),
+            safe(f"{row['seed'] or row['action']} {path_text(row['path'])}"),
+            safe(f"{row['file']}:{row['line']}") if row["file"] else "",
+            f"{row['draws']:,}" if row["draws"] is not None else "some" if row["drawn"] else "0",
+            row["from_entropy"],
+        ]
+        for row in rows[:_MAX_ROWS]
+    ]
+
+
+def render_page(report: Report, traces: Sequence[Trace]) -> str:
+    jinja2 = require("jinja2", "report")
+    template = jinja2.Environment(autoescape=True).from_string(
+        resources.files("rngtrace.views").joinpath("report.html").read_text(encoding="utf-8")
+    )
+    first, tree = traces[0], Tree(traces[0])
+    versions = {"Python": first.processes[0].header.get("python", "?")} if first.processes else {}
+    page: str = template.render(
+        verdict=report.verdict,
+        summary=summary(report),
+        limits=[safe(text) for text in (*report.reasons, *report.caveats)],
+        runs=[safe(short_path(trace.path)) for trace in traces],
+        versions=safe(
+            ", ".join(f"{name} {version}" for name, version in {**versions, **first.facts("library")}.items())
+        ),
+        findings=[
+            (f.severity, render_finding(f, report._sources, paint_html)) for f in report.findings if not f._quiet
+        ],
+        notes=[render_finding(f, report._sources, paint_html) for f in report.findings if f._quiet],
+        ignored=[render_finding(f, report._sources, paint_html) for f in report.ignored],
+        tree=tree_html(tree),
+        tree_plot=plots.to_svg(plots.plot_tree(tree)),
+        draws_plot=plots.to_svg(plots.plot_diff(*traces) if len(traces) == 2 else plots.plot_draws(first)),
+        rows=_table_rows(first),
+        stream_count=len(first.streams),
+        version=__version__,
+    )
+    return page

@@ -1,0 +1,95 @@
+"""The readable event log."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from rngtrace import events
+from rngtrace.analysis import blame
+from rngtrace.analysis.findings import plural
+from rngtrace.analysis.model import Frame, Process, Stream, Trace
+from rngtrace.views.tree import seeding_frame
+
+KINDS = ("new", "spawn", "reseed", "copy", "fork", "restore", "jump", "inherit", "draws", "probe", "launch")
+
+
+@dataclass
+class Entry:
+    key: tuple[str, str, int]  # the same each time a growing run is read
+    time: float
+    process: Process
+    kind: str
+    frame: Frame | None
+    stream: Stream | None
+    text: str
+
+    def line(self) -> str:
+        stream = f"  [{self.stream.title} #{self.stream.id}]" if self.stream else ""
+        return f"{self.text}{stream}"
+
+
+def _at(frame: Frame | None) -> str:
+    return f" at {os.path.basename(frame.file)}:{frame.line} {frame.function}" if frame else ""
+
+
+def _stream_entry(stream: Stream) -> Entry:
+    frame = seeding_frame(stream.stack)
+    # Libraries reseed an object by giving it a new generator.
+    reseeds = stream.action == "new" and frame is not None and frame.function in ("seed", "reseed")
+    kind = "inherit" if stream.inherited else "reseed" if reseeds else stream.action
+    event: events.Event = {"action": kind, "source": stream.source, "path": stream.path, "text": stream.text}
+    event["caller"] = frame and frame._asdict()
+    if stream.seed is not None:
+        event["seed"] = events.encode_seed(list(stream.seed) if isinstance(stream.seed, tuple) else stream.seed)
+    text = events.describe_stream(event) + blame.in_scope(stream.scope)
+    return Entry((stream.process.name, "", stream.id), stream.time, stream.process, kind, frame, stream, text)
+
+
+def _process_entries(process: Process, counted: bool) -> Iterator[Entry]:
+    for stream in process.streams.values():
+        yield _stream_entry(stream)
+        # The first draws are told apart by their whole call chain; here a line of code is one entry.
+        sites: dict[tuple[Frame | None, str, str | None], list[int]] = {}
+        for index, slot in enumerate(stream.slots):
+            sites.setdefault((blame.acting_frame(slot.stack), slot.method, slot.thread), []).append(index)
+        for (frame, method, thread), indices in sites.items():
+            slot, count = stream.slots[indices[0]], sum(stream.slots[index].count for index in indices)
+            text = f"draws{_at(frame)}, {plural(count, 'call') + ' of ' if counted else ''}{method}"
+            text += f", path {stream.path}" * bool(stream.path) + f", in {thread}" * bool(thread)
+            text += blame.in_scope(slot.scope) + f", for {slot.bookkeeping}" * bool(slot.bookkeeping)
+            yield Entry((process.name, "", slot.id), slot.time, process, "draws", frame, stream, text)
+    for number, probe in enumerate(process.probes):
+        frame = blame.acting_frame(probe.stack)
+        value = probe.values[probe.name][1] if probe.name in probe.values else plural(len(probe.values), "value")
+        text = f"probe{_at(frame)}, {probe.name} is {value}{blame.in_scope(probe.scope)}"
+        yield Entry((process.name, "probe", number), probe.time, process, "probe", frame, None, text)
+    for number, launch in process.launches.items():
+        frame = blame.user_frame(launch.stack)
+        if launch.name:
+            text = f"launch{_at(frame)}, {launch.name}"
+            yield Entry((process.name, "", number), launch.time, process, "launch", frame, None, text)
+
+
+def entries(trace: Trace, counted: bool = True) -> list[Entry]:
+    counted = counted and trace.level == "draws"
+    return sorted((e for process in trace.processes for e in _process_entries(process, counted)), key=lambda e: e.time)
+
+
+@dataclass
+class Filter:
+    process: str | None = None
+    stream: str | None = None
+    file: str | None = None
+    kind: str | None = None
+
+    def __call__(self, entry: Entry) -> bool:
+        stream, wanted = entry.stream, (self.stream or "").removeprefix("#")
+        by_stream = stream is not None and (str(stream.id) == wanted if wanted.isdigit() else wanted in stream.title)
+        return (
+            (self.process is None or self.process in entry.process.name)
+            and (self.stream is None or by_stream)
+            and (self.file is None or (entry.frame is not None and self.file in entry.frame.file))
+            and self.kind in (None, entry.kind)
+        )

@@ -5,7 +5,6 @@ A stream is where it was made plus its seed, never its pid or its turn, so a poo
 
 from __future__ import annotations
 
-import re
 from array import array
 from collections import defaultdict
 from collections.abc import Callable, Hashable
@@ -13,6 +12,7 @@ from dataclasses import dataclass, field
 
 from xxhash import xxh3_64
 
+from rngtrace.analysis.findings import natural_order
 from rngtrace.analysis.model import Series, Stream, Trace
 from rngtrace.analysis.sites import Sites
 
@@ -28,15 +28,11 @@ class Alignment:
     alone: list[tuple[int, Stream]] = field(default_factory=list)  # with the number of its run, 0 or 1
 
 
-def _natural(name: str | None) -> list[tuple[int, str]]:
-    return [(int(part), "") if part.isdigit() else (0, part) for part in re.findall(r"[0-9]{1,18}|[^0-9]+", name or "")]
-
-
 def tokens_of(stream: Stream, sites: Sites) -> dict[int, int]:
     """For each slot, a number that is the same for the same site, chain and thread in the other run."""
     slots = stream.drawn_slots
     # Threads go by their rank on this stream: their names count up from one call to the next.
-    threads = {name: rank for rank, name in enumerate(sorted({slot.thread for slot in slots}, key=_natural))}
+    threads = {name: rank for rank, name in enumerate(sorted({slot.thread for slot in slots}, key=natural_order))}
     process = stream.process
     return {
         slot.id: sites.number((sites.of_slot(slot, process), sites.of(slot.stack, process)[1], threads[slot.thread]))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from rngtrace.analysis.findings import Detail, Finding, Location, listing
+from rngtrace.analysis.findings import Detail, Finding, Location, listing, natural_order
 from rngtrace.analysis.model import Frame, Process, Slot, Stack, Stream
 
 # Nobody fixes their program by editing these.
@@ -98,7 +98,7 @@ def new_finding(
         lines.append(Detail("your code", locate(site)))
     names = [process.name for process in involved]
     if any(process.parent or process.role for process in involved):
-        lines.append(Detail("process" if len(names) == 1 else "processes", None, listing(names)))
+        lines.append(Detail("process" if len(names) == 1 else "processes", None, listing(sorted(names, key=natural_order))))
     if started:
         lines.append(Detail("started at", locate(started)))
     return Finding(

@@ -73,7 +73,8 @@ def compared_findings(first: Trace, second: Trace, known: list[Finding]) -> tupl
 
 def finish_comparison(findings: list[Finding], comparison: causes.Comparison, traces: Sequence[Trace]) -> Report:
     """`comparison` is of the first and the last of `traces`."""
-    if not comparison.divergences and (note := results.output_note((traces[0], traces[-1]))):
+    nothing_else = not comparison.divergences and all(finding.severity == "note" for finding in findings)
+    if nothing_else and (note := results.output_note((traces[0], traces[-1]))):
         findings = [*findings, note]
     report = build_report(findings, traces)
     if after := comparison.unknown_after:

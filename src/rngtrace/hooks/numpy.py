@@ -16,12 +16,14 @@ from rngtrace.record import streams
 from rngtrace.record.draws import Method, leave_stream
 from rngtrace.record.imports import hide_frame
 from rngtrace.record.recorder import guarded, recorder, thread_state
+from rngtrace.record.speedups import speedups
 from rngtrace.record.stacks import current_stack, library_call
 
 _BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 _NOT_DRAWS = ("seed", "get_state", "set_state", "spawn", "bit_generator")
 _SELECTIONS = ("choice", "permutation", "permuted", "shuffle")
 _INTEGERS = ("integers", "randint", "random_integers", "tomaxint", "random_raw")
+_WARNING = ("shuffle", "multivariate_normal", "random_integers")
 _MAX_SEED_WORDS = 10_000
 
 
@@ -225,6 +227,7 @@ def _trace_state(descriptor: Any) -> property:
 @guarded
 def _handed_to_c(result: Any, generator: Any) -> None:
     """A `Generator` takes the capsule once; anyone who asks after that draws without a Python call."""
+    speedups.forget()  # the new Generator may have a dead one's address
     stream = LIBRARY.streams.get(id(generator))
     if stream is None or stream.drawn or stream.fields["action"] == "copy":
         return
@@ -275,12 +278,12 @@ def install(module: ModuleType, patches: Patches, fresh: bool) -> None:
         patches.replace(cls, "state", _trace_state)
         for name in {"jumped", "advance"}.intersection(vars(cls)):
             patches.wrap(cls, name, _wrap_jump)
-    patches.wrap(module.BitGenerator, "random_raw", draw(Method(LIBRARY, "random_raw", gives_seeds=True)))
+    patches.wrap(module.BitGenerator, "random_raw", draw(Method(LIBRARY, "random_raw", gives_seeds=True), module.BitGenerator))
     for cls in (module.Generator, module.RandomState):
         for name, value in list(vars(cls).items()):
             if callable(value) and not name.startswith("_") and name not in _NOT_DRAWS:
                 method = Method(LIBRARY, name, selects=name in _SELECTIONS, gives_seeds=name in _INTEGERS)
-                patches.wrap(cls, name, draw(method, "_bit_generator"))
+                patches.wrap(cls, name, draw(method, cls, "_bit_generator", warns=name in _WARNING))
     patches.rebind(module.mtrand._rand, [module, module.mtrand], everywhere=not fresh)
     _test_hooks(module)
     _adopt_global(module, fresh)

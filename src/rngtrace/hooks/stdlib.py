@@ -26,6 +26,7 @@ _seed, _getstate, _setstate = _Core.seed, _Core.getstate, _Core.setstate
 _SELECTIONS = ("choice", "choices", "sample", "shuffle")
 _INTEGERS = ("getrandbits", "randint", "randrange")
 _OTHERS = ("random", "randbytes", "uniform", "triangular", "gauss")
+_WARNING = ("randrange", "sample") if sys.version_info < (3, 12) else ()
 _COPYING = ("__setstate__", "__deepcopy__", "__copy__")
 _SHA512_BITS = 512
 
@@ -136,7 +137,7 @@ def install(module: ModuleType, patches: Patches, fresh: bool) -> None:
     variates = [name for name in vars(module.Random) if name.endswith("variate")]
     for name in (*_SELECTIONS, *_INTEGERS, *_OTHERS, *variates):
         method = Method(LIBRARY, name, selects=name in _SELECTIONS, gives_seeds=name in _INTEGERS)
-        patches.wrap(_Core if name in vars(_Core) else module.Random, name, draw(method))
+        patches.wrap(_Core if name in vars(_Core) else module.Random, name, draw(method, module.Random, warns=name in _WARNING))
     patches.rebind(module._inst, [module], everywhere=True)
     if fresh:
         # As random as the state that it replaces, and short enough to record.

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from sys import _getframe
+from types import FunctionType
 from typing import Any, TypeVar
 
+from rngtrace.hooks.patching import like
 from rngtrace.record.draws import Method, begin_draw, finish_draw
 from rngtrace.record.imports import hide_frame
 from rngtrace.record.recorder import recorder
-from rngtrace.record.stacks import WRAPPERS
+from rngtrace.record.speedups import speedups
+from rngtrace.record.stacks import WRAPPERS, code_of
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -26,10 +30,42 @@ def is_nested() -> bool:
     return caller is not None and caller.f_code in WRAPPERS
 
 
-def draw(method: Method, inner: str | None = None) -> Callable[[Any], Any]:
-    """Wrap a draw method. `inner` names the attribute that holds the state, if `self` does not."""
+_RELAY = (lambda _function, _args, _kwargs: _function(*_args, **_kwargs)).__code__
+_relays: dict[tuple[object, int], Any] = {}
 
-    def make(original: Any) -> Any:
+
+def _warning_as_caller(original: Any) -> Any:
+    """Call `original` from a frame with the file, line and globals of the wrapper's caller, so that its warnings
+    are shown and filtered as they would be untraced."""
+
+    @outermost
+    def relay(*args: Any, **kwargs: Any) -> Any:
+        caller = _getframe(1).f_back
+        # A debugger or coverage would take the frame for the program's own.
+        if caller is None or sys.gettrace() is not None or code_of(caller).ours:
+            call = None
+        elif (call := _relays.get((code_of(caller), caller.f_lasti))) is None:
+            place = {"co_filename": caller.f_code.co_filename, "co_firstlineno": caller.f_lineno or 1}
+            call = _relays[code_of(caller), caller.f_lasti] = _RELAY.replace(**place)  # type: ignore[arg-type]
+            WRAPPERS.add(call)
+        try:
+            if call and caller:
+                return FunctionType(call, caller.f_globals)(original, args, kwargs)
+            return original(*args, **kwargs)
+        except BaseException as error:
+            for _ in range(2 if call else 1):
+                hide_frame(error)
+            raise
+
+    return relay
+
+
+def draw(method: Method, owner: type, inner: str | None = None, warns: bool = False) -> Callable[[Any], Any]:
+    """Wrap a draw method of `owner`. `inner` names the attribute that holds the state, if `self` does not."""
+
+    def make(untraced: Any) -> Any:
+        original = _warning_as_caller(untraced) if warns else untraced
+
         @outermost
         def traced(self: Any, /, *args: Any, **kwargs: Any) -> Any:
             try:
@@ -45,7 +81,10 @@ def draw(method: Method, inner: str | None = None) -> Callable[[Any], Any]:
                 finish_draw(slot, method, args, kwargs, result)
             return result
 
-        return traced
+        if speedups.Hook is None:
+            return traced
+        like(untraced, traced)
+        return speedups.Hook(untraced, traced, owner, method.digest_for_speedups, method.population is not None)
 
     return make
 

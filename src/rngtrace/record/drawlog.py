@@ -5,11 +5,11 @@ from __future__ import annotations
 import mmap
 import os
 from array import array
-from collections import Counter
 from contextlib import suppress
 
 from rngtrace import events
 from rngtrace.events import BLOCK_DRAWS, TAIL_BYTES, TAIL_COUNT, TAIL_FIRST, TAIL_HEADER_BYTES, Event
+from rngtrace.record.speedups import speedups
 from rngtrace.record.system import BINARY, real
 
 _DIGESTS_START = TAIL_HEADER_BYTES + 4 * BLOCK_DRAWS
@@ -58,7 +58,7 @@ class DrawLog:
         return {
             "first": self.header[TAIL_FIRST],
             "count": count,
-            "counts": {str(slot): draws for slot, draws in Counter(slots).items()},
+            "counts": {str(slot): draws for slot, draws in speedups.count_slots(slots).items()},
             "order": events.pack(slots),
             "digests": events.pack(array("H", self.digests[:count].tobytes())),
         }

@@ -15,6 +15,7 @@ from rngtrace.errors import UnseededError
 from rngtrace.events import NEVER_SEEDED
 from rngtrace.record import digests
 from rngtrace.record.recorder import guarded, recorder, scope_path, thread_name, thread_state
+from rngtrace.record.speedups import QUIET, UNLOGGED, speedups
 from rngtrace.record.stacks import CODES, MAX_DEPTH, Stack, code_of, current_stack, is_evaluation
 from rngtrace.record.streams import LIBRARIES, Library, Stream, stream_of
 
@@ -32,6 +33,17 @@ class Method:
         self.digest: digests.Digester = digests.of_selection if selects else digests.of_arguments
         self.population = digests.of_population if selects else None
         self.gives_seeds = digests.seed_candidates if gives_seeds else None
+
+    def digest_for_speedups(self, values: tuple[Any, ...], names: tuple[str, ...] | None, result: Any) -> int:
+        """The last of `values` were given by keyword, under `names`."""
+        try:
+            if not names:
+                return self.digest(values, {}, result) & 0xFFFF
+            kwargs = dict(zip(names, values[-len(names) :], strict=True))
+            return self.digest(values[: -len(names)], kwargs, result) & 0xFFFF
+        except Exception as error:
+            recorder.fail(error)
+            return 0
 
 
 class Slot:
@@ -72,6 +84,7 @@ def begin_draw(method: Method, generator: Any, key: int, args: tuple[Any, ...], 
     try:
         stream = method.library.streams.get(key)
         if stream is not None and stream.quiet and not method.gives_seeds:
+            speedups.offer(QUIET)
             return None
         try:
             frame = _getframe(2)
@@ -87,6 +100,8 @@ def begin_draw(method: Method, generator: Any, key: int, args: tuple[Any, ...], 
         # While all draws are inside evaluation, only the whole chain can show one that is not.
         if whole_chain and not (slot.evaluation and stream.wary == 1):
             stream.wary -= 1
+        elif not (whole_chain or slot.candidates_left or recorder.on_draw) and slot.stack.from_user:
+            speedups.offer(slot.id if recorder.context.level == "draws" else UNLOGGED)
         return slot
     except UnseededError as error:
         error.__traceback__ = None
@@ -182,6 +197,7 @@ def leave_stream(library: Library, generator: Any) -> None:
     """The generator is about to get another state."""
     key = library.key(generator)
     _record_if_moved(library, key)
+    library.watched.pop(key, None)  # or another thread would take the new state for a draw
     stream = library.streams.get(key)
     if stream is not None and stream.saved:
         stream.left_at = library.state_digest(generator)

@@ -17,11 +17,12 @@ from xxhash import xxh3_64_hexdigest
 
 from rngtrace import __version__
 from rngtrace.errors import UnseededError
-from rngtrace.events import BLOCK_DRAWS, FORMAT, TAIL_COUNT, TAIL_FAULT, TAIL_IDLE, plain
+from rngtrace.events import BLOCK_DRAWS, FORMAT, TAIL_COUNT, TAIL_FAULT, TAIL_HEADER_BYTES, TAIL_IDLE, plain
 from rngtrace.record import live
 from rngtrace.record.context import Context, program_name
 from rngtrace.record.drawlog import DrawLog
 from rngtrace.record.pins import Pins
+from rngtrace.record.speedups import speedups
 from rngtrace.record.stacks import Stack, current_stack
 from rngtrace.record.system import read_file, real, say
 from rngtrace.record.writer import Pipeline, TraceFile
@@ -78,6 +79,7 @@ class Recorder:
         self.on_fork: Callable[[], None] = lambda: None
         self.on_draw: Callable[[Any, int], None] | None = None
         self.next_tick = 0.0
+        self._first_id = 0
         self._started = real.time()
         self._sources: set[str] = set()
         self._pipeline = Pipeline()
@@ -115,6 +117,8 @@ class Recorder:
 
     def log_draw(self, slot: int, digest: int) -> None:
         with self.lock:
+            if slot < self._first_id:  # another thread changed the files while this one was drawing
+                return
             if (now := real.time()) > self.next_tick:
                 self.tick(now)
             log = self.log
@@ -129,7 +133,26 @@ class Recorder:
     def tick(self, now: float) -> None:
         """Date the draws well enough to order them across processes, in ever fewer lines as the run goes on."""
         self.next_tick = now + max(0.005, (now - self._started) / 4000)
+        speedups.set_next_tick(self.next_tick)
         self.emit("tick")
+
+    def _log_for_speedups(self, slot: int, digest: int) -> None:
+        try:
+            if self.on:
+                self.log_draw(slot, digest)
+        except Exception as error:
+            self.fail(error)
+
+    def _share_log(self, memory: memoryview | None) -> None:
+        speedups.use_log(memory, 8 * TAIL_COUNT, TAIL_HEADER_BYTES, BLOCK_DRAWS, self._log_for_speedups)
+
+    def _start_log(self, first: int) -> None:
+        """Nothing that was declared before is known to the open files."""
+        self.log = DrawLog([file.stem for file in self.files], first)
+        self._first_id = next(self.ids)
+        self._share_log(self.log.memory)
+        for changed in self.on_change:
+            changed()
 
     def flush(self) -> None:
         if block := self.log.block():
@@ -145,6 +168,7 @@ class Recorder:
     ) -> None:
         """End the files that are not in `keep`, and start one in each of `folders`."""
         with self.lock:
+            self._share_log(None)
             self.flush()
             for file in self.files:
                 if file not in keep:
@@ -157,7 +181,7 @@ class Recorder:
             self.files = list(keep)
             opened = [TraceFile(folder, context.name or "main", self.generation) for folder in folders]
             self.files += opened
-            self.log = DrawLog([file.stem for file in self.files], self.log.position)
+            self._start_log(self.log.position)
             self.context = context
             if opened:
                 self.pins = Pins(context.pins, opened[-1].name)
@@ -166,8 +190,6 @@ class Recorder:
                 self._write_header(file, block or None)
             if block:
                 self.emit("block", opened, stack=self.stack_id(current_stack()))
-            for changed in self.on_change:
-                changed()
 
     def _write_header(self, file: TraceFile, block: bool | None) -> None:
         context = self.context
@@ -204,24 +226,21 @@ class Recorder:
         for file in self.files:
             file.close()
         self.files = []
-        self.log = DrawLog([], 0)
         self.generation += 1
-        for changed in self.on_change:
-            changed()
+        self._start_log(0)
 
     def fail(self, error: BaseException) -> None:
         """A fault in the tracer costs the trace and one warning, never the program's run."""
         if self.failed:
             return
         self.on, self.failed = False, True
+        self._share_log(None)
         self.log.header[TAIL_FAULT] = 1
         reason = plain(f"{type(error).__name__}: {error}")
         say(f"tracing has stopped, and the program runs on ({reason})")
         for file in self.files:
             with suppress(Exception):
                 self.emit("fault", [file], reason=reason)
-        for changed in self.on_change:
-            changed()
 
 
 def hash_seed() -> str | None:

@@ -44,8 +44,8 @@ class Code:
         module = frame.f_globals.get("__name__")
         self.module = module if isinstance(module, str) else ""
         file = code.co_filename
-        self.ours = file.startswith(_PACKAGE)
-        self.wrapper = self.ours and code in WRAPPERS
+        self.wrapper = code in WRAPPERS
+        self.ours = self.wrapper or file.startswith(_PACKAGE)
         installed = any(marker in file for marker in _INSTALLED)
         self.system = not installed and (file.startswith(_SYSTEM) or file.startswith("<frozen "))
         self.user = not (self.ours or installed or self.system or self.module.startswith(_GENERATED))
@@ -102,6 +102,7 @@ class Stack:
         self.id = self.generation = 0
         self.codes = [code for _, code in frames]
         self.frames = [_describe(frame, code) for frame, code in frames]
+        self.from_user = bool(self.codes) and self.codes[0].user
         self.evaluation = any(code.evaluation for code in self.codes)
         self.bookkeeping = bookkeeping.reason_for_draw((c.module, c.code.co_name, c.user) for c in self.codes)
 

@@ -10,6 +10,7 @@ from typing import Any
 from rngtrace import events
 from rngtrace.events import ENTROPY, NEVER_SEEDED, SEED, STATE, UNKNOWN, Seed
 from rngtrace.record.recorder import guarded, recorder, scope_path, thread_name, thread_state
+from rngtrace.record.speedups import speedups
 from rngtrace.record.stacks import Stack, current_stack, follow_none, library_call
 from rngtrace.record.system import real
 
@@ -67,6 +68,7 @@ class Library:
     def remember(self, generator: Any, stream: Stream) -> None:
         key = self.key(generator)
         self.streams[key] = stream
+        speedups.forget()
         anchor = self.anchor(generator)
         if anchor is not None:
             self._anchors[key] = weakref.ref(anchor, lambda _: self._drop(key))
@@ -79,6 +81,7 @@ class Library:
         self.streams.clear()
         self.watched.clear()
         self.saves.clear()
+        speedups.forget()
         self._anchors.clear()
 
 

@@ -159,4 +159,5 @@ def output_note(traces: Traces) -> Finding | None:
         return None
     message = "the two runs printed different output; it may be only a timing or a file name"
     help = "pass --result REGEX to name the lines that must match"
-    return Finding("result-differs", "note", message, help)
+    compared = any(process.probes or process.watches for process in traces[0].processes)
+    return Finding("result-differs", "note", message, help, _quiet=compared)

@@ -1,0 +1,333 @@
+/* An optional shortcut for draws in tight loops. The Python wrapper in hooks/wrappers.py does the same job.
+ *
+ * A Hook stands in for a draw method. It hands every call to the Python wrapper until the wrapper offers it a
+ * slot; from then on it logs that call site's draws itself. It decides nothing about what is recorded. */
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+#include <frameobject.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <time.h>
+
+#define ENTRIES 64
+#define KEPT_ARGUMENTS 4
+#define NO_OFFER (-2)
+#define QUIET (-1) /* nothing to log for this generator, whoever calls */
+#define UNLOGGED 0 /* nothing to log for this call site */
+
+#if defined(__GNUC__) && defined(__GLIBC__)
+#define THREAD_LOCAL static _Thread_local __attribute__((tls_model("initial-exec")))
+#else
+#define THREAD_LOCAL static _Thread_local
+#endif
+
+typedef struct {
+    void *generator, *code; /* compared, never followed: `epoch` moves on before an address is reused */
+    uint64_t epoch, thread;
+    int offset;
+    uint32_t slot;
+    /* The last arguments, if they were all immutable, and their digest. */
+    Py_ssize_t count;
+    PyObject *names, *arguments[KEPT_ARGUMENTS];
+    uint16_t digest;
+} Entry;
+
+typedef struct {
+    PyObject_HEAD
+    vectorcallfunc vectorcall;
+    PyObject *original, *wrapper, *owner, *digest, *dict, *weak_references;
+    int selects;
+    Entry *sites;
+    struct { void *generator; uint64_t epoch; } quiet[ENTRIES];
+} Hook;
+
+static uint64_t epoch = 1;
+static Py_buffer log_memory;
+static uint64_t *log_count;
+static uint32_t *log_slots;
+static uint16_t *log_digests;
+static uint64_t log_capacity;
+static double next_tick;
+static PyObject *log_slowly;
+THREAD_LOCAL PyObject *drawing_from; /* a draw method that calls another is still one draw */
+THREAD_LOCAL long long offered = NO_OFFER;
+
+static int is_number(PyObject *value) {
+    return PyLong_CheckExact(value) || PyFloat_CheckExact(value) || PyBool_Check(value) || value == Py_None;
+}
+
+/* Whether a draw can take this argument without running the program's own code. */
+static int is_plain(PyObject *value) {
+    return is_number(value) || PyList_CheckExact(value) || PyTuple_CheckExact(value) || PyRange_Check(value) ||
+           PyUnicode_CheckExact(value) || strncmp(Py_TYPE(value)->tp_name, "numpy.", 6) == 0;
+}
+
+static int tick_is_due(void) {
+    struct timespec now;
+#ifdef CLOCK_REALTIME_COARSE
+    clock_gettime(CLOCK_REALTIME_COARSE, &now);
+#else
+    timespec_get(&now, TIME_UTC);
+#endif
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec > next_tick;
+}
+
+static void keep_arguments(Entry *entry, PyObject *const *arguments, Py_ssize_t count, PyObject *names) {
+    for (Py_ssize_t i = 0; i < KEPT_ARGUMENTS; i++) {
+        Py_XSETREF(entry->arguments[i], i < count ? Py_NewRef(arguments[i]) : NULL);
+    }
+    Py_XSETREF(entry->names, Py_XNewRef(names));
+    entry->count = count;
+}
+
+/* Returns -1 with an exception set, which can only be one such as KeyboardInterrupt. */
+static long digest_of(Hook *hook, Entry *entry, PyObject *const *arguments, Py_ssize_t count, PyObject *names,
+                      PyObject *result) {
+    int constant = !hook->selects && count <= KEPT_ARGUMENTS;
+    int same = constant && entry->count == count && entry->names == names;
+    for (Py_ssize_t i = 0; constant && i < count; i++) {
+        constant = is_number(arguments[i]);
+        same = same && entry->arguments[i] == arguments[i];
+    }
+    if (same) return entry->digest;
+    PyObject *values = PyTuple_New(count);
+    if (values == NULL) return -1;
+    for (Py_ssize_t i = 0; i < count; i++) PyTuple_SET_ITEM(values, i, Py_NewRef(arguments[i]));
+    PyObject *answer = PyObject_CallFunctionObjArgs(hook->digest, values, names ? names : Py_None, result, NULL);
+    Py_DECREF(values);
+    if (answer == NULL) return -1;
+    long digest = PyLong_AsLong(answer);
+    Py_DECREF(answer);
+    if (constant && digest >= 0) {
+        keep_arguments(entry, arguments, count, names);
+        entry->digest = (uint16_t)digest;
+    }
+    return digest;
+}
+
+static int log_draw(uint32_t slot, uint16_t digest, uint64_t began) {
+    if (began == epoch && log_count != NULL && *log_count < log_capacity && !tick_is_due()) {
+        log_slots[*log_count] = slot;
+        log_digests[*log_count] = digest;
+        ++*log_count;
+        return 0;
+    }
+    PyObject *done = PyObject_CallFunction(log_slowly, "II", (unsigned)slot, (unsigned)digest);
+    Py_XDECREF(done);
+    return done == NULL ? -1 : 0;
+}
+
+static PyObject *call_as_one_draw(PyObject *function, PyObject *const *args, size_t flags, PyObject *names) {
+    PyObject *outer = drawing_from;
+    drawing_from = args[0];
+    PyObject *result = PyObject_Vectorcall(function, args, flags, names);
+    drawing_from = outer;
+    return result;
+}
+
+static PyObject *hook_call(PyObject *self, PyObject *const *args, size_t flags, PyObject *names) {
+    Hook *hook = (Hook *)self;
+    Py_ssize_t count = PyVectorcall_NARGS(flags) - 1;
+    if (count < 0 || args[0] == drawing_from) return PyObject_Vectorcall(hook->original, args, flags, names);
+    if (names != NULL) count += PyTuple_GET_SIZE(names);
+    int plain = (PyObject *)Py_TYPE(args[0]) == hook->owner;
+    for (Py_ssize_t i = 1; plain && i <= count; i++) plain = is_plain(args[i]);
+    if (!plain) return PyObject_Vectorcall(hook->wrapper, args, flags, names);
+
+    size_t place = ((uintptr_t)args[0] * 2654435761u >> 20) % ENTRIES;
+    if (hook->quiet[place].generator == args[0] && hook->quiet[place].epoch == epoch) {
+        return call_as_one_draw(hook->original, args, flags, names);
+    }
+    PyFrameObject *frame = PyEval_GetFrame();
+    if (frame == NULL) return PyObject_Vectorcall(hook->wrapper, args, flags, names);
+    PyCodeObject *code = PyFrame_GetCode(frame);
+    Py_DECREF(code); /* the frame keeps it alive */
+#if PY_VERSION_HEX >= 0x030B0000
+    int offset = PyFrame_GetLasti(frame);
+#else
+    int offset = frame->f_lasti;
+#endif
+    uint64_t thread = PyThreadState_GetID(PyThreadState_Get()), began = epoch;
+    size_t index = (place + (size_t)offset / 2 + ((uintptr_t)code >> 6) + thread) % ENTRIES;
+    Entry *entry = hook->sites ? &hook->sites[index] : NULL;
+
+    if (entry && entry->epoch == epoch && entry->generator == args[0] && entry->code == code &&
+        entry->offset == offset && entry->thread == thread) {
+        uint32_t slot = entry->slot;
+        PyObject *result = call_as_one_draw(hook->original, args, flags, names);
+        if (result == NULL || slot == UNLOGGED) return result;
+        long digest = count ? digest_of(hook, entry, args + 1, count, names, result) : 0;
+        if (digest < 0 || log_draw(slot, (uint16_t)digest, began) < 0) Py_CLEAR(result);
+        return result;
+    }
+
+    offered = NO_OFFER;
+    PyObject *result = call_as_one_draw(hook->wrapper, args, flags, names);
+    long long slot = offered;
+    offered = NO_OFFER;
+    if (slot == QUIET) {
+        hook->quiet[place].generator = args[0];
+        hook->quiet[place].epoch = began;
+    } else if (slot != NO_OFFER && (hook->sites || (hook->sites = PyMem_Calloc(ENTRIES, sizeof(Entry))))) {
+        entry = &hook->sites[index];
+        entry->generator = args[0];
+        entry->code = code;
+        entry->offset = offset;
+        entry->thread = thread;
+        entry->epoch = began;
+        entry->slot = (uint32_t)slot;
+    }
+    return result;
+}
+
+static PyObject *hook_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
+    PyObject *original, *wrapper, *owner, *digest;
+    int selects;
+    if (!PyArg_ParseTuple(args, "OOOOp", &original, &wrapper, &owner, &digest, &selects)) return NULL;
+    Hook *hook = (Hook *)type->tp_alloc(type, 0);
+    if (hook == NULL) return NULL;
+    hook->vectorcall = hook_call;
+    hook->original = Py_NewRef(original);
+    hook->wrapper = Py_NewRef(wrapper);
+    hook->owner = Py_NewRef(owner);
+    hook->digest = Py_NewRef(digest);
+    hook->selects = selects;
+    return (PyObject *)hook;
+}
+
+static void hook_dealloc(Hook *hook) {
+    if (hook->weak_references) PyObject_ClearWeakRefs((PyObject *)hook);
+    for (int i = 0; hook->sites && i < ENTRIES; i++) keep_arguments(&hook->sites[i], NULL, 0, NULL);
+    PyMem_Free(hook->sites);
+    Py_DECREF(hook->original);
+    Py_DECREF(hook->wrapper);
+    Py_DECREF(hook->owner);
+    Py_DECREF(hook->digest);
+    Py_XDECREF(hook->dict);
+    Py_TYPE(hook)->tp_free(hook);
+}
+
+static PyObject *hook_bind(PyObject *self, PyObject *instance, PyObject *type) {
+    return instance == NULL || instance == Py_None ? Py_NewRef(self) : PyMethod_New(self, instance);
+}
+
+/* To `inspect`, `mock` and the like, a Hook is the function that it stands in for. */
+static PyObject *hook_getattr(PyObject *self, PyObject *name) {
+    if (PyUnicode_CompareWithASCIIString(name, "__class__") != 0) {
+        PyObject *value = PyObject_GenericGetAttr(self, name);
+        if (value != NULL || !PyErr_ExceptionMatches(PyExc_AttributeError)) return value;
+        PyErr_Clear();
+    }
+    return PyObject_GetAttr(((Hook *)self)->wrapper, name);
+}
+
+static PyObject *hook_repr(Hook *hook) { return PyObject_Repr(hook->original); }
+
+static PyObject *hook_reduce(PyObject *self, PyObject *unused) { return PyObject_GetAttrString(self, "__qualname__"); }
+
+static PyMethodDef hook_methods[] = {{"__reduce__", hook_reduce, METH_NOARGS, NULL}, {NULL}};
+static PyGetSetDef hook_getsets[] = {{"__dict__", PyObject_GenericGetDict, PyObject_GenericSetDict}, {NULL}};
+
+static PyTypeObject HookType = {
+    PyVarObject_HEAD_INIT(NULL, 0)
+    .tp_name = "rngtrace.record._speedups.Hook",
+    .tp_basicsize = sizeof(Hook),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_METHOD_DESCRIPTOR,
+    .tp_new = hook_new,
+    .tp_dealloc = (destructor)hook_dealloc,
+    .tp_vectorcall_offset = offsetof(Hook, vectorcall),
+    .tp_call = PyVectorcall_Call,
+    .tp_descr_get = hook_bind,
+    .tp_getattro = hook_getattr,
+    .tp_repr = (reprfunc)hook_repr,
+    .tp_dictoffset = offsetof(Hook, dict),
+    .tp_weaklistoffset = offsetof(Hook, weak_references),
+    .tp_methods = hook_methods,
+    .tp_getset = hook_getsets,
+};
+
+static PyObject *offer(PyObject *module, PyObject *slot) {
+    long long number = PyLong_AsLongLong(slot);
+    if (number == -1 && PyErr_Occurred()) return NULL;
+    offered = number;
+    Py_RETURN_NONE;
+}
+
+static PyObject *forget(PyObject *module, PyObject *unused) {
+    epoch++;
+    Py_RETURN_NONE;
+}
+
+static PyObject *set_next_tick(PyObject *module, PyObject *time) {
+    next_tick = PyFloat_AsDouble(time);
+    return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+}
+
+static PyObject *use_log(PyObject *module, PyObject *args) {
+    PyObject *memory, *fallback;
+    Py_ssize_t count_at, slots_at, capacity;
+    if (!PyArg_ParseTuple(args, "OnnnO", &memory, &count_at, &slots_at, &capacity, &fallback)) return NULL;
+    epoch++;
+    Py_XSETREF(log_slowly, Py_NewRef(fallback));
+    if (log_count != NULL) {
+        log_count = NULL;
+        PyBuffer_Release(&log_memory);
+    }
+    if (memory == Py_None) Py_RETURN_NONE;
+    if (PyObject_GetBuffer(memory, &log_memory, PyBUF_WRITABLE) < 0) return NULL;
+    if (count_at < 0 || capacity < 0 || count_at + 8 > slots_at || slots_at + 6 * capacity > log_memory.len) {
+        PyBuffer_Release(&log_memory);
+        return PyErr_Format(PyExc_ValueError, "the log does not fit its memory");
+    }
+    log_count = (uint64_t *)((char *)log_memory.buf + count_at);
+    log_slots = (uint32_t *)((char *)log_memory.buf + slots_at);
+    log_digests = (uint16_t *)(log_slots + capacity);
+    log_capacity = (uint64_t)capacity;
+    Py_RETURN_NONE;
+}
+
+/* Counts a block's slot ids, which would otherwise cost more than logging them did. */
+static PyObject *count_slots(PyObject *module, PyObject *slots) {
+    Py_buffer view;
+    if (PyObject_GetBuffer(slots, &view, PyBUF_SIMPLE) < 0) return NULL;
+    struct { uint32_t slot; long count; } pending[ENTRIES] = {{0}};
+    const uint32_t *ids = view.buf;
+    Py_ssize_t length = view.len / 4;
+    PyObject *counts = PyDict_New();
+    for (Py_ssize_t i = 0; counts != NULL && i < length + ENTRIES; i++) {
+        size_t place = i < length ? ids[i] % ENTRIES : (size_t)(i - length);
+        if (pending[place].count && (i >= length || pending[place].slot != ids[i])) {
+            PyObject *key = PyLong_FromUnsignedLong(pending[place].slot);
+            PyObject *earlier = key ? PyDict_GetItem(counts, key) : NULL;
+            PyObject *total = key ? PyLong_FromLong(pending[place].count + (earlier ? PyLong_AsLong(earlier) : 0)) : NULL;
+            if (total == NULL || PyDict_SetItem(counts, key, total) < 0) Py_CLEAR(counts);
+            Py_XDECREF(key);
+            Py_XDECREF(total);
+            pending[place].count = 0;
+        }
+        if (i < length) {
+            pending[place].slot = ids[i];
+            pending[place].count++;
+        }
+    }
+    PyBuffer_Release(&view);
+    return counts;
+}
+
+static PyMethodDef functions[] = {
+    {"offer", offer, METH_O, NULL},
+    {"forget", forget, METH_NOARGS, NULL},
+    {"set_next_tick", set_next_tick, METH_O, NULL},
+    {"use_log", use_log, METH_VARARGS, NULL},
+    {"count_slots", count_slots, METH_O, NULL},
+    {NULL},
+};
+
+static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_speedups", NULL, -1, functions};
+
+PyMODINIT_FUNC PyInit__speedups(void) {
+    if (PyType_Ready(&HookType) < 0) return NULL;
+    PyObject *module = PyModule_Create(&definition);
+    if (module != NULL && PyModule_AddObjectRef(module, "Hook", (PyObject *)&HookType) < 0) Py_CLEAR(module);
+    return module;
+}

@@ -1,0 +1,25 @@
+"""The compiled shortcut for tight loops if it was built, or else stand-ins that leave all to Python."""
+
+from __future__ import annotations
+
+import importlib
+import os
+from collections import Counter
+from types import SimpleNamespace
+from typing import Any
+
+QUIET = -1  # an offer: log nothing more for this generator
+UNLOGGED = 0  # an offer: log nothing more for this call site
+
+
+def _load() -> Any:
+    if os.environ.get("RNGTRACE_PURE_PYTHON", "") in ("", "0"):
+        try:
+            return importlib.import_module("rngtrace.record._speedups")
+        except ImportError:
+            pass
+    idle = dict.fromkeys(("offer", "forget", "set_next_tick", "use_log"), lambda *arguments: None)
+    return SimpleNamespace(Hook=None, count_slots=Counter, **idle)
+
+
+speedups = _load()

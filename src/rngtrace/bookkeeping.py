@@ -27,7 +27,7 @@ DRAWS = {
     "rich": "style identifiers",
     "filelock": "retry jitter",
     "joblib.externals.loky": "semaphore names",
-    "sympy.core": "the order of its own assumption checks",
+    "sympy.core": "sympy's dummy names and order of checks",
     "ray._common": "Ray's identifiers and jitter",
     "ray._private": "Ray's identifiers and jitter",
     "ray.autoscaler": "Ray's identifiers and jitter",

@@ -21,7 +21,7 @@ def new_run_in(parent: str | os.PathLike[str], label: str = "") -> str:
     stem = os.path.join(os.path.abspath(parent), time.strftime("%Y%m%d-%H%M%S") + (f"-{label}" if label else ""))
     try:
         os.makedirs(parent, exist_ok=True)
-        if parent == DEFAULT_FOLDER and not os.listdir(parent):
+        if os.path.basename(parent) == DEFAULT_FOLDER and not os.listdir(parent):
             with open(os.path.join(parent, ".gitignore"), "w") as ignore:
                 ignore.write("*\n")
         for number in range(1, 1_000_000):

@@ -7,6 +7,8 @@ import signal
 from rngtrace.analysis.findings import listing, plural
 from rngtrace.analysis.model import Trace
 
+NO_DRAW = "no draw was seen"
+
 
 def _how_it_ended(status: int) -> str:
     if status >= 0:
@@ -34,7 +36,7 @@ def blind_spots(trace: Trace) -> list[str]:
     if not trace.processes:
         found.append("nothing was traced: the command ran no Python that has rngtrace installed")
     elif not any(slot.stream for process in trace.processes for slot in process.slots.values()):
-        found.append("no draw was seen")
+        found.append(NO_DRAW)
     found += [f"tracing stopped early in {p.name}: {p.fault}" for p in trace.processes if p.fault]
     if lost := [p.name for p in trace.processes if not (p.ended or p.has_tail or p.is_top or p.fault) and p.slots]:
         found.append(f"the last draws of {listing(lost)} are missing: copy the .tail files with the run")

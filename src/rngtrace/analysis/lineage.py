@@ -31,6 +31,20 @@ def _drop_discarded_entropy(process: Process) -> None:
                 stream.action = "new"
 
 
+def _merge_gymnasium_sequences(process: Process) -> None:
+    """gymnasium makes a SeedSequence for each generator and drops it; to its users the two are one stream."""
+    waiting: dict[object, Stream] = {}
+    for stream in list(process.streams.values()):
+        if not (stream.stack and stream.stack[0].module in ("gymnasium.utils.seeding", "gym.utils.seeding")):
+            continue
+        if stream.type == "SeedSequence":
+            waiting[stream.seed] = stream
+        elif sequence := waiting.pop(stream.seed, None):
+            del process.streams[sequence.id]
+            for name in ("source", "stack", "derived", "key", "pinned", "given", "blame", "parameter"):
+                setattr(stream, name, getattr(sequence, name))
+
+
 class _Index:
     """Streams by some key; a lookup prefers the latest one in the asker's own process."""
 
@@ -76,6 +90,7 @@ def _by_value(stream: Stream, drawn: _Index) -> Stream | None:
 def link_streams(trace: Trace) -> None:
     for process in trace.processes:
         _drop_discarded_entropy(process)
+        _merge_gymnasium_sequences(process)
     by_id = {(stream.process.header["id"], stream.id): stream for stream in trace.streams}
     states, sequences, drawn = _Index(), _Index(), _Index()
     for process in trace.processes:

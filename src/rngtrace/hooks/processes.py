@@ -109,17 +109,22 @@ def install_spawn(module: ModuleType, patches: Patches, fresh: bool) -> None:
 
 def _idle_inside(original: Any) -> Any:
     def waiting(*args: Any, **kwargs: Any) -> Any:
-        in_worker = recorder.on and recorder.context.parent and thread_name() is None
-        if in_worker:
+        outermost = recorder.on and recorder.context.parent and not thread_state.waiting and thread_name() is None
+        if outermost:
+            thread_state.waiting = True
             recorder.set_idle(True)
+        message = None
         try:
-            return original(*args, **kwargs)
+            message = original(*args, **kwargs)
+            return message
         except BaseException as error:
             hide_frame(error)
             raise
         finally:
-            if in_worker:
-                recorder.set_idle(False)
+            if outermost:
+                thread_state.waiting = False
+                # A pool dismisses a worker with None, and may then end it at any moment.
+                recorder.set_idle(message is None and recorder.context.role == "pool")
 
     return waiting
 

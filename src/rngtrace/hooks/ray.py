@@ -76,11 +76,18 @@ def _wrap_execution_info(original: Any) -> Any:
     def get_execution_info(*args: Any, **kwargs: Any) -> Any:
         info = original(*args, **kwargs)
         function = info.function
-        if inspect.isfunction(function) and not inspect.isgeneratorfunction(function):
+        if recorder.context.role != "actor" and inspect.isfunction(function) and not inspect.isgeneratorfunction(function):
             return info._replace(function=_busy_inside(function))
         return info
 
     return get_execution_info
+
+
+def _wrap_executor_factory(original: Any) -> Any:
+    def _make_actor_method_executor(*args: Any, **kwargs: Any) -> Any:
+        return _busy_inside(original(*args, **kwargs))
+
+    return _make_actor_method_executor
 
 
 def install_worker(module: ModuleType, patches: Patches, fresh: bool) -> None:
@@ -88,3 +95,4 @@ def install_worker(module: ModuleType, patches: Patches, fresh: bool) -> None:
         return
     patches.wrap(module.FunctionActorManager, "load_actor_class", observe(_take_name))
     patches.wrap(module.FunctionActorManager, "get_execution_info", _wrap_execution_info)
+    patches.wrap(module.FunctionActorManager, "_make_actor_method_executor", _wrap_executor_factory)

@@ -11,7 +11,7 @@ from typing import Any
 
 from xxhash import xxh3_64_hexdigest
 
-from rngtrace.events import plain
+from rngtrace.events import NEVER_SEEDED, plain
 from rngtrace.hooks.patching import Patches
 from rngtrace.hooks.wrappers import draw, observe
 from rngtrace.record import streams
@@ -139,7 +139,9 @@ def install(module: ModuleType, patches: Patches, fresh: bool) -> None:
         method = Method(LIBRARY, name, selects=name in _SELECTIONS, gives_seeds=name in _INTEGERS)
         patches.wrap(_Core if name in vars(_Core) else module.Random, name, draw(method, module.Random, warns=name in _WARNING))
     patches.rebind(module._inst, [module], everywhere=True)
-    if fresh:
+    if fresh and not recorder.files:  # a file that opens later gets the whole state
+        streams.open_stream(LIBRARY, module._inst, "new", NEVER_SEEDED, None)
+    elif fresh:
         # As random as the state that it replaces, and short enough to record.
         seeding = streams.prepare_seeding(LIBRARY, None, never_seeded="random")
         _seed(module._inst, seeding.seed)

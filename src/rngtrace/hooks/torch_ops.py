@@ -6,6 +6,7 @@ slows every op and changes some results. A kernel on the ops that draw does neit
 
 from __future__ import annotations
 
+from sys import _getframe
 from typing import Any
 
 from rngtrace.hooks.patching import Patches
@@ -13,7 +14,7 @@ from rngtrace.hooks.wrappers import outermost
 from rngtrace.record import digests
 from rngtrace.record.draws import Method, begin_draw, finish_draw
 from rngtrace.record.imports import hide_frame
-from rngtrace.record.recorder import recorder
+from rngtrace.record.recorder import guarded, recorder
 from rngtrace.record.stacks import Stack
 from rngtrace.record.streams import Library
 
@@ -71,16 +72,14 @@ def _describe_op(torch: Any, library: Library, name: str) -> Method:
     tensor = torch.Tensor
 
     def of_shapes(args: tuple[Any, ...], kwargs: dict[str, Any], result: Any) -> int:
-        parts = [
-            hash(tuple(value.shape)) if isinstance(value, tensor) else digests.of_value(value, 0) for value in args
-        ]
-        # Which classes were picked shows weights in another order; drift in their last bits picks the same.
-        if name == "multinomial":
-            parts += _head(result, 256)
-        return hash(tuple(parts))
+        return hash(tuple([value.shape if isinstance(value, tensor) else digests.of_value(value, 0) for value in args]))
+
+    def of_picks(args: tuple[Any, ...], kwargs: dict[str, Any], result: Any) -> int:
+        """Which classes were picked shows weights in another order; drift in their last bits picks the same."""
+        return hash((args[0].shape, args[1], *_head(result, 256)))
 
     method = Method(library, name)
-    method.digest = of_shapes
+    method.digest = of_picks if name == "multinomial" else of_shapes
     if name == "multinomial":
         method.population = lambda args, kwargs: digests.of_population((_head(args[0], 512),), {})
     if name == "random_":
@@ -122,11 +121,14 @@ def _make_kernel(torch: Any, op: Any, method: Method) -> Any:
     @outermost
     def kernel(keys: Any, *args: Any, **kwargs: Any) -> Any:
         generator = slot = None
-        if recorder.on:
-            try:
+        try:
+            # `multinomial` calls `exponential_`; that is one draw. Autograd's threads have no caller.
+            if recorder.on and _getframe(1).f_code is not kernel.__code__:
                 generator = generator_for(args, kwargs)
-            except Exception as error:
-                recorder.fail(error)
+        except ValueError:
+            generator = guarded(generator_for)(args, kwargs)
+        except Exception as error:
+            recorder.fail(error)
         try:
             if generator is not None:
                 slot = begin_draw(method, generator, generator._cdata, args, kwargs)

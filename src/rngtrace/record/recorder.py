@@ -41,7 +41,8 @@ class ThreadState(threading.local):
         self.sequence = 0  # the id of the SeedSequence that a bit generator is being built from
         self.deferred: Stack | None = None  # who asked for a seeding that a library put off
         self.launch: Context | None = None  # for the child process being started
-        self.watching = False
+        self.watching = False  # inside an env's step or reset
+        self.waiting = False  # for a message from another process
 
 
 thread_state = ThreadState()
@@ -184,6 +185,7 @@ class Recorder:
             self._start_log(self.log.position)
             self.context = context
             if opened:
+                self.set_idle(context.role in ("pool", "actor"))  # until its first task
                 self.pins = Pins(context.pins, opened[-1].name)
                 self.launches = Counter()
             for file in opened:

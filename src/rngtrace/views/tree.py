@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from rngtrace import events
+from rngtrace import bookkeeping, events
 from rngtrace.analysis import blame
 from rngtrace.analysis.findings import Location, listing, plural
 from rngtrace.analysis.model import Frame, Stack, Stream, Trace
@@ -41,6 +41,12 @@ def seed_text(stream: Stream) -> str:
 
 def path_text(path: tuple[int, ...]) -> str:
     return str(path) if path else ""
+
+
+def _is_incidental(unused: Stream) -> bool:
+    """Whether a stream that the program never drew from is also no part of how its seeds flow."""
+    by_library = bookkeeping.reason_for_draw((frame.module, frame.function, frame.user) for frame in unused.stack)
+    return unused.unseeded or by_library is not None or (unused.inherited and bool(unused.slots))
 
 
 @dataclass
@@ -108,8 +114,7 @@ class Tree:
         for stream in trace.streams:
             self._children[id(stream.parent)].append(stream)
         roots = self._children[id(None)]
-        # Entropy that only libraries used, or nobody, is no part of how the program's seeds flow.
-        shown = [root for root in roots if everything or root.first_use or not (root.unseeded or root.slots)]
+        shown = [root for root in roots if everything or root.first_use or not _is_incidental(root)]
         self.left_out = len(roots) - len(shown)
         self.roots = self._nodes(shown, 0)
 

@@ -99,7 +99,7 @@ def find(trace: Trace) -> list[Finding]:
             continue
         chain = _chain(group[0])
         excuse = _excuse(group)
-        if not excuse and group[0].link == "value" and extra[chain] < _CHANCE * made[chain]:
+        if not excuse and any(s.link == "value" for s in (group[0], *group[0].ancestors())) and extra[chain] < _CHANCE * made[chain]:
             excuse = "a few of many drawn seeds collide by chance"
         stack, depth = _place(group)
         causes[stack[depth][:2] if stack else None, excuse].append(group)

@@ -1,0 +1,55 @@
+"""`@pytest.mark.reproducible`: `check` for one test, with its own fixtures set up anew for each run."""
+
+from __future__ import annotations
+
+import shutil
+from typing import Any
+
+import pytest
+from _pytest.runner import call_and_report, runtestprotocol
+
+from rngtrace.analysis.coverage import NO_DRAW
+from rngtrace.analysis.ignores import apply_settings
+from rngtrace.errors import RngtraceError
+from rngtrace.experiment.check import find_causes
+from rngtrace.experiment.runners import CallRunner
+from rngtrace.testing.tracing import new_folder, replay_command, settings_for
+from rngtrace.views.terminal import render_report
+
+
+def _check(item: Any) -> list[pytest.TestReport]:
+    runs: list[list[pytest.TestReport]] = []
+    folder = new_folder(item)
+    # With the parent as the next item, fixtures of wider scope stay up.
+    with CallRunner(folder, lambda: runs.append(runtestprotocol(item, False, item.parent)), (), {}) as runner:
+        report = apply_settings(find_causes(runner).report(), settings_for(item.config))
+    if not runs:
+        raise RngtraceError("; ".join(runner.errors))
+    number, reports = next((run for run in enumerate(runs, 1) if any(r.failed for r in run[1])), (1, runs[0]))
+    text = f"{render_report(report)}\n\nreplay it with: {replay_command(item, f'{folder}/run-{number}')}"
+    if failed := next((phase for phase in reports if phase.failed), None):
+        failed.sections.append(("rngtrace", text))
+    elif len(reports) == 3 and reports[1].passed and (report.verdict == "faulty" or set(report.reasons) - {NO_DRAW}):
+        reports[1].outcome, reports[1].longrepr = "failed", text
+    else:
+        shutil.rmtree(folder, ignore_errors=True)
+    return reports
+
+
+def run_twice(item: Any, nextitem: pytest.Item | None) -> None:
+    item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
+    # Fixtures of wider scope are set up only once, so that must happen before either run.
+    reports = [call_and_report(item, "setup", False), call_and_report(item, "teardown", False, nextitem=item.parent)]
+    if all(report.passed for report in reports):
+        if hasattr(item, "_initrequest"):
+            item._initrequest()
+        try:
+            reports = _check(item)
+        except RngtraceError as error:
+            reports[0].outcome, reports[0].longrepr = "failed", f"rngtrace: {error}"
+    rest = pytest.CallInfo.from_call(lambda: item.session._setupstate.teardown_exact(nextitem), "teardown")
+    if rest.excinfo:
+        reports[-1] = pytest.TestReport.from_item_and_call(item, rest)
+    for report in reports:
+        item.ihook.pytest_runtest_logreport(report=report)
+    item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)

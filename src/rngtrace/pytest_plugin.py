@@ -13,7 +13,9 @@ _HELD = pytest.StashKey[bool]()
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("rngtrace")
     group.addoption("--rngtrace", action="store_true", help="trace each test, and list findings in the summary")
-    group.addoption("--rngtrace-strict", action="store_true", help="also fail a test that draws from an unseeded stream")
+    group.addoption(
+        "--rngtrace-strict", action="store_true", help="also fail a test that draws from an unseeded stream"
+    )
     group.addoption("--rngtrace-replay", metavar="RUN", help="give the selected test the randomness of a recorded run")
 
 

@@ -98,7 +98,9 @@ def new_finding(
         lines.append(Detail("your code", locate(site)))
     names = [process.name for process in involved]
     if any(process.parent or process.role for process in involved):
-        lines.append(Detail("process" if len(names) == 1 else "processes", None, listing(sorted(names, key=natural_order))))
+        lines.append(
+            Detail("process" if len(names) == 1 else "processes", None, listing(sorted(names, key=natural_order)))
+        )
     if started:
         lines.append(Detail("started at", locate(started)))
     return Finding(

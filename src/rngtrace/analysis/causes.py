@@ -16,7 +16,7 @@ from rngtrace.analysis.rules.draws import DrawRules
 from rngtrace.analysis.sites import Sites
 
 # At one position, a seed comes before the draw that uses it.
-_PRIORITY = {"unseeded": 0, "inherited-state": 0, "unstable-seed": 1, "result-differs": 3}
+_PRIORITY = {"unseeded": 0, "inherited-state": 0, "unstable-seed": 1, "result-differs": 2}
 _SAME_STEP = 4  # draws between a result and the draw that shows the same turn of events
 _POOL_THREADS = ("ThreadPoolExecutor", "asyncio_")
 
@@ -97,8 +97,10 @@ class _Collector:
                 yield self._inherited(first, harmless=True)
         differing = {id(stream) for pair in alignment.other_seed for stream in pair}
         differing.update(id(stream) for _, stream in alignment.alone)
+        # Only a site's first draws are recognised as seeds; the later ones are taken to have the same parent.
+        derived = {self._place(first) for first, _ in alignment.other_seed if id(first.parent) in differing}
         for first, second in alignment.other_seed:
-            if id(first.parent) in differing:
+            if id(first.parent) in differing or (first.source == events.SEED and self._place(first) in derived):
                 continue
             if finding := self.blamed_for(first):
                 yield self._explained(first, finding)
@@ -162,9 +164,8 @@ def _in_order(divergences: list[Divergence], traces: tuple[Trace, Trace]) -> lis
         else:
             # A block's positions start where the process stood when it was opened.
             at = divergence.at - divergence.process.header["at"]
-            at += _SAME_STEP if divergence.code == "result-differs" else 0
             time = process.time_at(at + process.header["at"])
-        return divergence.last_resort, time, at, _PRIORITY.get(divergence.code, 2)
+        return divergence.last_resort, time, at, _PRIORITY.get(divergence.code, 3)
 
     return sorted(divergences, key=moment)
 
@@ -181,7 +182,7 @@ def compare(first: Trace, second: Trace, known: list[Finding]) -> Comparison:
     echoes: dict[int, int] = {}
     earliest: list[Divergence] | Finding | None = None
     drawing = {d.process.name for d in divergences if d.code != "result-differs" and not (d.last_resort or d.harmless)}
-    with_evidence = [d for d in divergences if d.evidence is not None]
+    turns = [d for d in divergences if d.code in ("draw-count", "draw-order")]
     for divergence in divergences:
         keys: list[Hashable] = [(divergence.code, divergence.cause)]
         if divergence.evidence is not None:
@@ -193,13 +194,13 @@ def compare(first: Trace, second: Trace, known: list[Finding]) -> Comparison:
             earliest = earliest or divergence.known
             comparison.unknown_after = comparison.unknown_after or divergence
         elif group is not None:
-            if divergence.code == group[0].code:
+            if divergence.code == group[0].code and (divergence.cause == group[0].cause or "seed" in divergence.code):
                 group.append(divergence)
             else:
                 echoes[id(group)] = echoes.get(id(group), 0) + 1
             by_key.update(dict.fromkeys(keys, group))
         elif divergence.describe and (
-            divergence.evidence is not None or (earliest is None and not _may_echo(divergence, drawing, with_evidence))
+            divergence.evidence is not None or (earliest is None and not _may_echo(divergence, drawing, turns))
         ):
             groups.append([divergence])
             by_key.update(dict.fromkeys(keys, groups[-1]))
@@ -217,12 +218,17 @@ def compare(first: Trace, second: Trace, known: list[Finding]) -> Comparison:
     return comparison
 
 
-def _may_echo(divergence: Divergence, drawing: set[str], with_evidence: list[Divergence]) -> bool:
-    """Whether something that is dated later may still be its cause: clocks across processes are rough."""
-    name = divergence.process.name
-    if divergence.code == "result-differs" and drawing - {name}:
+def _may_echo(divergence: Divergence, drawing: set[str], turns: list[Divergence]) -> bool:
+    """Whether something that is dated later may still be its cause.
+
+    Clocks are rough across processes, and a loop that takes another turn may show in a result or in another
+    stream just before it shows in its own draws.
+    """
+    name, is_result = divergence.process.name, divergence.code == "result-differs"
+    if is_result and drawing - {name}:
         return True
     return divergence.code != "unstable-seed" and any(
-        other.code == "draw-count" and (other.process.name != name or other.at - divergence.at <= _SAME_STEP)
-        for other in with_evidence
+        (is_result or (turn.evidence is not None and turn.code == "draw-count"))
+        and (turn.process.name != name or turn.at - divergence.at <= _SAME_STEP)
+        for turn in turns
     )

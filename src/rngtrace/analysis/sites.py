@@ -37,9 +37,13 @@ class Sites:
         return self._numbers.setdefault(key, len(self._numbers))
 
     def _inside_block(self, stack: Stack, process: Process) -> Stack:
-        """Two blocks are opened on different lines, which is no difference between them."""
-        entry, depth = process.entry, len(stack) - len(process.entry)
-        if not entry or depth < 0 or stack[depth].function != entry[0].function:
+        """Where and from where two blocks were opened is no difference between them."""
+        depth = len(stack)
+        for outer in reversed(process.entry):
+            if not depth or stack[depth - 1][2:4] != outer[2:4]:
+                return stack[:depth]
+            depth -= 1
+        if depth == len(stack):
             return stack
         owner = Frame("", 0, "<block>", user=True) if self._blocks_differ else stack[depth]
         return (*stack[:depth], owner)

@@ -278,7 +278,9 @@ def install(module: ModuleType, patches: Patches, fresh: bool) -> None:
         patches.replace(cls, "state", _trace_state)
         for name in {"jumped", "advance"}.intersection(vars(cls)):
             patches.wrap(cls, name, _wrap_jump)
-    patches.wrap(module.BitGenerator, "random_raw", draw(Method(LIBRARY, "random_raw", gives_seeds=True), module.BitGenerator))
+    patches.wrap(
+        module.BitGenerator, "random_raw", draw(Method(LIBRARY, "random_raw", gives_seeds=True), module.BitGenerator)
+    )
     for cls in (module.Generator, module.RandomState):
         for name, value in list(vars(cls).items()):
             if callable(value) and not name.startswith("_") and name not in _NOT_DRAWS:

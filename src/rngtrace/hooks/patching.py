@@ -10,11 +10,14 @@ from typing import Any
 
 from rngtrace.hooks import internals
 from rngtrace.hooks.internals import MISSING
+from rngtrace.record.speedups import speedups
 
 
 def like(original: Any, wrapper: Any) -> Any:
     """Give `wrapper` the name, docstring and signature of `original`."""
-    return functools.update_wrapper(wrapper, original)
+    functools.update_wrapper(wrapper, original)
+    wrapper._torchdynamo_disable = True  # torch.compile would not have looked inside the original either
+    return wrapper
 
 
 class _Twin(functools.partial):  # type: ignore[type-arg]
@@ -88,6 +91,8 @@ class Patches:
                 if numba_came_first:
                     bound = _Twin(wrapper, instance)
                     bound.original = value
+                elif speedups.Hook and value.__qualname__ == "Random.random" and type(value) is BuiltinMethodType:
+                    bound = speedups.bind_random(wrapper, value)
                 traced[id(value)], untraced[id(bound)] = bound, value
         _substitute(traced, _modules() if everywhere else homes)
 

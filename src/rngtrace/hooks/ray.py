@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import os
 import time
 from types import ModuleType
 from typing import Any
 
-from rngtrace.hooks.patching import Patches, like
+from rngtrace.hooks.patching import Patches
 from rngtrace.hooks.wrappers import observe
 from rngtrace.record import session
 from rngtrace.record.context import Context
@@ -69,14 +70,18 @@ def _busy_inside(function: Any) -> Any:
         finally:
             recorder.set_idle(True)
 
-    return like(function, working)
+    return functools.update_wrapper(working, function)
 
 
 def _wrap_execution_info(original: Any) -> Any:
     def get_execution_info(*args: Any, **kwargs: Any) -> Any:
         info = original(*args, **kwargs)
         function = info.function
-        if recorder.context.role != "actor" and inspect.isfunction(function) and not inspect.isgeneratorfunction(function):
+        if (
+            recorder.context.role != "actor"
+            and inspect.isfunction(function)
+            and not inspect.isgeneratorfunction(function)
+        ):
             return info._replace(function=_busy_inside(function))
         return info
 

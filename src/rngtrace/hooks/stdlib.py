@@ -137,7 +137,9 @@ def install(module: ModuleType, patches: Patches, fresh: bool) -> None:
     variates = [name for name in vars(module.Random) if name.endswith("variate")]
     for name in (*_SELECTIONS, *_INTEGERS, *_OTHERS, *variates):
         method = Method(LIBRARY, name, selects=name in _SELECTIONS, gives_seeds=name in _INTEGERS)
-        patches.wrap(_Core if name in vars(_Core) else module.Random, name, draw(method, module.Random, warns=name in _WARNING))
+        patches.wrap(
+            _Core if name in vars(_Core) else module.Random, name, draw(method, module.Random, warns=name in _WARNING)
+        )
     patches.rebind(module._inst, [module], everywhere=True)
     if fresh and not recorder.files:  # a file that opens later gets the whole state
         streams.open_stream(LIBRARY, module._inst, "new", NEVER_SEEDED, None)

@@ -246,6 +246,26 @@ static PyTypeObject HookType = {
     .tp_getset = hook_getsets,
 };
 
+/* `random.random` is a built-in method, and torch.compile treats it unlike other methods; so it stays one. */
+static PyObject *random_hook;
+
+static PyObject *call_random(PyObject *instance, PyObject *unused) {
+    PyObject *hook = Py_NewRef(random_hook);
+    PyObject *result = hook_call(hook, &instance, 1, NULL);
+    Py_DECREF(hook);
+    return result;
+}
+
+static PyMethodDef random_definition = {"random", call_random, METH_NOARGS, NULL};
+
+static PyObject *bind_random(PyObject *module, PyObject *args) {
+    PyObject *hook, *untraced;
+    if (!PyArg_ParseTuple(args, "O!O!", &HookType, &hook, &PyCFunction_Type, &untraced)) return NULL;
+    Py_XSETREF(random_hook, Py_NewRef(hook));
+    random_definition.ml_doc = ((PyCFunctionObject *)untraced)->m_ml->ml_doc;
+    return PyCFunction_New(&random_definition, PyCFunction_GET_SELF(untraced));
+}
+
 static PyObject *offer(PyObject *module, PyObject *slot) {
     long long number = PyLong_AsLongLong(slot);
     if (number == -1 && PyErr_Occurred()) return NULL;
@@ -315,6 +335,7 @@ static PyObject *count_slots(PyObject *module, PyObject *slots) {
 }
 
 static PyMethodDef functions[] = {
+    {"bind_random", bind_random, METH_VARARGS, NULL},
     {"offer", offer, METH_O, NULL},
     {"forget", forget, METH_NOARGS, NULL},
     {"set_next_tick", set_next_tick, METH_O, NULL},

@@ -38,7 +38,9 @@ def new_folder(item: pytest.Item) -> str:
 
 def replay_command(item: pytest.Item, folder: str) -> str:
     here = os.path.join(item.config.invocation_params.dir, "")
-    return shlex.join(["pytest", f"--rngtrace-replay={folder.removeprefix(here)}", item.config.cwd_relative_nodeid(item.nodeid)])
+    return shlex.join(
+        ["pytest", f"--rngtrace-replay={folder.removeprefix(here)}", item.config.cwd_relative_nodeid(item.nodeid)]
+    )
 
 
 class Tracing:

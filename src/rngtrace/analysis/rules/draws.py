@@ -14,7 +14,7 @@ from rngtrace.analysis.model import Frame, Process, Slot, Stream, Trace
 from rngtrace.analysis.rules import threads
 from rngtrace.analysis.sites import Sites
 
-_TIME_HELP = "time-based stopping does this: stop after a number of steps, not of seconds"
+_TIME_HELP = "time-based stopping or pacing does this: count steps, not seconds"
 _COUNT_HELP = "find what decides how often this line runs: a timer, a set's order, a file left by an earlier run"
 _ORDER_HELP = "fix the order, for example with sorted() around a set, or give each of these lines its own generator"
 _INPUT_HELP = "if the items come from a set or a directory listing, put them through sorted() first"
@@ -164,8 +164,6 @@ class DrawRules:
             help = f"something decides anew in each run how long this goes on; {_TIME_HELP}"
         if timer and timer.timer:
             details = [*details, Detail("time check", Location(timer.file, timer.timer, timer.function))]
-            if not went_on:
-                help = "a timer decides how often this draws: count steps, not seconds, or give it its own generator"
         texts = message, f"{slot.method}: {counts[0]:,} against {counts[1]:,}", help
         evidence = timer and (timer.file, timer.timer)
         return self._divergence("draw-count", slot, process, at, streams, texts, details, evidence)

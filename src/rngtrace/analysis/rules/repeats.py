@@ -10,7 +10,7 @@ from rngtrace.analysis import blame
 from rngtrace.analysis.findings import Detail, Finding, plural, times
 from rngtrace.analysis.model import Process, Stack, Stream, Trace
 
-_CHANCE = 0.25  # among many seeds drawn from a small range, a few collide
+_MANY, _CHANCE = 20, 0.25  # among many seeds drawn from a small range, a few collide
 Group = list[Stream]
 
 
@@ -99,8 +99,8 @@ def find(trace: Trace) -> list[Finding]:
             continue
         chain = _chain(group[0])
         excuse = _excuse(group)
-        if not excuse and any(s.link == "value" for s in (group[0], *group[0].ancestors())) and extra[chain] < _CHANCE * made[chain]:
-            excuse = "a few of many drawn seeds collide by chance"
+        if not excuse and made[chain] >= _MANY and extra[chain] < _CHANCE * made[chain]:
+            excuse = "a few among many seeds collide, as they will by chance"
         stack, depth = _place(group)
         causes[stack[depth][:2] if stack else None, excuse].append(group)
     return [_describe(same, excuse) for (_, excuse), same in _join_neighbours(causes).items()]

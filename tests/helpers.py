@@ -1,0 +1,103 @@
+"""Write a small program, run the real command on it, and read the result."""
+
+import importlib.util
+import json
+import os
+import re
+import subprocess
+import sys
+import time
+from pathlib import Path
+from textwrap import dedent
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+EXAMPLES = ROOT / "examples"
+PYTHON = sys.executable
+MARK = re.compile(r"# <- ([\w-]+)")
+
+
+def needs(module):
+    return pytest.mark.skipif(importlib.util.find_spec(module) is None, reason=f"needs {module}")
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.01)
+
+
+def faults(report):
+    """The code and the line of each error and warning."""
+    found = [f for f in report["findings"] if f["severity"] != "note"]
+    return sorted((f["code"], f["site"]["line"] if f["site"] else 0) for f in found)
+
+
+class Project:
+    def __init__(self, folder):
+        self.folder = folder
+
+    def write(self, source, name="program.py"):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(dedent(source).lstrip("\n"))
+        return path
+
+    def execute(self, *command, env=None, input="", timeout=300):
+        return subprocess.run(
+            [str(word) for word in command],
+            cwd=self.folder,
+            env={**os.environ, **(env or {})},
+            input=input,
+            capture_output=True,
+            text=True,
+            timeout=timeout,
+        )
+
+    def python(self, *arguments, **options):
+        return self.execute(PYTHON, *arguments, **options)
+
+    def rngtrace(self, *arguments, **options):
+        result = self.python("-m", "rngtrace", *arguments, **options)
+        assert not re.search(r'File ".*rngtrace.(cli|commands)\.py"', result.stderr), result.stderr
+        return result
+
+    def report(self, command, *arguments, **options):
+        result = self.rngtrace(command, "--json", *arguments, **options)
+        assert result.returncode != 2, result.stderr
+        report = json.loads(result.stdout)
+        assert result.returncode == {"clean": 0, "faulty": 1, "inconclusive": 3}[report["verdict"]]
+        return {**report, "stderr": result.stderr}
+
+    def check(self, source, *flags, **options):
+        self.write(source)
+        return self.report("check", *flags, "--", PYTHON, "program.py", **options)
+
+    def record(self, source=None, run="run", *flags, **options):
+        if source:
+            self.write(source)
+        return self.rngtrace("run", "-o", run, *flags, "--", PYTHON, "program.py", **options)
+
+    def expect(self, source, *flags):
+        """`check` must find the faults marked `# <- code`, and nothing else."""
+        report = self.check(source, *flags)
+        lines = (self.folder / "program.py").read_text().splitlines()
+        marked = sorted((code, number) for number, line in enumerate(lines, 1) for code in MARK.findall(line))
+        assert faults(report) == marked, json.dumps(report, indent=1)
+        assert report["verdict"] == ("faulty" if marked else "clean"), json.dumps(report, indent=1)
+        assert "Traceback" not in report["stderr"]
+        return report
+
+    def assert_unchanged(self, source, *options):
+        """The program must print and exit alike, traced and not."""
+        self.write(source)
+        plain = self.python(*options, "program.py")
+        traced = self.python(*options, "program.py", env={"RNGTRACE": "runs"})
+        assert (traced.stdout, traced.stderr, traced.returncode) == (plain.stdout, plain.stderr, plain.returncode)
+        assert list(self.folder.glob("runs/*/main.jsonl"))
+        return plain
+
+    def events(self, run="run", process="main"):
+        return [json.loads(line) for line in (self.folder / run / f"{process}.jsonl").read_bytes().splitlines()]

@@ -64,7 +64,7 @@ def test_importing_rich_after_seeding(project):
     project.assert_unchanged("""
         import random, sys
         random.seed(0)
-        print("rich" in sys.modules, "structlog" in sys.modules, "numpy" in sys.modules)
+        print("rich" in sys.modules, "structlog" in sys.modules, "numpy" in sys.modules, "asyncio" in sys.modules)
         import rich.console, structlog
         print(random.random(), structlog.dev.rich is rich)
     """)

@@ -152,9 +152,18 @@ class _ProcessReader:
         self.process.scopes.append((event["at"], event.get("thread"), tuple(event["path"])))
 
     def _on_probe(self, event: Event) -> None:
-        place = (self._stacks[event["stack"]], event["at"], event["time"], event.get("thread"))
-        content = (event["name"], event["values"], event.get("unread", []))
-        self.process.probes.append(Probe(self.process, *content, *place, tuple(event.get("scope", ()))))
+        probe = Probe(
+            self.process,
+            event["name"],
+            event["values"],
+            event.get("unread", []),
+            self._stacks[event["stack"]],
+            event["at"],
+            event["time"],
+            event.get("thread"),
+            tuple(event.get("scope", ())),
+        )
+        self.process.probes.append(probe)
 
     def _on_launch(self, event: Event) -> None:
         stack, foreign = self._stacks[event["stack"]], event.get("foreign", False)

@@ -53,7 +53,7 @@ def build_report(findings: list[Finding], traces: Sequence[Trace]) -> Report:
 
 
 def _gather(texts: list[list[str]]) -> list[str]:
-    gathered = {}
+    gathered: dict[str, None] = {}
     for run, of_run in enumerate(texts, 1):
         for text in of_run:
             gathered[text if all(text in others for others in texts) else f"in run {run}, {text}"] = None

@@ -80,7 +80,7 @@ class _Names:
 
     @guarded
     def name_new_generator(self, made: Any, *seed: Any) -> None:
-        owners = []
+        owners: list[Any] = []
         for frame, code in program_frames():
             if not code.module.startswith("gymnasium.") and owners:
                 break

@@ -97,9 +97,7 @@ def _callers() -> Any:
 def _is_forking() -> bool:
     """`random` reseeds its global stream once in each forked child, before the child does anything else."""
     stream = LIBRARY.streams.get(id(LIBRARY.module._inst))
-    if stream is not None:
-        return stream.process != recorder.process_id
-    return _installed_in != recorder.process_id
+    return bool((stream.process if stream else _installed_in) != recorder.process_id)
 
 
 def _wrap_seed(original: Any) -> Any:

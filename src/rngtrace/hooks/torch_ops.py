@@ -65,7 +65,7 @@ def _head(tensor: Any, limit: int) -> list[Any]:
     values = values if isinstance(values, list) else [values]
     while values and isinstance(values[0], list):
         values = [value for row in values for value in row]
-    return values  # type: ignore[no-any-return]
+    return values
 
 
 def _describe_op(torch: Any, library: Library, name: str) -> Method:

@@ -106,7 +106,7 @@ def of_arguments(args: tuple[Any, ...], kwargs: dict[str, Any], result: Any) -> 
 
 def of_selection(args: tuple[Any, ...], kwargs: dict[str, Any], result: Any) -> int:
     """For a choice among the program's own items: what was picked. A shuffle picks in place."""
-    population = args[0] if args else next(iter(kwargs.values()), None)
+    population: Any = args[0] if args else next(iter(kwargs.values()), None)
     size = len(population) if type(population) in (list, tuple, deque) else population if type(population) is int else 0
     return hash((size, of_value(population if result is None else result, 3)))
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import importlib
+import importlib.util
 import sys
 from _thread import get_ident
 from collections.abc import Callable, Sequence
@@ -23,6 +23,20 @@ class _Refuser:
             raise ModuleNotFoundError(name=name)
 
 
+def _forget_structlog() -> None:
+    for name in [name for name in list(sys.modules) if name.partition(".")[0] == "structlog"]:
+        del sys.modules[name]
+
+
+def _import_structlog_parts() -> Any:
+    """Only the logger and the renderer: the package's `__init__` would bring in asyncio and ssl as well."""
+    spec: Any = importlib.util.find_spec("structlog")
+    package: Any = sys.modules.setdefault("structlog", importlib.util.module_from_spec(spec))
+    package.BoundLogger = importlib.import_module("structlog._generic").BoundLogger
+    importlib.import_module("structlog.processors")
+    return package
+
+
 def import_structlog() -> Any:
     """A private structlog. If the program imports it later, it gets a whole one of its own."""
     if sys.modules.get("structlog") is not None:
@@ -30,11 +44,13 @@ def import_structlog() -> Any:
     refuser = _Refuser()
     sys.meta_path.insert(0, refuser)
     try:
+        return _import_structlog_parts()
+    except (ImportError, AttributeError):  # a version that is laid out otherwise
+        _forget_structlog()
         return importlib.import_module("structlog")
     finally:
         sys.meta_path.remove(refuser)
-        for name in [name for name in list(sys.modules) if name.partition(".")[0] == "structlog"]:
-            del sys.modules[name]
+        _forget_structlog()
 
 
 class _NotifyingLoader:

@@ -52,7 +52,12 @@ def release() -> None:
 
 def context_for_children(**fields: Any) -> Context:
     name = recorder.files[-1].name if recorder.files else "main"
-    unnamed = {"launch": None, "name": None, "role": None, "prefix": "" if name == "main" else f"{name}/"}
+    unnamed: dict[str, Any] = {
+        "launch": None,
+        "name": None,
+        "role": None,
+        "prefix": "" if name == "main" else f"{name}/",
+    }
     runs = [file.folder for file in recorder.files]
     return replace(recorder.context, runs=runs, parent=recorder.process_id, rank=current_rank(), **unnamed | fields)
 

@@ -38,9 +38,8 @@ def new_folder(item: pytest.Item) -> str:
 
 def replay_command(item: pytest.Item, folder: str) -> str:
     here = os.path.join(item.config.invocation_params.dir, "")
-    return shlex.join(
-        ["pytest", f"--rngtrace-replay={folder.removeprefix(here)}", item.config.cwd_relative_nodeid(item.nodeid)]
-    )
+    test = os.path.relpath(item.path, here) + "".join(item.nodeid.partition("::")[1:])
+    return shlex.join(["pytest", f"--rngtrace-replay={folder.removeprefix(here)}", test])
 
 
 class Tracing:

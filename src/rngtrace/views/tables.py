@@ -22,7 +22,7 @@ def _place(frame: Frame | None) -> Row:
 
 
 def _label(stream: Stream | None) -> str | None:
-    return stream and f"{stream.process.name}#{stream.id}"
+    return f"{stream.process.name}#{stream.id}" if stream else None
 
 
 def stream_rows(trace: Trace) -> Iterator[Row]:
@@ -46,7 +46,8 @@ def _draw_rows(trace: Trace) -> Iterator[Row]:
     for stream in trace.streams:
         for slot in stream.slots:
             site = (slot.method, *_place(blame.acting_frame(slot.stack)), slot.thread, slot.bookkeeping)
-            counts[_label(stream), stream.process.name, stream.title, *site] += slot.count
+            row = (_label(stream), stream.process.name, stream.title, *site)
+            counts[row] += slot.count
     return ((*row, count if trace.level == "draws" else None) for row, count in counts.items())
 
 

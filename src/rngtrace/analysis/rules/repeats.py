@@ -166,7 +166,7 @@ def _describe(groups: list[Group], excuse: str | None) -> Finding:
         label, help = "never seeded", "call manual_seed on each, with a seed drawn from a seeded generator"
     else:
         message = f"{streams} give the same numbers: each was given {seed}"
-        help = "give each a seed of its own, for example from np.random.SeedSequence(seed).spawn(n), or share one generator"
+        help = "give each its own seed, for example from np.random.SeedSequence(seed).spawn(n), or share one generator"
     places = dict.fromkeys(blame.locate(s[d] if s else None) for s, d in map(_place, groups))
     details += [Detail("also at", place) for place in list(places)[1:4]]
     if excuse:

@@ -217,3 +217,14 @@ def test_level_seeds(project):
     assert "does not check the count" in report["caveats"][0] and report["draws"] is None
     assert "draws" not in [event["event"] for event in project.events("a")]
     assert project.rngtrace("replay", "a", "--", sys.executable, "program.py").stdout == recorded
+
+
+def test_the_end_of_a_block_closes_no_descriptor_that_the_program_reused(project):
+    project.write("""
+        import os, random, rngtrace
+        with rngtrace.trace():
+            os.closerange(3, 100)
+            files = [open(f"own{index}", "w") for index in range(5)]
+        print([os.write(file.fileno(), b"x") for file in files])
+    """)
+    assert project.python("program.py").stdout == "[1, 1, 1, 1, 1]\n"

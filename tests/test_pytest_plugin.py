@@ -39,6 +39,11 @@ def test_it_does_nothing_unless_asked(project):
     assert run(project).returncode == 0 and not (project.folder / ".rngtrace").exists()
 
 
+def test_a_traced_pytest_has_no_warning_to_turn_into_an_error(project):
+    project.write("def test_it():\n    pass", "test_it.py")
+    assert project.python("-m", "pytest", "-W", "error", env={"RNGTRACE": "1"}).returncode == 0
+
+
 @pytest.mark.parametrize("company", [PLAIN, ("-n", "2", *PLAIN), pytest.param((), marks=needs("pytest_randomly"))])
 def test_findings_by_test_and_a_command_that_fails_again(project, company):
     project.write(SUITE, "test_it.py")

@@ -1,6 +1,8 @@
 """Name the line that makes a seeded program differ between runs.
 
 The names in `__all__` are the public interface; every submodule is private.
+
+PYTEST_DONT_REWRITE: a traced pytest has imported this already, and would otherwise warn of that.
 """
 
 from __future__ import annotations

@@ -21,7 +21,7 @@ class Run:
         return self.path
 
     def __repr__(self) -> str:
-        return f"Run({self.path!r})"
+        return f"Run({self.path.removeprefix(os.path.join(os.getcwd(), ''))!r})"
 
     def _read(self) -> Trace:
         from rngtrace.analysis.reader import read_trace

@@ -78,9 +78,8 @@ def finish_comparison(findings: list[Finding], comparison: causes.Comparison, tr
         findings = [*findings, note]
     report = build_report(findings, traces)
     if after := comparison.unknown_after:
-        stream = after.streams[0]
-        where = f" in {stream.process.name}" if stream.process.parent else ""
-        report.caveats.append(f"the runs part with {stream.title}{where}; other causes may hide behind that one")
+        code = after.known.code if after.known else after.code
+        report.caveats.append(f"one `{code}` cause was not held still, so other causes may hide behind it")
     return report
 
 

@@ -76,5 +76,7 @@ def describe_replay(recording: Trace, replay: Trace) -> list[str]:
             f"followed the recording for {plural(min(recording.draws, replay.draws), 'draw')}, until {shorter} ended"
         )
     else:
-        lines.append(f"replayed: all {plural(replay.draws, 'draw')} matched the recording")
+        lines.append(
+            f"replayed: {'its' if replay.draws == 1 else 'all'} {plural(replay.draws, 'draw')} matched the recording"
+        )
     return lines

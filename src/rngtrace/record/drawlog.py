@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import ctypes
 import mmap
 import os
+import sys
 from array import array
 from contextlib import suppress
 
@@ -21,6 +23,8 @@ def _map(path: str) -> mmap.mmap:
         # Real zeros: a page of a sparse file that a full disk can't supply is a SIGBUS.
         if real.write(descriptor, bytes(TAIL_BYTES)) != TAIL_BYTES:
             raise OSError("No space left on device")
+        if sys.version_info >= (3, 13) and os.name == "posix":
+            return mmap.mmap(descriptor, TAIL_BYTES, trackfd=False)
         return mmap.mmap(descriptor, TAIL_BYTES)
     finally:
         real.close(descriptor)
@@ -68,6 +72,10 @@ class DrawLog:
         position = self.position
         self.header[TAIL_COUNT] = 0
         self.header[TAIL_FIRST] = position
+
+    def abandon(self) -> None:
+        """Never unmap: that closes the map's own descriptor, whose number may by now be the program's."""
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self.memory))
 
     def remove_files(self) -> None:
         for stem in self._stems:

@@ -177,6 +177,8 @@ class Recorder:
                     self.emit("end", [file], failed=failed or None, running=running[:1000] or None)
                     file.close()
             self.log.remove_files()
+            if any(file.was_closed for file in self.files):
+                self.log.abandon()
             self.generation += 1
             self._sources.clear()
             self.files = list(keep)

@@ -136,7 +136,7 @@ def _describe(frame: FrameType, code: Code) -> dict[str, Any]:
         described["user"] = True
         if source := code.hints.sources.get(line):
             described["reads"] = source
-        if timer := code.hints.timer_at(frame.f_lasti):
+        if timer := code.hints.timer_at(line):
             described["timer"] = timer
     return described
 

@@ -21,6 +21,7 @@ class TraceFile:
     def __init__(self, folder: str, name: str, generation: int) -> None:
         self.folder = folder
         self.generation = generation
+        self.was_closed = False
         for number in range(1, 1_000_000):
             # Creating the file claims the name: a second process that wants it becomes `name#2`.
             self.name = name if number == 1 else f"{name}#{number}"
@@ -42,6 +43,7 @@ class TraceFile:
     def write(self, line: bytes) -> None:
         # A program that closes all its descriptors may have reused ours for a file of its own.
         if self._identify() != self._identity:
+            self.was_closed = True
             self._descriptor = real.open(f"{self.stem}.jsonl", _APPEND)
             self._identity = self._identify()
         while line:

@@ -29,7 +29,7 @@ def _table_rows(trace: Trace) -> list[list[object]]:
             safe(f"{row['seed'] or row['action']} {path_text(row['path'])}"),
             safe(f"{row['file']}:{row['line']}") if row["file"] else "",
             f"{row['draws']:,}" if row["draws"] is not None else "some" if row["drawn"] else "0",
-            row["from_entropy"],
+            row["from_entropy"] and row["drawn"],
         ]
         for row in rows[:_MAX_ROWS]
     ]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -10,6 +9,7 @@ from rngtrace import events
 from rngtrace.analysis import blame
 from rngtrace.analysis.findings import plural
 from rngtrace.analysis.model import Frame, Process, Stream, Trace
+from rngtrace.views.text import file_line
 from rngtrace.views.tree import seeding_frame
 
 KINDS = ("new", "spawn", "reseed", "copy", "fork", "restore", "jump", "inherit", "draws", "probe", "launch")
@@ -31,7 +31,7 @@ class Entry:
 
 
 def _at(frame: Frame | None) -> str:
-    return f" at {os.path.basename(frame.file)}:{frame.line} {frame.function}" if frame else ""
+    return f" at {file_line(frame.file, frame.line)} {frame.function}" if frame else ""
 
 
 def _stream_entry(stream: Stream) -> Entry:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import io
-import os
 from collections import Counter
 from itertools import islice
 from typing import Any
@@ -13,7 +12,7 @@ from rngtrace.analysis import causes, reports
 from rngtrace.analysis.findings import plural
 from rngtrace.analysis.model import Stream, Trace
 from rngtrace.views.extras import require
-from rngtrace.views.text import safe, short_path
+from rngtrace.views.text import file_line, safe, short_path
 from rngtrace.views.tree import Tree, seeding_frame
 
 _RED, _BLUE, _GREY = "#d6392f", "#3f76d4", "#8a8f98"
@@ -76,7 +75,7 @@ def plot_tree(tree: Tree) -> Any:
 def _name(stream: Stream) -> str:
     """Streams from one place share a curve."""
     frame = None if stream.name or stream.label else seeding_frame(stream.stack)
-    return stream.title + (f" at {os.path.basename(frame.file)}:{frame.line}" if frame else "")
+    return stream.title + (f" at {file_line(frame.file, frame.line)}" if frame else "")
 
 
 def _curves(trace: Trace, names: list[str]) -> dict[str, tuple[list[float], list[int]]]:
@@ -90,7 +89,7 @@ def _curves(trace: Trace, names: list[str]) -> dict[str, tuple[list[float], list
         for block in process.blocks:
             order = block.unpack()[0]
             for offset in range(0, block.count, step):
-                seconds = process.time_at(block.first + offset) - start
+                seconds = process.time_at(block.first + min(offset + step, block.count) - 1) - start
                 for number, count in Counter(order[offset : offset + step]).items():
                     if number in named:
                         counts.setdefault(named[number], Counter())[seconds] += count

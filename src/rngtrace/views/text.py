@@ -25,6 +25,10 @@ def short_path(file: str) -> str:
     return file.removeprefix(os.path.join(os.getcwd(), ""))
 
 
+def file_line(file: str, line: int) -> str:
+    return f"{os.path.basename(short_path(file))}:{line}"
+
+
 def place(location: Location) -> str:
     function = "" if location.function == "<module>" else f" in {location.function}"
     return f"{short_path(location.file)}:{location.line}{function}"

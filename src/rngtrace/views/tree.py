@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from rngtrace.analysis import blame
 from rngtrace.analysis.findings import Location, listing, plural
 from rngtrace.analysis.model import Frame, Stack, Stream, Trace
 from rngtrace.views.terminal import Paint, no_colour
+from rngtrace.views.text import file_line
 
 _FOLD_FROM = 7
 _MAX_DEPTH = 40
@@ -76,7 +76,7 @@ class Node:
 
     def facts(self, counted: bool) -> list[str]:
         place = self.made_at
-        facts = [_LINKS.get(self.first.link or "", ""), f"{os.path.basename(place.file)}:{place.line}" if place else ""]
+        facts = [_LINKS.get(self.first.link or "", ""), file_line(place.file, place.line) if place else ""]
         if any(stream.process.parent or stream.process.role for stream in self.streams):
             facts.append(f"in {listing((stream.process.name for stream in self.streams), 2)}")
         if self.draws:

@@ -144,3 +144,12 @@ def test_cuda_numbers_and_graphs_are_unchanged(project, gpu):
         print(x, y, picks)
     """)
     assert plain.returncode == 0, plain.stderr
+
+
+def test_many_weighted_samples_from_a_sets_order(project):
+    project.expect("""
+        import torch
+        torch.manual_seed(0)
+        weights = [float(name) for name in {str(number) for number in range(1, 2000)}]
+        list(torch.utils.data.WeightedRandomSampler(weights, 5000))  # <- draw-input
+    """)

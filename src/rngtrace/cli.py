@@ -138,6 +138,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except RngtraceError as error:
         print(f"rngtrace: error: {safe(str(error))}", file=sys.stderr)
         return 2
+    except MemoryError:
+        print("rngtrace: error: the trace does not fit in memory; read one process's file at a time", file=sys.stderr)
+        return 2
     except Interrupted as interruption:
         commands.tell("interrupted")
         return 128 + interruption.signal

@@ -137,7 +137,8 @@ def read_events(path: Path, progress: Callable[[int], None] | None = None) -> It
 
 def _require_opener(item: Event | Damage, path: Path, line: bytes) -> None:
     if not (item["event"] in _OPENERS if isinstance(item, dict) else line.startswith(_HEADER)):
-        raise RngtraceError(f"{path} is not an rngtrace trace: it does not start with a process line")
+        reason = "no process line" if isinstance(item, dict) else item.reason
+        raise RngtraceError(f"{path} is not an rngtrace trace: its first line is {reason}")
 
 
 def _read_line(line: bytes, where: str, last: bool) -> Iterator[Event | Damage]:

@@ -131,6 +131,6 @@ def check_event(event: Event) -> None:
     """Raises ValueError. Fields that this version does not know are let through."""
     kind = event["event"]
     if kind not in _RULES:
-        raise ValueError(f"unknown event {kind[:40]!r}")
+        raise ValueError(f"an unknown event, {kind[:40]!r}")
     if name := _fault_in(event, *_RULES[kind]):
         raise ValueError(f"a {kind} event with a missing or bad {name!r}")

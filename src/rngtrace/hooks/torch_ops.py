@@ -6,8 +6,11 @@ slows every op and changes some results. A kernel on the ops that draw does neit
 
 from __future__ import annotations
 
+from ctypes import string_at
 from sys import _getframe
 from typing import Any
+
+from xxhash import xxh3_64_intdigest
 
 from rngtrace.hooks.patching import Patches
 from rngtrace.hooks.wrappers import outermost
@@ -76,7 +79,11 @@ def _describe_op(torch: Any, library: Library, name: str) -> Method:
 
     def of_picks(args: tuple[Any, ...], kwargs: dict[str, Any], result: Any) -> int:
         """Which classes were picked shows weights in another order; drift in their last bits picks the same."""
-        return hash((args[0].shape, args[1], *_head(result, 256)))
+        try:
+            address = result.is_cpu and result.is_contiguous() and result.data_ptr()
+        except RuntimeError:  # no memory of its own, as under vmap
+            return 0
+        return xxh3_64_intdigest(string_at(address, min(result.nbytes, 2048))) if address else 0
 
     method = Method(library, name)
     method.digest = of_picks if name == "multinomial" else of_shapes
@@ -97,19 +104,26 @@ def _make_kernel(torch: Any, op: Any, method: Method) -> Any:
     redispatch = op._handle.redispatch_boxed
     below = torch._C._dispatch_keyset_full_after(torch._C.DispatchKey.BackendSelect)
     tensor, cpu_generator, cuda = torch.Tensor, torch.default_generator, torch.cuda
+    streams, cpu_key = method.library.streams, cpu_generator._cdata
 
     def generator_for(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """None if this call draws nothing."""
+        """None if this call draws nothing, or nothing new."""
+        given = args[generator_at] if generator_at < len(args) else kwargs.get("generator")
+        if given is None and not method.gives_seeds and not cuda._initialized:
+            stream = streams.get(cpu_key)
+            if stream is not None and stream.quiet:
+                return None
         for name, index in switches:
             value = args[index] if index < len(args) else kwargs.get(name, defaults[index])
             if value is not None and not value:
                 return None
         subject = args[0] if isinstance(args[0], tensor) else args[1] if len(args) > 1 else kwargs["out"]
-        if subject.is_meta or not (args[0] > 1 if method.name == "randperm" else subject.numel()):
+        if not (args[0] > 1 if method.name == "randperm" else subject.numel()):
             return None
-        given = args[generator_at] if generator_at < len(args) else kwargs.get("generator")
         if subject.is_cpu:
             return given or cpu_generator
+        if subject.is_meta:
+            return None
         if not subject.is_cuda:
             recorder.state_fact("blind", f"torch on {subject.device.type}", reason="this device is not traced")
         elif cuda.is_current_stream_capturing():

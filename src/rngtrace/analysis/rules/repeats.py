@@ -8,7 +8,7 @@ from collections.abc import Hashable
 from rngtrace import bookkeeping, events
 from rngtrace.analysis import blame
 from rngtrace.analysis.findings import Detail, Finding, plural, times
-from rngtrace.analysis.model import Process, Stack, Stream, Trace
+from rngtrace.analysis.model import Stack, Stream, Trace
 
 _MANY, _CHANCE = 20, 0.25  # among many seeds drawn from a small range, a few collide
 Group = list[Stream]
@@ -19,12 +19,12 @@ def _chain(stream: Stream) -> tuple[tuple[str, int, str], ...]:
     return tuple((frame.module, frame.line, frame.function) for frame in frames)
 
 
-def _job(process: Process) -> int:
-    """Ray Tune's trials are separate jobs, and may share a seed."""
-    for link in process.lineage():
+def _job(stream: Stream) -> Hashable:
+    """Ray Tune's trials are separate jobs, and may share a seed. An actor that is reused gives each a thread."""
+    for link in stream.process.lineage():
         if link.launch and any(frame.module.startswith("ray.tune.execution") for frame in link.launch.stack):
-            return id(link)
-    return 0
+            return id(link), link is stream.process and stream.thread
+    return None
 
 
 def _in_evaluation(stream: Stream) -> bool:
@@ -49,7 +49,7 @@ def _while_importing(stream: Stream) -> bool:
 def _excuse(group: Group) -> str | None:
     """Why a repeat is probably meant."""
     first = group[0]
-    if len({_job(stream.process) for stream in group}) == len(group):
+    if len({_job(stream) for stream in group}) == len(group):
         return "they are in separate trials"
     if sum(not _in_evaluation(stream) for stream in group) < 2:
         return "their draws stay inside evaluation"

@@ -228,3 +228,18 @@ def test_the_end_of_a_block_closes_no_descriptor_that_the_program_reused(project
         print([os.write(file.fileno(), b"x") for file in files])
     """)
     assert project.python("program.py").stdout == "[1, 1, 1, 1, 1]\n"
+
+
+def test_blocks_in_several_threads(project):
+    @rngtrace.trace("runs")
+    def work(seed):
+        return random.Random(seed).random()
+
+    before = everything_patched()
+    threads = [threading.Thread(target=lambda: [work(seed) for seed in range(8)]) for _ in range(3)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert everything_patched() == before
+    assert [rngtrace.audit(f"runs/{name}").reasons for name in os.listdir("runs")] == [[]] * 24

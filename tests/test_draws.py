@@ -240,3 +240,45 @@ def test_output_is_a_note_unless_it_is_named_a_result(project):
     assert project.expect(source, "--result", "^SCORE")["findings"] == []
     assert faults(project.check(source, "--result", "^TOOK")) == [("result-differs", 0)]
     assert project.check(source, "--result", "^ABSENT")["verdict"] == "inconclusive"
+
+
+def test_records_that_hold_a_counter_or_a_timestamp_are_no_difference(project):
+    project.expect("""
+        import os, random, tempfile, time, types
+        first = 100 * int(os.environ["RNGTRACE_ATTEMPT"])
+        rng = random.Random(0)
+        rng.sample([types.SimpleNamespace(number=first + index) for index in range(9)], 3)
+        rng.sample([(index, time.time_ns()) for index in range(900)], 3)
+        with tempfile.TemporaryDirectory(prefix="data") as folder:
+            rng.choice([folder]), rng.choice([f"{folder}/a.png", f"{folder}/b.png"])
+    """)
+
+
+def test_paths_that_differ_only_in_their_folder(project):
+    project.expect("""
+        import random
+        random.Random(0).shuffle(list({f"data/class{index}/image.png" for index in range(30)}))  # <- draw-input
+    """)
+
+
+def test_rows_in_a_sets_order(project):
+    project.expect("""
+        import numpy as np
+        rows = np.array([[0] * 9 + [int(name)] * 91 for name in {str(index) for index in range(30)}])
+        np.random.default_rng(0).permutation(rows)  # <- draw-input
+    """)
+
+
+def test_a_probe_that_cannot_be_read_hides_nothing(project):
+    report = project.expect("""
+        import time
+        import gymnasium as gym, rngtrace
+        class Latency(gym.Env):
+            def step(self, action):
+                return self.np_random.random(), time.time(), False, False, {}
+        env = Latency()
+        env.reset(seed=0)
+        rngtrace.probe("metrics", {"model": object(), "time_to_goal": 3})
+        env.step(0)  # <- result-differs
+    """)
+    assert "metrics/model and metrics/time_to_goal" in report["caveats"][0]

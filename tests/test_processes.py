@@ -260,3 +260,18 @@ def test_ray_actors_and_tasks(project, tmp_path_factory):
         assert finding["site"]["file"] == str(project.folder / "program.py")
     printed = [line for line in report["stderr"].splitlines() if line.startswith("[0.")]
     assert len(printed) == 2 and printed[0] == printed[1]  # the second run's actors got the first one's entropy
+
+
+def test_an_env_class_whose_results_are_watched_can_be_sent_to_workers(project):
+    project.expect("""
+        import gymnasium as gym
+        class Coin(gym.Env):
+            action_space = observation_space = gym.spaces.Discrete(2)
+            def reset(self, *, seed=None, options=None):
+                super().reset(seed=seed)
+                return int(self.np_random.integers(2)), {}
+        if __name__ == "__main__":
+            Coin().reset(seed=0)
+            envs = gym.vector.AsyncVectorEnv([lambda: Coin()], context="spawn")
+            envs.reset(seed=1), envs.close()
+    """)

@@ -3,6 +3,7 @@
 import copy
 import pickle
 import random
+import signal
 import tempfile
 
 import numpy as np
@@ -260,3 +261,65 @@ def test_random_programs_give_the_same_results_and_traces(program):
         assert results == [interpret(program)] * 2
         report = rngtrace.diff(f"{folder}/a", f"{folder}/b")
     assert report.reasons == [] and {f.code for f in report.findings} <= {"repeated-seed", "duplicate-stream"}
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs POSIX timers")
+def test_an_exception_from_a_signal_handler_reaches_the_program(project):
+    plain = project.assert_unchanged("""
+        import random, signal
+        def give_up(number, frame):
+            raise TimeoutError
+        signal.signal(signal.SIGALRM, give_up)
+        caught = 0
+        for attempt in range(30):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, 0.003)
+                for seed in range(200_000):
+                    random.Random(seed).choice(["a", "b"])
+            except TimeoutError:
+                caught += 1
+        print(caught)
+    """)
+    assert plain.stdout == "30\n"
+
+
+def test_a_finaliser_inside_the_tracer_cannot_hang_the_program(project):
+    project.write("""
+        import gc, random, threading
+        from rngtrace.record import interruptions
+        from rngtrace.record.recorder import recorder
+        interruptions.PATIENCE_S = 0.2
+        lock, held, inside = threading.Lock(), threading.Event(), threading.Event()
+        def seed_under_lock():
+            with lock:
+                held.set(), inside.wait(), random.seed(1)
+        def finaliser(phase, info):
+            if recorder.lock.is_held() and threading.current_thread() is threading.main_thread() and not inside.is_set():
+                inside.set()
+                with lock:
+                    print("finalised")
+        threading.Thread(target=seed_under_lock).start(), held.wait()
+        gc.callbacks.append(finaliser), gc.set_threshold(1)
+        while not inside.is_set():
+            random.Random(0).random()
+    """)
+    result = project.python("program.py", env={"RNGTRACE": "1"}, timeout=60)
+    assert (result.stdout, result.returncode, result.stderr.count("tracing has stopped")) == ("finalised\n", 0, 1)
+
+
+def test_deep_copies_of_bound_methods_and_the_lifetime_of_locals(project):
+    plain = project.assert_unchanged("""
+        import copy, random, weakref
+        import numpy as np
+        for draw in (random.Random(0).random, random.Random(0).gauss, np.random.default_rng(0).random):
+            arguments = (0, 1) if draw.__name__ == "gauss" else ()
+            print(copy.deepcopy(draw)(*arguments), draw(*arguments))
+        def train(seed=None):
+            large = np.zeros(9)
+            reference = weakref.ref(large)
+            np.random.default_rng(seed)
+            del large
+            return reference()
+        print(train())
+    """)
+    assert plain.stdout.endswith("None\n")

@@ -57,6 +57,11 @@ REPEATS = {
 }
 
 
+def is_evaluation(name: str) -> bool:
+    """Whether repeats are meant inside a function or scope of this name."""
+    return "eval" in name.lower() or "valid" in name.lower()
+
+
 def lookup(table: dict[str, str], module: str, function: str) -> str | None:
     if reason := table.get(f"{module}:{function}"):
         return reason

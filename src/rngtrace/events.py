@@ -6,6 +6,7 @@ import sys
 import zlib
 from array import array
 from binascii import a2b_base64, b2a_base64
+from collections.abc import Iterable
 from typing import Any
 
 FORMAT = 1
@@ -75,6 +76,16 @@ def unpack(text: str, typecode: str, count: int) -> array[int]:
 def plain(text: str, limit: int = 1000) -> str:
     """Text that JSON can hold: file names may contain lone surrogates."""
     return text[:limit].encode("utf-8", "backslashreplace").decode()
+
+
+def signature(frames: Iterable[tuple[str, bool]]) -> str:
+    """The functions up to the user's own, given (function, is the user's). Edits and debuggers leave it the same."""
+    names = []
+    for function, user in frames:
+        names.append(function)
+        if user:
+            break
+    return plain("<".join(names), 10_000)
 
 
 def describe_stream(event: Event) -> str:

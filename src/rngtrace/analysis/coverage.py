@@ -67,7 +67,7 @@ def caveats(trace: Trace) -> list[str]:
     if unseen := trace.facts("unseen"):
         found.append(f"not traced: {listing(unseen, 10)}")
     if unread := [name for process in trace.processes for probe in process.probes for name in probe.unread]:
-        found.append(f"not compared, being on a device or of an unknown type: {listing(unread)}")
+        found.append(f"probed but not compared, being timings, on a device or of an unknown type: {listing(unread)}")
     return found
 
 

@@ -80,7 +80,7 @@ _OPTIONAL: dict[str, Check] = {
     "seed": _seed,
     "given": _seed,
     "caller": _frame,
-    "population": _pair(_text, _text),
+    "population": lambda value: _texts(value) and len(value) == 3,
 }
 _SPECIAL: dict[str, dict[str, Check]] = {
     "process": {"parent": _text},

@@ -67,8 +67,7 @@ def expected_draws(process: Process) -> dict[str, Any]:
     numbers = {}
     for slot in process.slots.values():
         if slot.stream and not slot.bookkeeping:
-            depth = next((depth for depth, frame in enumerate(slot.stack) if frame.user), len(slot.stack))
-            numbers[slot.id] = sites.setdefault("<".join(f.function for f in slot.stack[: depth + 1]), len(sites))
+            numbers[slot.id] = sites.setdefault(events.signature((f.function, f.user) for f in slot.stack), len(sites))
     order, digests = array("I"), array("H")
     for block in process.blocks:
         for number, digest in zip(*block.unpack(), strict=True):

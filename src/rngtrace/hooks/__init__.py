@@ -19,6 +19,7 @@ _ADAPTERS = {
     "numpy.random": "numpy:install",
     "torch": "torch:install",
     "gymnasium": "gymnasium:install",
+    "copy": "copy:install",
     "os": "processes:install_os",
     "subprocess": "processes:install_subprocess",
     "multiprocessing.process": "processes:install_process",

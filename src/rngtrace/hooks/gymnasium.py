@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import weakref
 from collections import deque
-from types import FunctionType, ModuleType
+from operator import getitem
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 from rngtrace.events import plain
@@ -14,7 +15,7 @@ from rngtrace.hooks.wrappers import observe
 from rngtrace.record.imports import hide_frame
 from rngtrace.record.recorder import guarded, recorder, thread_state
 from rngtrace.record.results import record_result
-from rngtrace.record.stacks import program_frames
+from rngtrace.record.stacks import program_frames, read_locals
 
 _SPACES = ("action_space", "observation_space")
 _RECENT_ENVS = 256
@@ -68,7 +69,7 @@ class _Names:
             self._watched.add(cls)
             for name in ("step", "reset"):
                 if isinstance(vars(cls).get(name), FunctionType):
-                    self._patches.wrap(cls, name, _watch_returns)
+                    self._patches.wrap(cls, name, _Watched)
 
     def _space_name(self, space: Any) -> tuple[str, str]:
         for reference in reversed(self._envs):
@@ -85,7 +86,7 @@ class _Names:
             if not code.module.startswith("gymnasium.") and owners:
                 break
             if code.code.co_varnames[:1] == ("self",):
-                owners.append(frame.f_locals.get("self"))
+                owners.append(read_locals(frame, ["self"]).get("self"))
             elif not code.module.startswith("gymnasium."):
                 break
         spaces = [owner for owner in owners if isinstance(owner, self._gymnasium.Space)]
@@ -109,11 +110,22 @@ class _Names:
             recorder.emit("label", stream=stream.id, **label)
 
 
-def _watch_returns(original: Any) -> Any:
-    def traced(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+class _Watched:
+    """An env's `step` or `reset`. An object, not a closure, so that cloudpickle sends the class as it was written."""
+
+    def __init__(self, original: Any) -> None:
+        self.__wrapped__ = original
+
+    def __reduce__(self) -> Any:
+        return getitem, ([self.__wrapped__], 0)
+
+    def __get__(self, env: Any, cls: Any = None) -> Any:
+        return self if env is None else MethodType(self, env)
+
+    def __call__(self, env: Any, /, *args: Any, **kwargs: Any) -> Any:
         outermost, thread_state.watching = not thread_state.watching, True
         try:
-            result = original(self, *args, **kwargs)
+            result = self.__wrapped__(env, *args, **kwargs)
         except BaseException as error:
             hide_frame(error)
             raise
@@ -121,10 +133,8 @@ def _watch_returns(original: Any) -> Any:
             thread_state.watching = not outermost
         if outermost and recorder.on and recorder.context.results and type(result) is tuple:
             # The last item is `info`, which often holds timings.
-            record_result(f"what {type(self).__name__}.{original.__name__} returned", result[:-1])
+            record_result(f"what {type(env).__name__}.{self.__wrapped__.__name__} returned", result[:-1])
         return result
-
-    return traced
 
 
 def install(gymnasium: ModuleType, patches: Patches, fresh: bool) -> None:

@@ -1,10 +1,11 @@
 """Digests of what went into or came out of a draw.
 
-They are bounded, the same in every run of a correct program, and never run the program's own code.
+They are bounded, and leave out what differs in every run of a correct program: addresses, timestamps, temporary names.
 """
 
 from __future__ import annotations
 
+import os
 import re
 import sys
 from collections import deque
@@ -21,14 +22,19 @@ Digester = Callable[[tuple[Any, ...], dict[str, Any], Any], int]
 
 _HEAD = 8
 _MAX_POPULATION = 512
-_IDENTIFIER = re.compile(r"[0-9a-f]{8}-?(?:[0-9a-f]{4}-?){3}[0-9a-f]{12}")
+_TEMPORARY = {"tmp", "Temp", os.path.basename(os.environ.get("TMPDIR", "").rstrip("/")) or "tmp"}
+_IDENTIFIER = re.compile(r"\btmp[a-z0-9_]{8}|[0-9a-f]{8}-?(?:[0-9a-f]{4}-?){3}[0-9a-f]{12}")
 _SEQUENCES = (list, tuple, range, deque)
 
 
 def _of_text(text: str) -> int:
-    # Temporary folders and uuids differ in every run of a correct program.
-    text = text[-200:].rpartition("/")[2].rpartition("\\")[2]
-    if len(text) >= 32:
+    """Of a path, the name and a plain folder above it: temporary and dated folders differ in every run."""
+    *folders, text = text[-200:].replace("\\", "/").rsplit("/", 3)
+    if folders and folders[-1] in _TEMPORARY:
+        text = ""
+    elif folders and _TEMPORARY.isdisjoint(folders[-2:]) and sum(map(str.isdigit, folders[-1])) <= 3:
+        text = f"{folders[-1]}/{text}"
+    if len(text) >= 11:
         text = _IDENTIFIER.sub("", text)
     return xxh3_64_intdigest(text.encode(errors="replace"))
 
@@ -63,7 +69,9 @@ def _items(value: Any, limit: int) -> list[Any] | None:
         return list(islice(value, limit))
     numpy = sys.modules.get("numpy")
     if numpy is not None and kind is numpy.ndarray:
-        items: list[Any] = value.flat[:limit].tolist()
+        # Spread over the whole array, so that rows in another order show.
+        step = max(value.size // limit, 1) if value.ndim > 1 and limit == _HEAD else 1
+        items: list[Any] = value.flat[: step * limit : step].tolist()
         return items
     return None
 
@@ -81,6 +89,8 @@ def of_value(value: Any, depth: int = 2) -> int:
     items = _items(value, _HEAD)
     if items is not None:
         shape = () if kind is range else (len(value),) if kind in _SEQUENCES else value.shape
+        if kind is tuple:  # a record, whose huge numbers are timestamps or addresses
+            items = [item for item in items if type(item) is not int or abs(item) < 1 << 30]
         return hash((*shape, *[of_value(item, depth - 1) for item in items]))
     if kind is dict:
         return hash(tuple(of_value(item, depth - 1) for item in islice(value.values(), 4) if type(item) is not float))
@@ -112,14 +122,16 @@ def of_selection(args: tuple[Any, ...], kwargs: dict[str, Any], result: Any) -> 
 
 
 def of_population(args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[str] | None:
-    """Digests of a small population without and with its order, to recognise the same items in another order."""
-    digests = []
+    """Digests of a small population without and with its order; then its size and kind."""
+    digests, records = [], False
     for value in (*args, *kwargs.values()):
         items = _items(value, _MAX_POPULATION + 1) or []
         if len(items) > _MAX_POPULATION:
             return None
         digests += [of_value(item) for item in items]
-    return [hex(hash(tuple(sorted(digests)))), hex(hash(tuple(digests)))] if digests else None
+        records = records or any(not isinstance(item, str | int | float | PurePath) for item in items[:1])
+    kind = "records" if records else "values"
+    return [hex(hash(tuple(sorted(digests)))), hex(hash(tuple(digests))), f"{len(digests)} {kind}"] if digests else None
 
 
 def seed_candidates(result: Any) -> list[int]:

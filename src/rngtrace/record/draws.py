@@ -11,15 +11,17 @@ from sys import _getframe
 from types import FrameType
 from typing import Any
 
+from rngtrace.bookkeeping import is_evaluation
 from rngtrace.errors import UnseededError
 from rngtrace.events import NEVER_SEEDED
 from rngtrace.record import digests
 from rngtrace.record.recorder import guarded, recorder, scope_path, thread_name, thread_state
 from rngtrace.record.speedups import QUIET, UNLOGGED, speedups
-from rngtrace.record.stacks import CODES, MAX_DEPTH, Stack, code_of, current_stack, is_evaluation
+from rngtrace.record.stacks import CODES, MAX_DEPTH, Stack, code_of, current_stack
 from rngtrace.record.streams import LIBRARIES, Library, Stream, stream_of
 
 _SEED_CANDIDATE_DRAWS = 64
+_MAX_SLOTS = 5000
 UNSEEN = "(unseen)"
 
 
@@ -144,6 +146,8 @@ def _declare(
     if refused:
         recorder.log_draw(slot.id, 0)
         raise UnseededError(_explain_unseeded(stream))
+    if len(stream.slots) >= _MAX_SLOTS:  # of short-lived threads, or of code made as the program runs
+        stream.slots.clear()
     stream.slots[site] = slot
     stream.drawn = True
     library.watched.pop(library.key(generator), None)

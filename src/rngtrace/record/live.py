@@ -8,26 +8,38 @@ import threading
 
 from rngtrace.events import Event, describe_stream
 
-_publishing = threading.local()
+
+class _Outbox(threading.local):
+    def __init__(self) -> None:
+        self.events: list[tuple[str, Event]] = []
+        self.publishing = False
 
 
-def publish(target: str, event: str, fields: Event) -> None:
-    # A handler that draws would come straight back here.
-    if event not in ("stream", "slot") or getattr(_publishing, "now", False):
-        return
-    fields = {name: value for name, value in fields.items() if value is not None and name != "snapshot"}
+_outbox = _Outbox()
+
+
+def hold_back(event: str, fields: Event) -> None:
+    """Handlers are the program's code, so they wait until the tracer has let go of its lock."""
+    if event in ("stream", "slot") and not _outbox.publishing:  # a handler may itself draw
+        _outbox.events.append((event, {k: v for k, v in fields.items() if v is not None and k != "snapshot"}))
+
+
+def _message(event: str, fields: Event) -> str:
     if event == "stream":
-        message = describe_stream(fields)
-    else:
-        caller = fields.get("caller", {"file": "?", "line": 0, "function": "?"})
-        place = f"{caller['file'].rpartition('/')[2]}:{caller['line']} {caller['function']}"
-        message = f"draws at {place}, {fields['method']}"
-    _publishing.now = True
-    try:
-        if target == "logging":
-            logger = importlib.import_module("logging").getLogger("rngtrace")
-            logger.info("%s", message, extra={"rngtrace": {"event": event, **fields}})
-        elif hasattr(sys.modules.get("structlog"), "get_logger"):
-            sys.modules["structlog"].get_logger("rngtrace").info(message, kind=event, **fields)
-    finally:
-        _publishing.now = False
+        return describe_stream(fields)
+    caller = fields.get("caller", {"file": "?", "line": 0, "function": "?"})
+    return f"draws at {caller['file'].rpartition('/')[2]}:{caller['line']} {caller['function']}, {fields['method']}"
+
+
+def publish(target: str) -> None:
+    events, _outbox.events = _outbox.events, []
+    for event, fields in events:
+        _outbox.publishing = True
+        try:
+            if target == "logging":
+                logger = importlib.import_module("logging").getLogger("rngtrace")
+                logger.info("%s", _message(event, fields), extra={"rngtrace": {"event": event, **fields}})
+            elif hasattr(sys.modules.get("structlog"), "get_logger"):
+                sys.modules["structlog"].get_logger("rngtrace").info(_message(event, fields), kind=event, **fields)
+        finally:
+            _outbox.publishing = False

@@ -6,7 +6,7 @@ import functools
 import os
 import sys
 import threading
-from _thread import RLock, get_ident
+from _thread import get_ident
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -21,6 +21,7 @@ from rngtrace.events import BLOCK_DRAWS, FORMAT, TAIL_COUNT, TAIL_FAULT, TAIL_HE
 from rngtrace.record import live
 from rngtrace.record.context import Context, program_name
 from rngtrace.record.drawlog import DrawLog
+from rngtrace.record.interruptions import PatientLock, is_from_signal_handler
 from rngtrace.record.pins import Pins
 from rngtrace.record.speedups import speedups
 from rngtrace.record.stacks import Stack, current_stack
@@ -65,7 +66,7 @@ class Recorder:
     def __init__(self) -> None:
         self.on = False
         self.failed = False
-        self.lock = RLock()
+        self.lock = PatientLock()
         self.context = Context()
         self.files: list[TraceFile] = []
         self.log = DrawLog([], 0)
@@ -90,7 +91,7 @@ class Recorder:
             fields = {**fields, "at": self.log.position, "time": real.time()}
             self._pipeline.write(self.files if to is None else to, event, fields)
         if self.context.log and self.files:
-            live.publish(self.context.log, event, fields)
+            live.hold_back(event, fields)
 
     def state_fact(self, event: str, name: str, **fields: Any) -> None:
         """Write an event to the open files and to all that open later."""
@@ -101,11 +102,12 @@ class Recorder:
 
     def stack_id(self, stack: Stack) -> int:
         if stack.generation != self.generation:
-            stack.id, stack.generation = next(self.ids), self.generation
+            stack.id = next(self.ids)
             for code in stack.codes:
                 if code.user and code.file not in self._sources:
                     self._declare_source(code.file)
             self.emit("stack", id=stack.id, frames=stack.frames)
+            stack.generation = self.generation
         return stack.id
 
     def _declare_source(self, file: str) -> None:
@@ -224,7 +226,7 @@ class Recorder:
 
     def become_child(self) -> None:
         """After a fork: let go of the parent's files and log without writing to them."""
-        self.lock = RLock()
+        self.lock = PatientLock()
         self.pid = real.getpid()
         self.process_id = real.urandom(8).hex()
         for file in self.files:
@@ -235,6 +237,8 @@ class Recorder:
 
     def fail(self, error: BaseException) -> None:
         """A fault in the tracer costs the trace and one warning, never the program's run."""
+        if is_from_signal_handler(error):  # the program's own, which only happened to land here
+            raise error
         if self.failed:
             return
         self.on, self.failed = False, True
@@ -244,7 +248,8 @@ class Recorder:
         say(f"tracing has stopped, and the program runs on ({reason})")
         for file in self.files:
             with suppress(Exception):
-                self.emit("fault", [file], reason=reason)
+                # Without the lock, which may be the very trouble.
+                self._pipeline.write([file], "fault", {"reason": reason, "at": self.log.position, "time": real.time()})
 
 
 def hash_seed() -> str | None:
@@ -269,7 +274,10 @@ def guarded(function: Callable[P, T]) -> Callable[P, T | None]:
                 if not recorder.on:
                     return None
             with recorder.lock:
-                return function(*args, **kwargs)
+                result = function(*args, **kwargs)
+            if recorder.context.log and not recorder.lock.is_held():
+                live.publish(recorder.context.log)
+            return result
         except UnseededError:
             raise
         except Exception as error:

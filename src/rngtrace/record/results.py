@@ -12,11 +12,13 @@ from typing import Any
 from xxhash import xxh3_64, xxh3_64_intdigest
 
 from rngtrace.events import plain
+from rngtrace.record.interruptions import is_from_signal_handler
 from rngtrace.record.recorder import guarded, recorder, scope_path, thread_name, thread_state
 from rngtrace.record.stacks import current_stack
 
 _MAX_LEAVES = 2000
 _MAX_DEPTH = 8
+_SKIPPED = object()
 _SAMPLED_BYTES = 1 << 16
 # Entries of a metrics dict, such as RLlib's, that differ in every run by their nature.
 _VOLATILE = re.compile(
@@ -94,8 +96,7 @@ def _read(value: Any, whole: bool) -> tuple[bytes, str] | None:
 def _leaves(name: str, value: Any, depth: int = 0) -> Iterator[tuple[str, Any]]:
     if depth < _MAX_DEPTH and isinstance(value, Mapping):
         for key in sorted(value, key=str):
-            if not _VOLATILE.search(str(key)):
-                yield from _leaves(f"{name}/{key}", value[key], depth + 1)
+            yield from _leaves(f"{name}/{key}", _SKIPPED if _VOLATILE.search(str(key)) else value[key], depth + 1)
     elif depth < _MAX_DEPTH and isinstance(value, list | tuple):
         if all(type(item) in (int, float, bool) for item in value):
             yield name, repr(value).encode()
@@ -106,17 +107,30 @@ def _leaves(name: str, value: Any, depth: int = 0) -> Iterator[tuple[str, Any]]:
         yield name, value
 
 
-@guarded
 def record_probe(name: object, value: object) -> None:
+    """Reading may run the program's code, so it happens outside the lock, and a failure costs only this probe."""
+    if not recorder.on:
+        return
     name = label_of(name, None)
-    leaves = list(islice(_leaves(name, value), _MAX_LEAVES + 1))
     values: dict[str, list[str]] = {}
-    unread = ["entries past the first 2000"] if len(leaves) > _MAX_LEAVES else []
-    for leaf, item in leaves[:_MAX_LEAVES]:
-        if read := _read(item, whole=True):
-            values[plain(leaf)] = [hex(xxh3_64_intdigest(read[0])), plain(read[1], 80)]
-        else:
-            unread.append(plain(leaf))
+    unread = []
+    try:
+        for number, (leaf, item) in enumerate(islice(_leaves(name, value), _MAX_LEAVES + 1)):
+            if number == _MAX_LEAVES:
+                unread.append(f"{name} past its first {_MAX_LEAVES} entries")
+            elif read := _read(item, whole=True):
+                values[plain(leaf)] = [hex(xxh3_64_intdigest(read[0])), plain(read[1], 80)]
+            else:
+                unread.append(plain(leaf))
+    except Exception as error:
+        if is_from_signal_handler(error):
+            raise
+        unread.append(name)
+    _write_probe(name, values, unread)
+
+
+@guarded
+def _write_probe(name: str, values: dict[str, list[str]], unread: list[str]) -> None:
     recorder.emit(
         "probe",
         name=name,

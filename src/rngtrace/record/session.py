@@ -5,6 +5,8 @@ from __future__ import annotations
 import atexit
 import os
 import sys
+from _thread import RLock
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,7 +16,7 @@ from rngtrace.record import labels, results
 from rngtrace.record.context import Context, current_rank
 from rngtrace.record.draws import record_unseen_draws
 from rngtrace.record.pins import Pins
-from rngtrace.record.recorder import guarded, recorder, thread_name, thread_state
+from rngtrace.record.recorder import P, T, guarded, recorder, thread_name, thread_state
 from rngtrace.record.stacks import current_stack
 from rngtrace.record.streams import LIBRARIES
 from rngtrace.record.system import real
@@ -23,6 +25,7 @@ from rngtrace.record.writer import TraceFile
 _UNSEEN_LIBRARIES = ("numba", "jax", "tensorflow", "cupy")
 
 _holders = 0  # open blocks, plus one if the whole process is traced
+_blocks_lock = RLock()  # threads may open and close blocks at once
 _whole_process = False
 _variable_before: str | None = None
 
@@ -123,6 +126,14 @@ def finish(failed: bool = False) -> None:
         recorder.on = False
 
 
+def _one_at_a_time(function: Callable[P, T]) -> Callable[P, T]:
+    def call(*args: P.args, **kwargs: P.kwargs) -> T:
+        with _blocks_lock:
+            return function(*args, **kwargs)
+
+    return call
+
+
 @dataclass
 class Block:
     """An open `trace()` block, and what to go back to."""
@@ -133,6 +144,7 @@ class Block:
     outer_launches: Any
 
 
+@_one_at_a_time
 def open_block(folder: str, context: Context) -> Block:
     outer = recorder.context if recorder.files else Context()
     block = Block(None, outer, recorder.pins, recorder.launches)
@@ -155,6 +167,7 @@ def open_block(folder: str, context: Context) -> Block:
     return block
 
 
+@_one_at_a_time
 def close_block(block: Block, failed: bool) -> None:
     # In a forked child the block's file is the parent's; the child's own is the one in the same run.
     folder = block.file and block.file.folder
@@ -192,10 +205,11 @@ def _after_fork_in_parent() -> None:
 
 
 def _after_fork_in_child() -> None:
+    global _blocks_lock
     if recorder.pid == real.getpid():
         return
     context = _forking.pop(thread_state.number, None)
-    thread_state.launch = None
+    thread_state.launch, _blocks_lock = None, RLock()
     try:
         recorder.become_child()
     except Exception as error:

@@ -12,11 +12,12 @@ from types import CodeType, FrameType
 from typing import Any
 
 from rngtrace import bookkeeping
-from rngtrace.events import plain
+from rngtrace.events import plain, signature
 from rngtrace.record.hints import Hints, read_hints
+from rngtrace.record.speedups import speedups
 
 MAX_DEPTH = 200
-_MAX_STACKS = 20_000
+_MAX_STACKS = _MAX_CODES = 5000
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _SYSTEM = (
     os.path.dirname(os.__file__) + os.sep,
@@ -29,11 +30,6 @@ _SEED_NAMES = {"random_state", "np_random", "rs", "rnd", "gen"}
 
 # Code objects of the wrappers: a draw whose caller is one of them is part of a draw already counted.
 WRAPPERS: set[CodeType] = set()
-
-
-def is_evaluation(name: str) -> bool:
-    name = name.lower()
-    return "eval" in name or "valid" in name
 
 
 class Code:
@@ -52,7 +48,7 @@ class Code:
         if file == "<string>" and self.module == "__main__" and "multiprocessing." in " ".join(sys.orig_argv):
             self.user = False
         self.is_stdlib_random = self.system and self.module == "random"
-        self.evaluation = not self.system and is_evaluation(code.co_name)
+        self.evaluation = not self.system and bookkeeping.is_evaluation(code.co_name)
         self.file = file if file.startswith("<") else os.path.abspath(file)
 
     @cached_property
@@ -78,6 +74,9 @@ CODES: dict[int, Code] = {}
 def code_of(frame: FrameType) -> Code:
     known = CODES.get(id(frame.f_code))
     if known is None:
+        if len(CODES) >= _MAX_CODES:  # a program that makes code as it runs
+            CODES.clear()
+            speedups.forget()
         known = CODES[id(frame.f_code)] = Code(frame)
     return known
 
@@ -115,13 +114,7 @@ class Stack:
 
     @cached_property
     def signature(self) -> str:
-        """The functions up to the user's own, without lines: edits and debuggers leave it the same."""
-        names = []
-        for code in self.codes:
-            names.append(code.code.co_name)
-            if code.user:
-                break
-        return plain("<".join(names), 10_000)
+        return signature((code.code.co_name, code.user) for code in self.codes)
 
 
 def _describe(frame: FrameType, code: Code) -> dict[str, Any]:
@@ -155,14 +148,25 @@ def current_stack() -> Stack:
     return stack
 
 
+def read_locals(frame: FrameType, names: list[str]) -> dict[str, Any]:
+    snapshot, code = frame.f_locals, frame.f_code
+    values = {name: snapshot[name] for name in names if name in snapshot}
+    # Before 3.13 the frame keeps this copy of all its variables, so `del` would no longer free them.
+    # It is left alone if a debugger may write it back, or if the program holds it from `locals()`.
+    unshared = type(snapshot) is dict and sys.getrefcount(snapshot) <= 3 and sys.gettrace() is None
+    if unshared and code.co_flags & inspect.CO_OPTIMIZED:
+        for name in (*code.co_varnames, *code.co_cellvars, *code.co_freevars):
+            snapshot.pop(name, None)
+    return values
+
+
 def follow_none() -> tuple[int, str | None]:
     """The depth of the first caller that did not just pass on a seed of None, and the parameter's name."""
     depth, parameter = 0, None
     for depth, (frame, code) in enumerate(program_frames()):  # noqa: B007
         if code.is_stdlib_random:
             continue
-        # `f_locals` copies the variables, so it is read only where a parameter looks like a seed.
-        values = frame.f_locals if code.seed_parameters else {}
+        values = read_locals(frame, code.seed_parameters) if code.seed_parameters else {}
         left_none = [name for name in code.seed_parameters if values.get(name, 0) is None]
         if left_none and len(left_none) == len(code.seed_parameters):
             parameter = left_none[0]

@@ -137,7 +137,6 @@ def open_stream(
 
 def _announce(stream: Stream, files: Any, **extra: Any) -> None:
     stack = stream.stack
-    stream.generation = recorder.generation
     recorder.emit(
         "stream",
         files,
@@ -148,6 +147,7 @@ def _announce(stream: Stream, files: Any, **extra: Any) -> None:
         thread=thread_name(),
         scope=scope_path() or None,
     )
+    stream.generation = recorder.generation
 
 
 def stream_of(library: Library, generator: Any) -> Stream:

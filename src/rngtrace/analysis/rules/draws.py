@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from array import array
 from collections import Counter
 from collections.abc import Hashable
 from functools import cached_property
@@ -81,7 +82,7 @@ class DrawRules:
         series = [stream.series for stream in pair]
         lengths = [stream.draws for stream in pair]
         by_site = first_other_site(pair, self._sites)
-        by_input = first_unequal(series[0].digests, series[1].digests) if series[0] and series[1] else None
+        by_input = first_unequal(*self._digests(pair))
         index = min(value for value in (by_site, by_input, min(lengths)) if value is not None)
         if index == max(lengths):
             return self._moved_by_others(pair)
@@ -120,6 +121,27 @@ class DrawRules:
         text = f"at draw {index + 1:,} of {pair[0].title}, where run {both.index(other) + 1} draws here instead"
         details = [Detail("runs part", blame.locate(blame.acting_frame(other.stack)), text)]
         return self._count_differs(slot, process, at, details, pair, went_on=False)
+
+    def _digests(self, pair: Pair) -> list[array[int]]:
+        """Without those of choices among as many records or objects that are not the same ones.
+
+        Their fields hold counters and the like, so a pick that looks different may well be the same.
+        """
+        offered = [{self._site(slot): slot.population for slot in reversed(s.drawn_slots)} for s in pair]
+        vague = {
+            site
+            for site, first in offered[0].items()
+            if first and (second := offered[1].get(site)) and first[0] != second[0]
+            if first[2] == second[2] and first[2].endswith("records")
+        }
+        digests = []
+        for stream in pair:
+            skipped = {slot.id for slot in stream.drawn_slots if self._site(slot) in vague}
+            order, own = (stream.series.order, stream.series.digests) if stream.series else (array("I"), array("H"))
+            digests.append(
+                array("H", (d * (n not in skipped) for n, d in zip(order, own, strict=True))) if skipped else own
+            )
+        return digests
 
     @staticmethod
     def _is_shared(pair: Pair) -> bool:
@@ -200,7 +222,9 @@ class DrawRules:
 
     def _moved_by_others(self, pair: Pair) -> Divergence | None:
         """The program's draws are the same, but they met different states."""
-        for slots in zip(pair[0].drawn_slots, pair[1].drawn_slots, strict=False):
+        if len(pair[0].drawn_slots) != len(pair[1].drawn_slots):  # described at other moments
+            return None
+        for slots in zip(pair[0].drawn_slots, pair[1].drawn_slots, strict=True):
             if slots[0].state == slots[1].state or slots[0].thread or slots[1].thread:
                 continue
             counts = [Counter[str | None]() for _ in pair]

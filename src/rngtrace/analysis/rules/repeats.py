@@ -28,9 +28,7 @@ def _job(stream: Stream) -> Hashable:
 
 
 def _in_evaluation(stream: Stream) -> bool:
-    launched_in = any(
-        word in f.function.lower() for f in blame.launch_frames(stream.process) for word in ("eval", "valid")
-    )
+    launched_in = any(bookkeeping.is_evaluation(frame.function) for frame in blame.launch_frames(stream.process))
     return launched_in or all(slot.evaluation for slot in stream.drawn_slots)
 
 

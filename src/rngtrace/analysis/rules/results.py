@@ -146,7 +146,9 @@ def _printed(traces: Traces) -> Iterator[Divergence]:
 def find(traces: Traces, rules: DrawRules) -> list[Divergence]:
     probed = list(_probed(traces, rules))
     # What the user chose to compare replaces what would be compared by default.
-    chosen = any(process.probes for process in traces[0].processes) or "lines" in (traces[0].command or {})
+    chosen = any(probe.values for p in traces[0].processes for probe in p.probes) or "lines" in (
+        traces[0].command or {}
+    )
     return [*probed, *_printed(traces), *(() if chosen else _watched(traces, rules))]
 
 

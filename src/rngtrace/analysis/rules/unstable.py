@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Hashable
 
 from rngtrace import events
@@ -101,8 +102,11 @@ def describe(pairs: list[tuple[Stream, Stream | None]]) -> Finding:
 def find_in_one_run(trace: Trace) -> list[Finding]:
     """One run can only show a seed that is plainly the time at which it was used."""
     groups: dict[Hashable, list[tuple[Stream, Stream | None]]] = {}
-    for stream in trace.streams:
-        if stream.source == events.SEED and stream.first_use and not stream.parent and _is_the_time(stream):
+    seeded = [stream for stream in trace.streams if stream.source == events.SEED and stream.first_use]
+    timed = [stream for stream in seeded if not stream.parent and _is_the_time(stream)]
+    made, hits = (Counter(id(stream.stack) for stream in streams) for streams in (seeded, timed))
+    for stream in timed:
+        if 2 * hits[id(stream.stack)] > made[id(stream.stack)]:  # among a million drawn seeds, one is the time
             frame = _reading_frame(stream)
             cause = (frame.file, frame.reads[1]) if frame and frame.reads else stream.seed
             groups.setdefault(cause, []).append((stream, None))

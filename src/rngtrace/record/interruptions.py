@@ -1,0 +1,30 @@
+"""The program's own code can run in the middle of the tracer's: in a signal handler, or in a finaliser."""
+
+from __future__ import annotations
+
+import signal
+from _thread import RLock
+
+PATIENCE_S = 10.0
+
+
+class PatientLock(RLock):  # type: ignore[misc]
+    """Gives up in the end. A finaliser that runs under it may want a lock of the program's, whose owner wants this."""
+
+    def __enter__(self) -> bool:
+        if not self.acquire(True, PATIENCE_S):
+            raise TimeoutError("another thread is stuck inside the tracer")
+        return True
+
+    def is_held(self) -> bool:
+        return bool(self._is_owned())  # type: ignore[attr-defined]
+
+
+def is_from_signal_handler(error: BaseException) -> bool:
+    handlers = [signal.getsignal(number) for number in signal.valid_signals()]
+    functions = [getattr(handler, "func", handler) for handler in handlers if callable(handler)]  # past a partial
+    codes = {getattr(f, "__code__", None) or getattr(type(f).__call__, "__code__", None) for f in functions}
+    entry = error.__traceback__
+    while entry is not None and entry.tb_frame.f_code not in codes:
+        entry = entry.tb_next
+    return entry is not None

@@ -243,3 +243,8 @@ def test_blocks_in_several_threads(project):
         thread.join()
     assert everything_patched() == before
     assert [rngtrace.audit(f"runs/{name}").reasons for name in os.listdir("runs")] == [[]] * 24
+
+
+def test_check_notes_a_returned_value_that_differs(project):
+    report = rngtrace.check(lambda: random.Random(0).random() + int(os.environ["RNGTRACE_ATTEMPT"]))
+    assert codes(report) == [("result-differs", "note")] and "returned different values" in str(report)

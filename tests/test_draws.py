@@ -282,3 +282,15 @@ def test_a_probe_that_cannot_be_read_hides_nothing(project):
         env.step(0)  # <- result-differs
     """)
     assert "metrics/model and metrics/time_to_goal" in report["caveats"][0]
+
+
+def test_a_thread_that_fills_a_queue_may_read_ahead(project):
+    project.expect("""
+        import os, queue, random, threading
+        batches = queue.Queue()
+        def produce(rng):
+            for _ in range(100 + int(os.environ["RNGTRACE_ATTEMPT"])):
+                batches.put(rng.random())
+        threading.Thread(target=produce, args=(random.Random(0),)).start()
+        print([batches.get() for _ in range(100)])
+    """)

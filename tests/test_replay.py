@@ -175,3 +175,12 @@ def test_a_timer_leaves_the_proof_incomplete(project):
     report = project.check(source, "--prove")
     assert report["proof"]["complete"] is False and report["proof"]["unexplained"] == ["draw-count at program.py:5"]
     assert changes(report) == {3: None, 5: None}
+
+
+def test_a_result_that_differs_is_never_proved_clean(project):
+    report = project.check(
+        "import random\nprint({name: random.Random(name).random() for name in set('abcdefghij')})", "--prove"
+    )
+    assert faults(report) == [("result-differs", 0)] and "hash seed" in report["findings"][0]["message"]
+    report = project.check("import random, time\nprint(random.Random(0).random(), time.time())", "--prove")
+    assert (report["verdict"], report["proof"]["complete"]) == ("inconclusive", False)

@@ -160,3 +160,27 @@ def test_torch_calls_that_draw_nothing(project):
         list(torch.utils.data.DataLoader(x))
         random.Random(0).random()
     """)
+
+
+def test_a_dataclass_factory_is_blamed_on_the_line_that_calls_it(project):
+    project.expect("""
+        import random
+        from dataclasses import dataclass, field
+        @dataclass
+        class Noise:
+            rng: random.Random = field(default_factory=random.Random)
+        first = Noise()  # <- unseeded
+        second = Noise()  # <- unseeded
+        print(first.rng.random(), second.rng.random())
+    """)
+
+
+def test_gymnasiums_env_checker_is_no_fault_and_hides_none(project):
+    project.expect("""
+        import gymnasium as gym
+        from gymnasium.utils.env_checker import check_env
+        env = gym.make("CartPole-v1").unwrapped
+        check_env(env, skip_render_check=True)
+        env.reset(seed=0)
+        gym.make("CartPole-v1").reset()  # <- unseeded
+    """)

@@ -1,3 +1,5 @@
+import time
+
 import pytest
 from helpers import faults
 
@@ -82,3 +84,11 @@ def test_one_run_shows_a_seed_that_is_the_time(project):
         random.Random(1_700_000_000).random()
     """)
     assert faults(project.report("audit", "run")) == [("unstable-seed", 2)]
+
+
+def test_a_seed_from_the_date_but_not_a_literal_that_is_the_date(project):
+    project.expect(f"""
+        import datetime, random
+        random.Random({time.strftime("%Y%m%d")}).random()
+        random.Random(int(datetime.date.today().strftime("%Y%m%d"))).random()  # <- unstable-seed
+    """)

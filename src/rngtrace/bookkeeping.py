@@ -43,8 +43,11 @@ DRAWS = {
     "torch.utils.data.dataloader:__init__": "a DataLoader's base seed",
 }
 
-# Draws made anywhere below these. Compilers restore the state afterwards, and skip work that they have cached.
+# Draws made anywhere below these, even by the user's code.
 DRAWS_WITHIN = {
+    "gymnasium.utils.env_checker": "checking an env",
+    "stable_baselines3.common.env_checker": "checking an env",
+    # Compilers restore the state afterwards, and skip work that they have cached.
     "torch._dynamo.convert_frame": "compilation",
     "torch._inductor.compile_fx": "compilation",
     "torch._inductor.runtime.triton_heuristics": "compilation",
@@ -72,13 +75,12 @@ def lookup(table: dict[str, str], module: str, function: str) -> str | None:
 
 def reason_for_draw(frames: Iterable[tuple[str, str, bool]]) -> str | None:
     """Why a draw is bookkeeping, given (module, function, is the user's) for its frames, innermost first."""
-    direct = True
+    direct = in_library = True
     for module, function, user in frames:
-        if user:
-            break
-        if function == "<module>" and not module.endswith("main__"):
+        in_library = in_library and not user
+        if in_library and function == "<module>" and not module.endswith("main__"):
             return f"importing {module.partition('.')[0]}"
-        reason = lookup(DRAWS_WITHIN, module, function) or (direct and lookup(DRAWS, module, function))
+        reason = lookup(DRAWS_WITHIN, module, function) or (direct and in_library and lookup(DRAWS, module, function))
         if reason:
             return reason
         direct = direct and module == "random"

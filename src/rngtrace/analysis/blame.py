@@ -30,7 +30,8 @@ def user_frame(stack: Stack) -> Frame | None:
 def acting_depth(stack: Stack, start: int = 0) -> int:
     """The first frame from `start` on that is someone's own doing, not the machinery's."""
     for depth in range(start, len(stack)):
-        if stack[depth].user or stack[depth].package not in _MACHINERY:
+        frame = stack[depth]
+        if frame.user or not (frame.package in _MACHINERY or frame.file.startswith("<")):
             return depth
     return min(start, max(len(stack) - 1, 0))
 

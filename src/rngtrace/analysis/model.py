@@ -21,6 +21,7 @@ class Frame(NamedTuple):
     user: bool = False
     reads: tuple[str, int] | None = None  # what unstable thing this line depends on, and the line that took it in
     timer: int | None = None  # the line of a time check that guards this one
+    feeds: bool = False  # its function puts things in a queue
 
     @property
     def package(self) -> str:

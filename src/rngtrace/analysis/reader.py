@@ -49,8 +49,8 @@ class _ProcessReader:
             file = (self._script() if frame["file"] == "<dynamic-code>" else None) or frame["file"]
             module = frame.get("module", "").replace("__mp_main__", "__main__")
             reads = tuple(frame["reads"]) if "reads" in frame else None
-            user = frame.get("user", False)
-            frames.append(Frame(file, frame["line"], frame["function"], module, user, reads, frame.get("timer")))
+            marks = (frame.get("user", False), reads, frame.get("timer"), frame.get("feeds", False))
+            frames.append(Frame(file, frame["line"], frame["function"], module, *marks))
         self._stacks[event["id"]] = tuple(frames)
         self._bookkeeping[event["id"]] = bookkeeping.reason_for_draw((f.module, f.function, f.user) for f in frames)
 

@@ -73,6 +73,10 @@ def compared_findings(first: Trace, second: Trace, known: list[Finding]) -> tupl
 
 def finish_comparison(findings: list[Finding], comparison: causes.Comparison, traces: Sequence[Trace]) -> Report:
     """`comparison` is of the first and the last of `traces`."""
+    # A seed from the date or the minute is the same in two quick runs, and no less unstable.
+    named = {id(stream) for finding in findings for stream in finding._streams}
+    dated = [f for f in unstable.find_in_one_run(traces[0]) if id(f._streams[0]) not in named]
+    findings = [*findings, *(f for f in dated if any(frame.reads for frame in f._streams[0].stack))]
     nothing_else = not comparison.divergences and all(finding.severity == "note" for finding in findings)
     if nothing_else and (note := results.output_note((traces[0], traces[-1]))):
         findings = [*findings, note]

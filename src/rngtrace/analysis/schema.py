@@ -59,7 +59,7 @@ def _fault_in(fields: Any, required: dict[str, Check], optional: dict[str, Check
 _text, _flag = _is(str), _is(bool)
 _texts = _list_of(_text)
 _PLACE = {"file": _text, "line": _count, "function": _text}
-_FRAME = {"module": _text, "user": _flag, "reads": _pair(_text, _count), "timer": _count}
+_FRAME = {"module": _text, "user": _flag, "reads": _pair(_text, _count), "timer": _count, "feeds": _flag}
 
 
 def _frame(value: Any) -> bool:

@@ -69,6 +69,11 @@ def _settled(search: Search) -> bool:
     return _result(search.traces[0]) == _result(search.traces[-1])
 
 
+def _hash_seed_finding() -> Finding:
+    message = "the result depends on the hash seed, although the randomness was identical"
+    return Finding("result-differs", "error", message, "put sets of strings through sorted() before using their order")
+
+
 class _Prover:
     def __init__(self, runner: Runner) -> None:
         self._runner = runner
@@ -90,7 +95,7 @@ class _Prover:
         gone = [f for f in gone if not any(detail.label in ("time check", "threads") for detail in f.details)]
         if _settled(fixed) and (gone or not (_settled(free) or _unpinnable(free))):
             self._search, self._hash_seed = fixed, hash_seed
-            self._causes.append(_Cause("the hash seed", gone, []))
+            self._causes.append(_Cause("the hash seed", gone or [_hash_seed_finding()], []))
 
     def _differs_without(self, freed: list[_Cause]) -> bool:
         first = self._search.traces[0]
@@ -145,6 +150,8 @@ class _Prover:
             unexplained.append("something that the trace does not show")
         # A crash that the pins bring back is a result like any other.
         unexplained += [reason for reason in report.reasons if "exited with status" not in reason]
+        if not settled:
+            report.reasons.append(f"{_result(first)[0]} still differed with every cause pinned")
         everything = ("nothing", self._causes[0].name if count else "", "both")[count] if count < 3 else f"all {count}"
         self._rows.append((everything, "identical" if settled else "differs"))
         report.proof = Proof(not unexplained, self._runner.runs, self._rows, unexplained, _result(first)[0], count)

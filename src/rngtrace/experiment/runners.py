@@ -12,6 +12,7 @@ from rngtrace import folders
 from rngtrace.analysis.model import Trace
 from rngtrace.analysis.reader import read_trace
 from rngtrace.errors import RngtraceError
+from rngtrace.events import Event
 from rngtrace.experiment import pinning
 from rngtrace.experiment.launch import Capture, launch
 from rngtrace.record.context import configure
@@ -24,6 +25,7 @@ class Runner:
         self.folder, self.tell = folder, tell
         self.runs = 0
         self._last_seeding = 0.0
+        self._outcome: Event | None = None  # of a function, which leaves no `command` event
 
     def run(self, purpose: str, pins: pinning.Pins | None = None, hash_seed: str | None = None) -> Trace:
         self.runs += 1
@@ -41,6 +43,7 @@ class Runner:
             trace = read_trace(folder)
         except RngtraceError as error:  # what a full disk leaves
             trace = Trace(folder, damage=[str(error)])
+        trace.command = trace.command or self._outcome
         self._last_seeding = max((stream.time for stream in trace.streams), default=0.0)
         return trace
 
@@ -81,11 +84,14 @@ class CallRunner(Runner):
             os.environ[_ATTEMPT] = self._attempt
 
     def _execute(self, context: Any, hash_seed: str | None) -> None:
+        from rngtrace.record.results import digest_of
+
         os.environ[_ATTEMPT] = str(self.runs)
         block = self._session.open_block(context.runs[0], context)
-        failed = True
+        failed, self._outcome = True, None
         try:
-            self._function(*self._args, **self._kwargs)
+            returned = digest_of(self._function(*self._args, **self._kwargs))
+            self._outcome = {"status": 0, "output": returned, "returned": True}
             failed = False
         except Exception as error:
             self.errors.append(f"call {self.runs} raised {type(error).__name__}: {error}")

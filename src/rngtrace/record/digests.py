@@ -89,8 +89,8 @@ def of_value(value: Any, depth: int = 2) -> int:
     items = _items(value, _HEAD)
     if items is not None:
         shape = () if kind is range else (len(value),) if kind in _SEQUENCES else value.shape
-        if kind is tuple:  # a record, whose huge numbers are timestamps or addresses
-            items = [item for item in items if type(item) is not int or abs(item) < 1 << 30]
+        if kind is tuple and not all(type(item) is float for item in items):  # a record, which may hold timings
+            items = [item for item in items if type(item) is not float and not (type(item) is int and item >> 30 > 0)]
         return hash((*shape, *[of_value(item, depth - 1) for item in items]))
     if kind is dict:
         return hash(tuple(of_value(item, depth - 1) for item in islice(value.values(), 4) if type(item) is not float))

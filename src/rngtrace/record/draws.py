@@ -99,8 +99,8 @@ def begin_draw(method: Method, generator: Any, key: int, args: tuple[Any, ...], 
         slot: Slot | None = stream.slots.get(site) if stream else None
         if stream is None or slot is None:
             return _declare(method, generator, site, args, kwargs)
-        # While all draws are inside evaluation, only the whole chain can show one that is not.
-        if whole_chain and not (slot.evaluation and stream.wary == 1):
+        # While all draws are evaluation or bookkeeping, only the whole chain can show one that is not.
+        if whole_chain and not (stream.wary == 1 and (slot.evaluation or slot.stack.bookkeeping)):
             stream.wary -= 1
         elif not (whole_chain or slot.candidates_left or recorder.on_draw) and slot.stack.from_user:
             speedups.offer(slot.id if recorder.context.level == "draws" else UNLOGGED)

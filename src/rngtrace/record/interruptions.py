@@ -11,7 +11,7 @@ PATIENCE_S = 10.0
 class PatientLock(RLock):  # type: ignore[misc]
     """Gives up in the end. A finaliser that runs under it may want a lock of the program's, whose owner wants this."""
 
-    def __enter__(self) -> bool:
+    def __enter__(self) -> bool:  # type: ignore[override]
         if not self.acquire(True, PATIENCE_S):
             raise TimeoutError("another thread is stuck inside the tracer")
         return True

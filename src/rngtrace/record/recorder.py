@@ -114,7 +114,9 @@ class Recorder:
         self._sources.add(file)
         try:
             digest = xxh3_64_hexdigest(read_file(file))
-        except (OSError, ValueError):
+        except (OSError, ValueError) as error:
+            if is_from_signal_handler(error):
+                raise
             return
         self.emit("source", file=plain(file), digest=digest)
 

@@ -11,10 +11,11 @@ from typing import Any
 
 from xxhash import xxh3_64, xxh3_64_intdigest
 
+from rngtrace.bookkeeping import DRAWS_WITHIN
 from rngtrace.events import plain
 from rngtrace.record.interruptions import is_from_signal_handler
 from rngtrace.record.recorder import guarded, recorder, scope_path, thread_name, thread_state
-from rngtrace.record.stacks import current_stack
+from rngtrace.record.stacks import current_stack, program_frames
 
 _MAX_LEAVES = 2000
 _MAX_DEPTH = 8
@@ -147,15 +148,22 @@ recorder.on_change.append(_watches.clear)
 
 
 @guarded
-def record_result(name: str, value: object) -> None:
-    """Log a digest of something that the program computed, in its place among the draws."""
+def digest_of(value: object) -> int:
     digest = xxh3_64()
     for _, item in islice(_leaves("", value), _MAX_LEAVES):
         if read := _read(item, whole=False):
             digest.update(read[0])
+    return digest.intdigest()
+
+
+@guarded
+def record_result(name: str, value: object) -> None:
+    """Log a digest of something that the program computed, in its place among the draws."""
+    if any(code.module in DRAWS_WITHIN for _, code in program_frames()):  # an env checker resets with no seed
+        return
     key = (name, thread_state.number)
     if key not in _watches:
         _watches[key] = next(recorder.ids)
         stack = recorder.stack_id(current_stack())
         recorder.emit("watch", id=_watches[key], name=plain(name), stack=stack, thread=thread_name())
-    recorder.log_draw(_watches[key], digest.intdigest())
+    recorder.log_draw(_watches[key], digest_of(value) or 0)

@@ -47,8 +47,11 @@ class Code:
         self.user = not (self.ours or installed or self.system or self.module.startswith(_GENERATED))
         if file == "<string>" and self.module == "__main__" and "multiprocessing." in " ".join(sys.orig_argv):
             self.user = False
+        # Such as a dataclass's `__init__`: made from a string, inside a module that has a file.
+        if file.startswith(("<string>", "<attrs ")) and "__file__" in frame.f_globals:
+            self.user = False
         self.is_stdlib_random = self.system and self.module == "random"
-        self.evaluation = not self.system and bookkeeping.is_evaluation(code.co_name)
+        self.evaluation = not self.system and bookkeeping.is_evaluation(getattr(code, "co_qualname", code.co_name))
         self.file = file if file.startswith("<") else os.path.abspath(file)
 
     @cached_property
@@ -129,6 +132,8 @@ def _describe(frame: FrameType, code: Code) -> dict[str, Any]:
         described["user"] = True
         if source := code.hints.sources.get(line):
             described["reads"] = source
+        if "put" in code.code.co_names or "put_nowait" in code.code.co_names:
+            described["feeds"] = True
         if timer := code.hints.timer_at(line):
             described["timer"] = timer
     return described

@@ -5,6 +5,7 @@ from __future__ import annotations
 import weakref
 from collections.abc import Hashable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from rngtrace import events
@@ -29,7 +30,6 @@ class Library:
         self.streams: dict[int, Stream] = {}  # each live generator's current stream
         self.watched: dict[int, tuple[Any, str]] = {}  # generators that can be drawn from unseen, and their state
         self.saves: dict[tuple[int, str], Stream] = {}  # the latest, by generator and state
-        self._anchors: dict[int, weakref.ref[Any]] = {}
         LIBRARIES.append(self)
 
     def key(self, generator: Any) -> int:
@@ -71,18 +71,14 @@ class Library:
         speedups.forget()
         anchor = self.anchor(generator)
         if anchor is not None:
-            self._anchors[key] = weakref.ref(anchor, lambda _: self._drop(key))
-
-    def _drop(self, key: int) -> None:
-        self.streams.pop(key, None)
-        self._anchors.pop(key, None)
+            # No Python in the callback: an exception from a signal handler would be lost there.
+            stream.anchor = weakref.ref(anchor, partial(self.streams.pop, key))
 
     def forget_all(self) -> None:
         self.streams.clear()
         self.watched.clear()
         self.saves.clear()
         speedups.forget()
-        self._anchors.clear()
 
 
 LIBRARIES: list[Library] = []
@@ -95,6 +91,7 @@ class Stream:
         self.process = recorder.process_id
         self.generation = 0  # files opened up to this generation know the stream
         self.unseeded = fields["source"] in events.UNSEEDED_SOURCES
+        self.anchor: weakref.ref[Any] | None = None
         self.saved = False
         self.left_at: str | None = None  # its state when the generator got another
         self.wrapped = False  # numpy only: a Generator has been built around the bit generator

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import re
 from collections.abc import Sequence
@@ -36,7 +37,9 @@ class TraceFile:
     def _identify(self) -> tuple[int, int] | None:
         try:
             status = real.fstat(self._descriptor)
-        except OSError:
+        except OSError as error:
+            if error.errno != errno.EBADF:
+                raise
             return None
         return status.st_dev, status.st_ino
 

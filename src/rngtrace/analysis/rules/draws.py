@@ -36,6 +36,12 @@ def _timer(slot: Slot) -> Frame | None:
     return next((frame for frame in blame.own_frames(slot.stack) if frame.timer), None)
 
 
+def _reads_ahead(slot: Slot, process: Process) -> bool:
+    """A thread or worker that fills a queue gets as far as it happens to before it is told to stop."""
+    in_background = slot.thread is not None or (process.parent is not None and not process.pooled)
+    return in_background and not _timer(slot) and any(frame.feeds for frame in blame.own_frames(slot.stack))
+
+
 class DrawRules:
     def __init__(self, traces: tuple[Trace, Trace], sites: Sites) -> None:
         self._traces, self._sites = traces, sites
@@ -95,7 +101,7 @@ class DrawRules:
             short = slots.index(None)
             slot = slots[1 - short]
             assert slot is not None
-            if self.ends_early(short, pair[short].process, slot.thread):
+            if self.ends_early(short, pair[short].process, slot.thread) or _reads_ahead(slot, process):
                 return None
             if not self._is_shared(pair) or self._totals[0][self._site(slot)] != self._totals[1][self._site(slot)]:
                 text = f"the same seed and the same {index:,} draws; then run {2 - short} went on"
@@ -184,6 +190,8 @@ class DrawRules:
         help = _TIME_HELP if timer else _COUNT_HELP
         if went_on and not timer:
             help = f"something decides anew in each run how long this goes on; {_TIME_HELP}"
+        if process.pooled and not timer:
+            help = "a pool hands its tasks to whichever worker is free: give each task a seed, not each worker"
         if timer and timer.timer:
             details = [*details, Detail("time check", Location(timer.file, timer.timer, timer.function))]
         texts = message, f"{slot.method}: {counts[0]:,} against {counts[1]:,}", help

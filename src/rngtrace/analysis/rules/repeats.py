@@ -167,7 +167,9 @@ def _describe(groups: list[Group], excuse: str | None) -> Finding:
         help = "give each its own seed, for example from np.random.SeedSequence(seed).spawn(n), or share one generator"
     places = dict.fromkeys(blame.locate(s[d] if s else None) for s, d in map(_place, groups))
     details += [Detail("also at", place) for place in list(places)[1:4]]
-    if excuse:
+    if not excuse:
+        details.append(Detail("if meant", None, f"add `# rngtrace: ignore[{code}]` to the line"))
+    else:
         message, help = f"{message}; {excuse}", "nothing to do, if that is meant"
     processes = [stream.process for same in groups for stream in same]
     severity = "note" if excuse else "warning"

@@ -159,7 +159,10 @@ def output_note(traces: Traces) -> Finding | None:
         return None
     if commands[0]["output"] == commands[1]["output"]:
         return None
-    message = "the two runs printed different output; it may be only a timing or a file name"
-    help = "pass --result REGEX to name the lines that must match"
+    if commands[0].get("returned"):
+        message = "the two calls returned different values; it may be only a timing"
+        return Finding("result-differs", "note", message, "give the values that must match to rngtrace.probe")
+    message = "the two runs printed different output; it may be only a timing, or it may be the order of a set"
+    help = "pass --result REGEX to name the lines that must match; --prove also tries the hash seed"
     compared = any(process.probes or process.watches for process in traces[0].processes)
     return Finding("result-differs", "note", message, help, _quiet=compared)

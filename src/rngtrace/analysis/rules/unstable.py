@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import time
 from collections import Counter
 from collections.abc import Hashable
 
@@ -29,6 +30,12 @@ def _is_the_time(stream: Stream) -> bool:
     started = stream.process.header["time"]
     if stream.text and re.search(r"\d\d:\d\d:\d\d\.\d", stream.text):
         return True
+    frame = _reading_frame(stream)
+    if frame and frame.reads and frame.reads[0] == "clock":  # a literal may well be today's date
+        days = {time.strftime("%Y%m%d", convert(stream.time)) for convert in (time.localtime, time.gmtime)}
+        coarse = {int(stream.time // unit) for unit in (60, 3600, 86400)}
+        if any(word in coarse or (word < 10**20 and str(word)[:8] in days) for word in _words(stream)):
+            return True
     values = [word for word in _words(stream) if word < 1 << 70]
     if stream.text and re.fullmatch(r"\d{1,12}\.\d+", stream.text):
         values = [int(float(stream.text))]

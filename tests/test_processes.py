@@ -275,3 +275,14 @@ def test_an_env_class_whose_results_are_watched_can_be_sent_to_workers(project):
             envs = gym.vector.AsyncVectorEnv([lambda: Coin()], context="spawn")
             envs.reset(seed=1), envs.close()
     """)
+
+
+def test_pickled_generators_that_all_reach_one_worker(project):
+    project.expect("""
+        import multiprocessing, random
+        def task(rng):
+            return rng.random()  # <- duplicate-stream
+        if __name__ == "__main__":
+            with multiprocessing.Pool(1) as pool:
+                pool.map(task, [random.Random(0)] * 3, 1)
+    """)

@@ -51,7 +51,8 @@ def _excuse(group: Group) -> str | None:
         return "they are in separate trials"
     if sum(not _in_evaluation(stream) for stream in group) < 2:
         return "their draws stay inside evaluation"
-    if first.call is not None and len({(id(stream.process), stream.call) for stream in group}) == 1:
+    sent = first.source == events.STATE and first.parent is not None and first.parent.process is not first.process
+    if first.call is not None and not sent and len({(id(stream.process), stream.call) for stream in group}) == 1:
         return "a library made them by itself, within one call"
     if all(map(_while_importing, group)):
         return "each worker imports the main module again"

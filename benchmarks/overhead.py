@@ -33,8 +33,8 @@ def gail():
     from decisionrl.utils.logger import Logger
 
     demos = collect_expert_dataset(CartPole(), lambda obs: int(obs[2] + 0.5 * obs[3] > 0), 500, seed=0)
-    agent = GAIL(CartPole(), demos, n_steps=512, seed=0, logger=Logger(verbose=0))
-    return lambda: agent.learn(iterations=1, steps_per_iter=512, disc_epochs=5)
+    agent = GAIL(CartPole(), demos, n_steps=128, seed=0, logger=Logger(verbose=0))
+    return lambda: agent.learn(iterations=1, steps_per_iter=128, disc_epochs=2)
 
 
 def transformer():
@@ -46,7 +46,7 @@ def transformer():
     optimizer = torch.optim.Adam(model.parameters())
 
     def train():
-        for _ in range(4):
+        for _ in range(2):
             optimizer.zero_grad()
             model(torch.randn(16, 64, 128)).square().mean().backward()
             optimizer.step()
@@ -73,8 +73,8 @@ def random_loop():
 
 
 WORK = {
-    "ppo": lambda: stable_baselines("PPO", 512, n_steps=512),
-    "dqn": lambda: stable_baselines("DQN", 512),
+    "ppo": lambda: stable_baselines("PPO", 128, n_steps=128),
+    "dqn": lambda: stable_baselines("DQN", 128),
     "gail": gail,
     "transformer": transformer,
     "Generator.random": numpy_loop,
@@ -91,9 +91,8 @@ def seconds(work):
 def ratio(work, pairs, watching, warm_up=False):
     def watched():
         with watching():
-            if warm_up:  # a long run describes each call site once, not once in every half second
-                work()
-            return seconds(work)
+            # A long run describes each call site once, not once in every pair; so the first round is not counted.
+            return [seconds(work) for _ in range(1 + warm_up)][-1]
 
     work()
     ratios = []

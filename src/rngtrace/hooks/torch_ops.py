@@ -80,7 +80,12 @@ def _describe_op(torch: Any, library: Library, name: str) -> Method:
     def of_picks(args: tuple[Any, ...], kwargs: dict[str, Any], result: Any) -> int:
         """Which classes were picked shows weights in another order; drift in their last bits picks the same."""
         try:
-            address = result.is_cpu and result.is_contiguous() and result.data_ptr()
+            if not result.is_cpu:
+                return 0
+            if result.numel() == 1:  # an agent's action, at every step
+                (picked,) = result.tolist()
+                return int(picked[0] if type(picked) is list else picked)
+            address = result.is_contiguous() and result.data_ptr()
         except RuntimeError:  # no memory of its own, as under vmap
             return 0
         return xxh3_64_intdigest(string_at(address, min(result.nbytes, 2048))) if address else 0

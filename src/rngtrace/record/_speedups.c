@@ -47,6 +47,7 @@ static uint64_t *log_count;
 static uint32_t *log_slots;
 static uint16_t *log_digests;
 static uint64_t log_capacity;
+static unsigned long first_slot; /* earlier ones belong to files that have been closed */
 static double next_tick;
 static PyObject *log_slowly;
 THREAD_LOCAL PyObject *drawing_from; /* a draw method that calls another is still one draw */
@@ -273,6 +274,13 @@ static PyObject *offer(PyObject *module, PyObject *slot) {
     Py_RETURN_NONE;
 }
 
+static PyObject *append(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+    if (count != 2 || log_slowly == NULL) return PyErr_Format(PyExc_TypeError, "needs a log, a slot and a digest");
+    unsigned long slot = PyLong_AsUnsignedLong(args[0]), digest = PyLong_AsUnsignedLongMask(args[1]);
+    if (PyErr_Occurred() || log_draw((uint32_t)slot, (uint16_t)digest, slot < first_slot ? 0 : epoch) < 0) return NULL;
+    Py_RETURN_NONE;
+}
+
 static PyObject *forget(PyObject *module, PyObject *unused) {
     epoch++;
     Py_RETURN_NONE;
@@ -286,7 +294,7 @@ static PyObject *set_next_tick(PyObject *module, PyObject *time) {
 static PyObject *use_log(PyObject *module, PyObject *args) {
     PyObject *memory, *fallback;
     Py_ssize_t count_at, slots_at, capacity;
-    if (!PyArg_ParseTuple(args, "OnnnO", &memory, &count_at, &slots_at, &capacity, &fallback)) return NULL;
+    if (!PyArg_ParseTuple(args, "OnnnkO", &memory, &count_at, &slots_at, &capacity, &first_slot, &fallback)) return NULL;
     epoch++;
     Py_XSETREF(log_slowly, Py_NewRef(fallback));
     if (log_count != NULL) {
@@ -337,6 +345,7 @@ static PyObject *count_slots(PyObject *module, PyObject *slots) {
 static PyMethodDef functions[] = {
     {"bind_random", bind_random, METH_VARARGS, NULL},
     {"offer", offer, METH_O, NULL},
+    {"append", (PyCFunction)(void (*)(void))append, METH_FASTCALL, NULL},
     {"forget", forget, METH_NOARGS, NULL},
     {"set_next_tick", set_next_tick, METH_O, NULL},
     {"use_log", use_log, METH_VARARGS, NULL},

@@ -23,6 +23,7 @@ from rngtrace.record.streams import LIBRARIES, Library, Stream, stream_of
 _SEED_CANDIDATE_DRAWS = 64
 _MAX_SLOTS = 5000
 UNSEEN = "(unseen)"
+_log_draw = speedups.append or recorder.log_draw
 
 
 class Method:
@@ -119,7 +120,7 @@ def finish_draw(slot: Slot, method: Method, args: tuple[Any, ...], kwargs: dict[
         if recorder.context.level == "draws":
             if args or kwargs:
                 digest = method.digest(args, kwargs, result)
-            recorder.log_draw(slot.id, digest)
+            _log_draw(slot.id, digest)
         if slot.candidates_left and method.gives_seeds:
             slot.candidates_left -= 1
             if values := method.gives_seeds(result):

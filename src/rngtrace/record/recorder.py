@@ -137,7 +137,8 @@ class Recorder:
 
     def tick(self, now: float) -> None:
         """Date the draws well enough to order them across processes, in ever fewer lines as the run goes on."""
-        self.next_tick = now + max(0.005, (now - self._started) / 4000)
+        in_company = self.context.parent or self.context.role or self.launches
+        self.next_tick = now + max(0.005 if in_company else 0.05, (now - self._started) / 4000)
         speedups.set_next_tick(self.next_tick)
         self.emit("tick")
 
@@ -149,7 +150,7 @@ class Recorder:
             self.fail(error)
 
     def _share_log(self, memory: memoryview | None) -> None:
-        speedups.use_log(memory, 8 * TAIL_COUNT, TAIL_HEADER_BYTES, BLOCK_DRAWS, self._log_for_speedups)
+        speedups.use_log(memory, 8 * TAIL_COUNT, TAIL_HEADER_BYTES, BLOCK_DRAWS, self._first_id, self._log_for_speedups)
 
     def _start_log(self, first: int) -> None:
         """Nothing that was declared before is known to the open files."""

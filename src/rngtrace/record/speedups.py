@@ -19,7 +19,7 @@ def _load() -> Any:
         except ImportError:
             pass
     idle = dict.fromkeys(("offer", "forget", "set_next_tick", "use_log"), lambda *arguments: None)
-    return SimpleNamespace(Hook=None, count_slots=Counter, **idle)
+    return SimpleNamespace(Hook=None, append=None, count_slots=Counter, **idle)
 
 
 speedups = _load()

@@ -85,6 +85,7 @@ class Recorder:
         self._started = real.time()
         self._sources: set[str] = set()
         self._pipeline = Pipeline()
+        self._share_log(self.log.memory)  # the hooks can be on before any file is open
 
     def emit(self, event: str, to: Sequence[TraceFile] | None = None, /, **fields: Any) -> None:
         with self.lock:

@@ -294,3 +294,17 @@ def test_a_thread_that_fills_a_queue_may_read_ahead(project):
         threading.Thread(target=produce, args=(random.Random(0),)).start()
         print([batches.get() for _ in range(100)])
     """)
+
+
+def test_threads_that_overwrite_each_others_seed_are_one_cause(project):
+    project.expect("""
+        import os, random, threading
+        first = int(os.environ["RNGTRACE_ATTEMPT"]) % 2
+        turn, seeded = threading.Event(), threading.Barrier(2)
+        def fit(index):
+            index == first or turn.wait()
+            random.seed(index), turn.set(), seeded.wait()
+            random.random()  # <- draw-order
+        for index in range(2):
+            threading.Thread(target=fit, args=(index,)).start()
+    """)

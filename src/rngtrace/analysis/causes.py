@@ -73,6 +73,10 @@ class _Collector:
             return self._by_stream.get(id(root)) or self._by_cause.get(unseeded.cause_of(root)) or fallback
         return self._by_place.get(self._place(root)) if root.stack and self._by_place else None
 
+    def _race_for(self, stream: Stream) -> Finding | None:
+        """A race over a generator also decides which of its seeds are ever drawn from."""
+        return self._by_generator.get((stream.process.name, stream.name or self._place(stream)))
+
     def _explained(self, stream: Stream, finding: Finding | None) -> Divergence:
         return Divergence("unseeded", stream.process, _start(stream), id(finding), known=finding, streams=(stream,))
 
@@ -81,8 +85,9 @@ class _Collector:
         yield from self._starts(alignment)
         for pair in alignment.same_seed:
             if divergence := self.rules.compare(pair):
-                racing = self._by_generator.get((pair[0].process.name, pair[0].name or self._place(pair[0])))
-                divergence.known = racing or (self.blamed_for(pair[0]) if _by_chance(pair[0]) else None)
+                divergence.known = self._race_for(pair[0]) or (
+                    self.blamed_for(pair[0]) if _by_chance(pair[0]) else None
+                )
                 yield divergence
         for first, _ in alignment.identical:
             # A pinned worker may have been handed other tasks, so what follows from it is unknown.
@@ -102,7 +107,7 @@ class _Collector:
         for first, second in alignment.other_seed:
             if id(first.parent) in differing or (first.source == events.SEED and self._place(first) in derived):
                 continue
-            if finding := self.blamed_for(first):
+            if finding := self.blamed_for(first) or self._race_for(first):
                 yield self._explained(first, finding)
             elif inherited.is_inherited(first):
                 yield self._inherited(first)
@@ -111,7 +116,9 @@ class _Collector:
         for run, stream in alignment.alone:
             other = self.traces[1 - run].by_name.get(stream.process.name)
             finding = self.blamed_for(stream)
-            if finding and (_by_chance(stream) or stream.inherited or stream.source == events.NEVER_SEEDED):
+            if race := self._race_for(stream):
+                yield self._explained(stream, race)
+            elif finding and (_by_chance(stream) or stream.inherited or stream.source == events.NEVER_SEEDED):
                 if not self.rules.ends_early(1 - run, other):
                     yield self._explained(stream, finding)
             elif inherited.is_inherited(stream) and stream.source != events.UNKNOWN:

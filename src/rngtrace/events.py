@@ -24,10 +24,13 @@ STATE = "state"  # another stream's state
 UNKNOWN = "unknown"  # set up before tracing began
 UNSEEDED_SOURCES = (ENTROPY, NEVER_SEEDED)
 
+UNSEEN = "(unseen)"  # the method of a draw that showed only as a state that had moved
+
 # The tail file holds the draws that are not yet in a block: a header, slot ids, then digests.
 BLOCK_DRAWS = 16384
 TAIL_HEADER_BYTES = 32
-TAIL_BYTES = TAIL_HEADER_BYTES + 6 * BLOCK_DRAWS
+TAIL_DIGESTS_START = TAIL_HEADER_BYTES + 4 * BLOCK_DRAWS
+TAIL_BYTES = TAIL_DIGESTS_START + 2 * BLOCK_DRAWS
 TAIL_FIRST, TAIL_IDLE, TAIL_FAULT, TAIL_COUNT = range(4)  # the header's 64-bit words
 
 # Variables that carry tracing into other processes.
@@ -35,7 +38,7 @@ CONTEXT_VARIABLE = "RNGTRACE_CONTEXT"
 RUN_VARIABLE = "RNGTRACE_RUN"
 
 
-def encode_seed(seed: Seed) -> str | list[str]:
+def encode_seed(seed: Seed | tuple[int, ...]) -> str | list[str]:
     """Hex strings, because JSON readers turn integers beyond 64 bits into floats."""
     return hex(seed) if isinstance(seed, int) else [hex(word) for word in seed]
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from rngtrace.analysis.findings import Detail, Finding, Location, listing, natural_order
 from rngtrace.analysis.model import Frame, Process, Slot, Stack, Stream
+from rngtrace.events import UNSEEN
 
 # Nobody fixes their program by editing these.
 _MACHINERY = {"random", "numpy", "torch", "gymnasium", "gym", "copy", "pickle", "contextlib", "multiprocessing"}
@@ -36,6 +37,11 @@ def acting_depth(stack: Stack, start: int = 0) -> int:
     return min(start, max(len(stack) - 1, 0))
 
 
+def user_depth(stack: Stack) -> int:
+    """The nearest frame of the user's own, or else the acting one."""
+    return next((depth for depth, frame in enumerate(stack) if frame.user), acting_depth(stack))
+
+
 def acting_frame(stack: Stack) -> Frame | None:
     return stack[acting_depth(stack)] if stack else None
 
@@ -59,7 +65,7 @@ def in_scope(scope: Sequence[str]) -> str:
 
 
 def first_draw(slot: Slot) -> Detail:
-    if slot.method == "(unseen)":
+    if slot.method == UNSEEN:
         return Detail("first draw", None, "not seen: C code, or a method bound before tracing, moved the state")
     return Detail("first draw", locate(acting_frame(slot.stack)), slot.method + in_scope(slot.scope))
 

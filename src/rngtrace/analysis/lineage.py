@@ -70,8 +70,7 @@ class _Index:
 
 
 def _by_value(stream: Stream, drawn: _Index) -> Stream | None:
-    seed = stream.seed
-    for word in seed[:8] if isinstance(seed, tuple) else () if seed is None else (seed,):
+    for word in stream.seed_words[:8]:
         if word >= _TRUSTED and (parent := drawn.find(word & _WORD, stream)):
             return parent
         for process in list(stream.process.lineage())[:2]:

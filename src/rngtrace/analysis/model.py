@@ -153,6 +153,10 @@ class Stream:
         return len(self.series) if self.series else 0
 
     @property
+    def seed_words(self) -> tuple[int, ...]:
+        return self.seed if isinstance(self.seed, tuple) else () if self.seed is None else (self.seed,)
+
+    @property
     def start_state(self) -> str | None:
         return self.slots[0].state if self.slots else None
 
@@ -284,7 +288,7 @@ class Trace:
     def draws(self) -> int:
         return sum(stream.draws for stream in self.streams)
 
-    @property
+    @cached_property
     def level(self) -> str:
         return "seeds" if any(process.header["level"] == "seeds" for process in self.processes) else "draws"
 

@@ -207,9 +207,8 @@ class _ProcessReader:
         if count > events.BLOCK_DRAWS or first > self.position:
             return
         if first == self.position:  # otherwise these reached a block just before the kill
-            digests_start = events.TAIL_HEADER_BYTES + 4 * events.BLOCK_DRAWS
             order = array("I", data[events.TAIL_HEADER_BYTES :][: 4 * count])
-            digests = array("H", data[digests_start:][: 2 * count])
+            digests = array("H", data[events.TAIL_DIGESTS_START :][: 2 * count])
             if not self.process.slots.keys() >= set(order):  # still running, or the file was cut short
                 return
             self.add_draws(Block(first, count, events.pack(order), events.pack(digests)), order, digests)

@@ -59,7 +59,7 @@ class Sites:
             ]
             users = [depth for depth, frame in enumerate(frames) if frame.user]
             # Between the innermost frames and the user's, libraries take other ways when their caches are warm.
-            near = [key for key, frame in zip(keys[: users[0] if users else None], frames, strict=False)]
+            near = keys[: users[0] if users else None]
             near = [key for key in near if key[0] != "random"][:1] + [keys[depth] for depth in users[:1]]
             self._known[id(stack)] = self.number(tuple(near)), self.number(tuple(keys[depth] for depth in users))
         return self._known[id(stack)]

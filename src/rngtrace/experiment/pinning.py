@@ -26,7 +26,7 @@ def _place(stream: Stream) -> str:
 def _encoded(stream: Stream) -> Any:
     if stream.inherited or stream.seed is None:
         return stream.snapshot
-    return events.encode_seed(list(stream.seed) if isinstance(stream.seed, tuple) else stream.seed)
+    return events.encode_seed(stream.seed)
 
 
 def build(trace: Trace, streams: Iterable[Stream]) -> Pins:

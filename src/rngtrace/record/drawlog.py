@@ -10,11 +10,9 @@ from array import array
 from contextlib import suppress
 
 from rngtrace import events
-from rngtrace.events import BLOCK_DRAWS, TAIL_BYTES, TAIL_COUNT, TAIL_FIRST, TAIL_HEADER_BYTES, Event
+from rngtrace.events import TAIL_BYTES, TAIL_COUNT, TAIL_FIRST, TAIL_HEADER_BYTES, Event
 from rngtrace.record.speedups import speedups
 from rngtrace.record.system import BINARY, real
-
-_DIGESTS_START = TAIL_HEADER_BYTES + 4 * BLOCK_DRAWS
 
 
 def _map(path: str) -> mmap.mmap:
@@ -45,8 +43,8 @@ class DrawLog:
         self._stems = stems
         self.memory = view = memoryview(memory)
         self.header = view[:TAIL_HEADER_BYTES].cast("Q")
-        self.slots = view[TAIL_HEADER_BYTES:_DIGESTS_START].cast("I")
-        self.digests = view[_DIGESTS_START:].cast("H")
+        self.slots = view[TAIL_HEADER_BYTES : events.TAIL_DIGESTS_START].cast("I")
+        self.digests = view[events.TAIL_DIGESTS_START :].cast("H")
         self.header[TAIL_FIRST] = first
 
     @property

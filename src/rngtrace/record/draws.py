@@ -13,7 +13,7 @@ from typing import Any
 
 from rngtrace.bookkeeping import is_evaluation
 from rngtrace.errors import UnseededError
-from rngtrace.events import NEVER_SEEDED
+from rngtrace.events import NEVER_SEEDED, UNSEEN
 from rngtrace.record import digests
 from rngtrace.record.recorder import guarded, recorder, scope_path, thread_name, thread_state
 from rngtrace.record.speedups import QUIET, UNLOGGED, speedups
@@ -22,7 +22,6 @@ from rngtrace.record.streams import LIBRARIES, Library, Stream, stream_of
 
 _SEED_CANDIDATE_DRAWS = 64
 _MAX_SLOTS = 5000
-UNSEEN = "(unseen)"
 _log_draw = speedups.append or recorder.log_draw
 
 

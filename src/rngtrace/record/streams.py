@@ -210,9 +210,6 @@ def prepare_seeding(library: Library, seed: Seed | None, *, never_seeded: str | 
     return Seeding(library, seed, False, stack, fields)
 
 
-begin_seeding = guarded(prepare_seeding)
-
-
 @guarded
 def record_save(library: Library, generator: Any, state: str | None = None) -> None:
     """The program read the state, and may hand it to another generator or process."""

@@ -42,7 +42,7 @@ def _stream_entry(stream: Stream) -> Entry:
     event: events.Event = {"action": kind, "source": stream.source, "path": stream.path, "text": stream.text}
     event["caller"] = frame and frame._asdict()
     if stream.seed is not None:
-        event["seed"] = events.encode_seed(list(stream.seed) if isinstance(stream.seed, tuple) else stream.seed)
+        event["seed"] = events.encode_seed(stream.seed)
     text = events.describe_stream(event) + blame.in_scope(stream.scope)
     return Entry((stream.process.name, "", stream.id), stream.time, stream.process, kind, frame, stream, text)
 

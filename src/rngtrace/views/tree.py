@@ -87,13 +87,12 @@ class Node:
 
     def to_dict(self, counted: bool) -> dict[str, Any]:
         first, place = self.first, self.made_at
-        seed = list(first.seed) if isinstance(first.seed, tuple) else first.seed
         return {
             "name": first.title,
             "count": len(self.streams),
             "library": first.library,
             "source": first.source,
-            "seed": None if seed is None else events.encode_seed(seed),
+            "seed": None if first.seed is None else events.encode_seed(first.seed),
             "path": [part if part < 1 << 53 else hex(part) for part in first.path],
             "link": first.link,
             "from_entropy": first.unseeded,

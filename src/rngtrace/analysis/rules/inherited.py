@@ -26,7 +26,7 @@ def describe(streams: list[Stream], differs: bool) -> Finding:
     else:
         message = f"{stream.title} was set up outside the traced code, so its seeding was not seen"
         help = "nothing to do if it was seeded first; to have that checked, start tracing earlier"
-    depth = next((depth for depth, frame in enumerate(draw.stack) if frame.user), blame.acting_depth(draw.stack))
+    depth = blame.user_depth(draw.stack)
     severity, processes = "warning" if differs else "note", [each.process for each in streams]
     finding = blame.new_finding(
         "inherited-state",

@@ -43,7 +43,7 @@ def _divergence(
 ) -> Divergence:
     def describe(same: list[Divergence]) -> Finding:
         message = f"{what}{blame.in_scope(scope)}, although the randomness was identical up to there"
-        depth = next((depth for depth, frame in enumerate(stack) if frame.user), blame.acting_depth(stack))
+        depth = blame.user_depth(stack)
         help = ASYNCHRONOUS_HELP if is_asynchronous(traces[0]) else _HELP
         processes = [divergence.process for divergence in same]
         return blame.new_finding(

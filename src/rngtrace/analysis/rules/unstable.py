@@ -22,10 +22,6 @@ _LOOKS = {
 _SLACK_S = 3
 
 
-def _words(stream: Stream) -> tuple[int, ...]:
-    return stream.seed if isinstance(stream.seed, tuple) else () if stream.seed is None else (stream.seed,)
-
-
 def _is_the_time(stream: Stream) -> bool:
     started = stream.process.header["time"]
     if stream.text and re.search(r"\d\d:\d\d:\d\d\.\d", stream.text):
@@ -34,9 +30,9 @@ def _is_the_time(stream: Stream) -> bool:
     if frame and frame.reads and frame.reads[0] == "clock":  # a literal may well be today's date
         days = {time.strftime("%Y%m%d", convert(stream.time)) for convert in (time.localtime, time.gmtime)}
         coarse = {int(stream.time // unit) for unit in (60, 3600, 86400)}
-        if any(word in coarse or (word < 10**20 and str(word)[:8] in days) for word in _words(stream)):
+        if any(word in coarse or (word < 10**20 and str(word)[:8] in days) for word in stream.seed_words):
             return True
-    values = [word for word in _words(stream) if word < 1 << 70]
+    values = [word for word in stream.seed_words if word < 1 << 70]
     if stream.text and re.fullmatch(r"\d{1,12}\.\d+", stream.text):
         values = [int(float(stream.text))]
     scales = (1, 10**3, 10**6, 10**9)
@@ -54,14 +50,14 @@ def looks_like(stream: Stream, other: Stream | None = None) -> str | None:
         return "clock"
     if other is not None:
         pids = [[link.header.get("pid", 0) for link in each.process.lineage()] for each in both]
-        steps = {b - a for a, b in zip(_words(stream), _words(other), strict=False)} - {0}
+        steps = {b - a for a, b in zip(stream.seed_words, other.seed_words, strict=False)} - {0}
         if steps & {b - a for a, b in zip(*pids, strict=False)}:
             return "pid"
     frame = _reading_frame(stream)
     if frame and frame.reads:
         return frame.reads[0]
     if other is not None and any(0 < step <= other.time - stream.time + 1 for step in steps):
-        return "clock" if max(_words(stream)) > 10**9 else None
+        return "clock" if max(stream.seed_words) > 10**9 else None
     return None
 
 

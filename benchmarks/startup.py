@@ -33,12 +33,11 @@ def main():
     # Timed inside the process: importing torch varies by more than the hooks cost.
     hook_torch = """if True:
         import sys, time, torch
-        from rngtrace import hooks
-        from rngtrace.record import session
+        from rngtrace.tracing.session import session
         module = sys.modules.pop("torch")
         session.hold()
         sys.modules["torch"], start = module, time.perf_counter()
-        hooks._hook("torch", module, True)
+        session.installer.hook("torch", module, True)
         print(time.perf_counter() - start)
     """
     print(f"tracing on, once torch is imported: {printed(hook_torch):.0f} ms more")

@@ -10,7 +10,7 @@ import pytest
 from helpers import PYTHON, ROOT, faults
 
 import rngtrace
-from rngtrace.analysis.reader import read_trace
+from rngtrace.model.reader import read_trace
 from rngtrace.views import log
 from rngtrace.views.tree import Tree
 

@@ -9,7 +9,7 @@ pytestmark = needs("torch")
 def test_the_list_of_leaf_ops_is_whole(project):
     project.write("""
         import re, torch
-        from rngtrace.hooks.torch_ops import LEAF_OPS
+        from rngtrace.libraries.torch.kernels import LEAF_OPS
         has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
         composite = ["CompositeImplicitAutograd", "CompositeExplicitAutograd", "CompositeExplicitAutogradNonFunctional"]
         leaves = set()

@@ -8,8 +8,7 @@ import pytest
 from helpers import PYTHON, ROOT, faults, needs, wait_until
 
 import rngtrace
-from rngtrace.analysis.findings import CODES
-from rngtrace.views.explain import EXPLANATIONS
+from rngtrace.diagnosis.rulebook import RULES
 
 LINEAGE = """
     import random
@@ -151,9 +150,9 @@ def test_bad_settings_are_refused_before_anything_runs(project, settings, messag
     assert (result.returncode, result.stdout) == (2, "") and message in result.stderr
 
 
-@pytest.mark.parametrize("code", CODES)
+@pytest.mark.parametrize("code", RULES)
 def test_each_explanation_is_true(project, code):
-    faulty, fixed = EXPLANATIONS[code].programs
+    faulty, fixed = RULES[code].explanation.programs
     assert fixed.splitlines()[-1] in project.rngtrace("explain", code).stdout
     assert f"## {code}" in (ROOT / "docs" / "findings.md").read_text()
     if code == "inherited-state":

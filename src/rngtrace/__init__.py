@@ -7,7 +7,6 @@ PYTEST_DONT_REWRITE: a traced pytest has imported this already, and would otherw
 
 from __future__ import annotations
 
-__version__ = "0.1.0"
 __all__ = [
     "Finding",
     "Report",
@@ -26,8 +25,9 @@ __all__ = [
 
 # Loaded on first use, so that `scope` and `probe` can stay in code that is not being traced.
 _HOMES = {
-    "Finding": "analysis.findings",
-    "Report": "analysis.findings",
+    "__version__": "version",
+    "Finding": "report.findings",
+    "Report": "report.printable",
     "RngtraceError": "errors",
     "Run": "run",
     "UnseededError": "errors",
@@ -43,12 +43,14 @@ _HOMES = {
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from rngtrace.analysis.findings import Finding, Report
     from rngtrace.api import audit, check, diff, load, replay
     from rngtrace.block import trace
     from rngtrace.errors import RngtraceError, UnseededError
     from rngtrace.record.labels import probe, scope
+    from rngtrace.report.findings import Finding
+    from rngtrace.report.printable import Report
     from rngtrace.run import Run
+    from rngtrace.version import __version__ as __version__
 else:
 
     def __getattr__(name: str) -> object:

@@ -10,18 +10,21 @@ from collections.abc import Callable
 from typing import Any
 
 from rngtrace import folders
-from rngtrace.analysis import reports
-from rngtrace.analysis.findings import Report
-from rngtrace.analysis.ignores import apply_settings, load_settings
-from rngtrace.analysis.model import Trace
-from rngtrace.analysis.reader import read_trace
+from rngtrace.block import trace
+from rngtrace.diagnosis import diagnose
+from rngtrace.diagnosis.ignores import load_settings
+from rngtrace.diagnosis.reporting import build_report
 from rngtrace.errors import RngtraceError
 from rngtrace.experiment import pinning
+from rngtrace.experiment.calls import CallRunner
 from rngtrace.experiment.check import find_causes
 from rngtrace.experiment.replay import describe_replay
-from rngtrace.experiment.runners import CallRunner
+from rngtrace.model.coverage import Doubt
+from rngtrace.model.reader import read_trace
+from rngtrace.model.trace import Trace
+from rngtrace.report.printable import Report
+from rngtrace.report.text import safe
 from rngtrace.run import Run
-from rngtrace.views.text import safe
 
 RunLike = str | os.PathLike[str]
 
@@ -34,20 +37,20 @@ def _read(run: RunLike) -> Trace:
 
 def load(run: RunLike) -> Run:
     """Open a run's folder, the newest in a folder of runs, or one trace file."""
-    trace = _read(run)
-    loaded = Run(trace.path)
-    loaded._finished = trace if all(process.ended for process in trace.processes) else None
+    recorded = _read(run)
+    loaded = Run(recorded.path)
+    loaded._finished = recorded if all(process.ended for process in recorded.processes) else None
     return loaded
 
 
 def audit(run: RunLike) -> Report:
     """What one run alone shows."""
-    return apply_settings(reports.audit(_read(run)), load_settings())
+    return build_report(diagnose.audit(_read(run)), load_settings())
 
 
 def diff(first: RunLike, second: RunLike) -> Report:
     """Where two runs first part, and why."""
-    return apply_settings(reports.diff(_read(first), _read(second)), load_settings())
+    return build_report(diagnose.diff(_read(first), _read(second)), load_settings())
 
 
 def check(function: Callable[..., object], /, *args: Any, **kwargs: Any) -> Report:
@@ -55,10 +58,10 @@ def check(function: Callable[..., object], /, *args: Any, **kwargs: Any) -> Repo
     if not callable(function):
         raise RngtraceError(f"check needs a function to call, not {type(function).__name__}: check(train, seed=0)")
     settings = load_settings()
-    with CallRunner(folders.new_run_in(folders.DEFAULT_FOLDER, "check"), function, args, kwargs) as runner:
-        report = find_causes(runner).report()
-    report.reasons += runner.errors
-    return apply_settings(report, settings)
+    with CallRunner(folders.new_run_in(folders.DEFAULT_FOLDER, "check"), function, *args, **kwargs) as runner:
+        diagnosis = find_causes(runner).diagnosis()
+    diagnosis.doubts += map(Doubt, runner.errors)
+    return build_report(diagnosis, settings)
 
 
 class replay:
@@ -69,8 +72,6 @@ class replay:
         self._say: Callable[[str], object] = lambda line: print(f"rngtrace: {safe(line)}", file=sys.stderr)
 
     def __enter__(self) -> None:
-        from rngtrace.block import trace
-
         self._folder = tempfile.mkdtemp(prefix="rngtrace-")
         self._block = trace(os.path.join(self._folder, "run"), level=self._recording.level)
         pins = pinning.for_replay(self._recording)

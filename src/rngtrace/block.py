@@ -9,10 +9,10 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from rngtrace import folders
-from rngtrace.record import session
 from rngtrace.record.context import Context, configure
 from rngtrace.record.imports import hide_frame
 from rngtrace.run import Run
+from rngtrace.tracing.session import OpenBlock, session
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -38,7 +38,7 @@ class trace:
     ) -> None:
         self._path = path
         self._context: Context = configure(level, strict, log)
-        self._open: list[session.Block] = []
+        self._open: list[OpenBlock] = []
 
     def __enter__(self) -> Run:
         folder = folders.claim_run(self._path)

@@ -10,13 +10,14 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from rngtrace import __version__, commands
-from rngtrace.analysis.ignores import unknown
+from rngtrace import commands
 from rngtrace.errors import RngtraceError
-from rngtrace.events import LEVELS
 from rngtrace.experiment.launch import Interrupted
+from rngtrace.format import LEVELS
+from rngtrace.report.text import safe
+from rngtrace.version import __version__
 from rngtrace.views.log import KINDS
-from rngtrace.views.text import safe
+from rngtrace.words import unknown
 
 _RUN = "a run's folder, a folder of runs (its newest), or one .jsonl or .jsonl.gz file"
 _EPILOG = "check, audit and diff exit with 0 if clean, 1 on a finding, 2 on bad input and 3 if inconclusive."
@@ -48,7 +49,9 @@ def _pattern(text: str) -> re.Pattern[str]:
 def _add_report_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--format", choices=("text", "json", "sarif", "github"), default="text")
     parser.add_argument("--json", dest="format", action="store_const", const="json", help="the same as --format json")
-    parser.add_argument("--notes", action="store_true", help="also show libraries' bookkeeping and meant repeats")
+    parser.add_argument(
+        "--notes", action="store_true", help="also show bookkeeping, meant repeats and excused differences"
+    )
 
 
 def build_parser() -> argparse.ArgumentParser:

@@ -12,25 +12,31 @@ from argparse import Namespace
 from pathlib import Path
 
 from rngtrace import folders
-from rngtrace.analysis import reports
-from rngtrace.analysis.findings import CODES, EXIT_STATUS, Report
-from rngtrace.analysis.ignores import Settings, apply_settings, load_settings, unknown
-from rngtrace.analysis.model import Trace
-from rngtrace.analysis.reader import read_trace
+from rngtrace.diagnosis import diagnose
+from rngtrace.diagnosis.ignores import load_settings
+from rngtrace.diagnosis.reporting import build_report
+from rngtrace.diagnosis.rulebook import RULES
 from rngtrace.errors import RngtraceError
 from rngtrace.experiment import pinning
 from rngtrace.experiment.check import find_causes
-from rngtrace.experiment.launch import Capture, choose_hash_seed, exit_status, launch, require_command
+from rngtrace.experiment.launch import Capture, CommandRunner, exit_status, launch, require_command
 from rngtrace.experiment.prove import prove
 from rngtrace.experiment.replay import describe_replay
-from rngtrace.experiment.runners import CommandRunner
+from rngtrace.experiment.sources import HashSeed, Variant
+from rngtrace.format import COMMAND_FILE
+from rngtrace.model.reader import read_trace
+from rngtrace.model.trace import Trace
 from rngtrace.record.context import configure
-from rngtrace.views import ci, terminal
+from rngtrace.report import terminal
+from rngtrace.report.findings import EXIT_STATUS
+from rngtrace.report.printable import Report
+from rngtrace.report.text import safe
+from rngtrace.views import ci
 from rngtrace.views import log as log_view
 from rngtrace.views.explain import explain as explanation
 from rngtrace.views.html import render_page
-from rngtrace.views.text import safe
 from rngtrace.views.tree import Tree
+from rngtrace.words import unknown
 
 _PATIENCE_S = 1.0
 
@@ -62,8 +68,7 @@ def _read(path: str) -> Trace:
             print("\r\x1b[K", end="", file=sys.stderr, flush=True)
 
 
-def _show(report: Report, options: Namespace, settings: Settings) -> int:
-    apply_settings(report, settings)
+def _show(report: Report, options: Namespace) -> int:
     if options.format == "json":
         print(json.dumps(report.to_dict(), indent=2))
     elif options.format == "sarif":
@@ -89,19 +94,19 @@ def check(options: Namespace) -> int:
             raise RngtraceError(f"{options.output} already holds a run; choose another folder")
     capture = Capture(1 if options.format == "text" else 2, options.result, options.limit)
     runner = CommandRunner(folder, options.program, capture, tell)
-    report = prove(runner) if options.prove else find_causes(runner).report()
+    diagnosis, proof = prove(runner) if options.prove else (find_causes(runner).diagnosis(), None)
     tell(f"the runs are in {_typed(folder)}")
     if options.format == "text":
         print()
-    return _show(report, options, settings)
+    return _show(build_report(diagnosis, settings, proof), options)
 
 
 def run(options: Namespace) -> int:
     require_command(options.program)
     context = configure(options.level, options.strict)
     context.runs = [folders.claim_run(options.output)]
-    status = launch(options.program, context, {"PYTHONHASHSEED": choose_hash_seed()} if options.pin_hash_seed else {})
-    if any(path.name != "_command.jsonl" for path in Path(context.runs[0]).glob("*.jsonl")):
+    status = launch(options.program, context, Variant("run", [HashSeed()] if options.pin_hash_seed else []).variables)
+    if any(path.name != COMMAND_FILE for path in Path(context.runs[0]).glob("*.jsonl")):
         tell(f"next: rngtrace audit {_typed(context.runs[0])}")
     else:
         tell("nothing was traced: the command ran no Python that has rngtrace installed")
@@ -109,11 +114,11 @@ def run(options: Namespace) -> int:
 
 
 def audit(options: Namespace) -> int:
-    return _show(reports.audit(_read(options.run)), options, load_settings())
+    return _show(build_report(diagnose.audit(_read(options.run)), load_settings()), options)
 
 
 def diff(options: Namespace) -> int:
-    return _show(reports.diff(*map(_read, options.runs)), options, load_settings())
+    return _show(build_report(diagnose.diff(*map(_read, options.runs)), load_settings()), options)
 
 
 def replay(options: Namespace) -> int:
@@ -126,8 +131,8 @@ def replay(options: Namespace) -> int:
     pins, context = pinning.for_replay(recording), configure(recording.level)
     context.debug, context.strict = options.debug, False
     if options.debug:
-        pins["draws"] = {process.name: pinning.expected_draws(process) for process in recording.processes}
-    hash_seed = recording.processes[0].header.get("hash_seed", "")
+        pins.draws = {process.name: pinning.expected_draws(process) for process in recording.processes}
+    hash_seed = recording.header.hash_seed or ""
     variables = {"PYTHONHASHSEED": hash_seed} if hash_seed.isdigit() else {}
     with tempfile.TemporaryDirectory(prefix="rngtrace-", ignore_cleanup_errors=True) as scratch:
         context.runs = [folders.claim_run(options.output or os.path.join(scratch, "run"))]
@@ -168,9 +173,9 @@ def log(options: Namespace) -> int:
         for entry in log_view.entries(trace, counted=not options.follow):
             if entry.key not in printed and wanted(entry):
                 printed.add(entry.key)
-                seconds = entry.time - trace.processes[0].header["time"]
+                seconds = entry.time - trace.header.time
                 print(paint("dim", f"{seconds:8.3f} {entry.process.name:{width}}"), paint("", entry.line()))
-        if not options.follow or trace.command or all(p.ended for p in trace.processes if p.is_top):
+        if not options.follow or trace.ending or all(p.ended for p in trace.processes if p.is_top):
             _mention_damage(trace)
             return 0
         sys.stdout.flush()
@@ -184,8 +189,9 @@ def report(options: Namespace) -> int:
     if options.output.endswith(folders.TRACE_SUFFIXES):
         raise RngtraceError(f"{options.output} is a trace's name; choose one that ends in .html")
     traces = [_read(path) for path in options.runs]
-    found = reports.diff(*traces) if len(traces) == 2 else reports.audit(traces[0])
-    page = render_page(apply_settings(found, load_settings()), traces)
+    diagnosis = diagnose.diff(*traces) if len(traces) == 2 else diagnose.audit(traces[0])
+    found = build_report(diagnosis, load_settings())
+    page = render_page(found, diagnosis)
     try:
         Path(options.output).parent.mkdir(parents=True, exist_ok=True)
         Path(options.output).write_text(page, encoding="utf-8")
@@ -196,7 +202,7 @@ def report(options: Namespace) -> int:
 
 
 def explain(options: Namespace) -> int:
-    if options.code not in CODES:
-        raise unknown("code", options.code, CODES)
+    if options.code not in RULES:
+        raise unknown("code", options.code, RULES)
     print(explanation(options.code))
     return 0

@@ -25,7 +25,7 @@ def _is_wanted(options: Namespace) -> bool:
 
 def _hold_hooks(config: pytest.Config) -> None:
     if not config.stash.get(_HELD, False):
-        from rngtrace.record import session
+        from rngtrace.tracing.session import session
 
         config.stash[_HELD] = True
         session.hold(fresh=True)

@@ -6,7 +6,7 @@ import os
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from rngtrace.analysis.model import Trace
+    from rngtrace.model.trace import Trace
     from rngtrace.views.tree import Tree
 
 
@@ -24,7 +24,7 @@ class Run:
         return f"Run({self.path.removeprefix(os.path.join(os.getcwd(), ''))!r})"
 
     def _read(self) -> Trace:
-        from rngtrace.analysis.reader import read_trace
+        from rngtrace.model.reader import read_trace
 
         trace = self._finished or read_trace(self.path)
         if all(process.ended for process in trace.processes):
@@ -76,11 +76,12 @@ class Run:
 
     def plot_diff(self, other: str | os.PathLike[str]) -> Any:
         """A matplotlib figure of this run beside `other`, with the first divergence marked."""
+        from rngtrace.diagnosis.diagnose import diff
         from rngtrace.views.plots import plot_diff
 
-        return plot_diff(self._read(), (other if isinstance(other, Run) else Run(other))._read())
+        return plot_diff(diff(self._read(), (other if isinstance(other, Run) else Run(other))._read()))
 
     def _repr_html_(self) -> str:
-        from rngtrace.views.notebook import run_html
+        from rngtrace.views.tree import run_html
 
         return run_html(self._read())

@@ -4,54 +4,48 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from rngtrace.analysis import causes, reports
-from rngtrace.analysis.findings import Finding, Report, plural
-from rngtrace.analysis.model import Stream, Trace
+from rngtrace.compare.known import Varies
+from rngtrace.diagnosis import diagnose
+from rngtrace.diagnosis.diagnose import Comparison, Diagnosis
 from rngtrace.experiment import pinning
-from rngtrace.experiment.runners import Runner
+from rngtrace.experiment.runner import Runner
+from rngtrace.experiment.sources import HashSeed, Source, Streams, Variant, source_of
+from rngtrace.model.coverage import Doubt
+from rngtrace.model.trace import Trace
+from rngtrace.words import plural
 
 
 @dataclass
 class Search:
     traces: list[Trace]  # the first is free; the last has every known cause pinned
-    findings: list[Finding]
-    comparison: causes.Comparison
+    comparison: Comparison
 
-    def report(self) -> Report:
-        report = reports.finish_comparison(self.findings, self.comparison, self.traces)
-        if any(trace.command and trace.command.get("lines") == [] for trace in self.traces):
-            report.reasons.append("no line of the output matched --result")
-        return report
-
-
-def pinnable(finding: Finding, trace: Trace) -> list[Stream]:
-    """The streams of `trace` that a pin can hold still for this finding."""
-    if finding.code not in ("unseeded", "unstable-seed"):
-        return []
-    processes = set(map(id, trace.processes))
-    return [stream for stream in finding._streams if id(stream.process) in processes and pinning.can_pin(stream)]
+    def diagnosis(self) -> Diagnosis:
+        diagnosis = diagnose.conclude(self.traces, self.comparison)
+        if any(trace.ending and trace.ending.lines == () for trace in self.traces):
+            diagnosis.doubts.append(Doubt("no line of the output matched --result"))
+        return diagnosis
 
 
-def find_causes(runner: Runner, rounds: int = 1, hash_seed: str | None = None) -> Search:
+def find_causes(runner: Runner, rounds: int = 1, hash_seed: HashSeed | None = None) -> Search:
     """Two runs, then up to `rounds` more for as long as new unstable seeds turn up."""
+    held: list[Source] = [hash_seed] if hash_seed else []
     fixed = ", with the hash seed fixed" if hash_seed else ""
-    first = runner.run(f"recording{fixed}", hash_seed=hash_seed)
-    known = reports.single_run_findings(first)
-    search = Search([first], known, causes.Comparison())
+    first = runner.run(Variant(f"recording{fixed}", held))
+    known = diagnose.causes_in_one_run(first)
+    search = Search([first], Comparison(known))
     if not first.processes:
         return search
-    pinned = pinning.from_outside(first)
+    held = [*held, Streams(pinning.from_outside(first))]
     purpose = "again, with the first run's entropy"
     for _ in range(rounds + 1):
-        search.traces.append(runner.run(purpose + fixed, pinning.build(first, pinned), hash_seed))
-        search.findings, search.comparison = reports.compared_findings(first, search.traces[-1], known)
-        unstable = [f for f in search.comparison.findings if f.code == "unstable-seed" and pinnable(f, first)]
-        if not unstable:
+        search.traces.append(runner.run(Variant(purpose + fixed, held, first)))
+        comparison = search.comparison = diagnose.compare(first, search.traces[-1], known)
+        seeds = {c: source for c in comparison.new if c.varies is Varies.SEED and (source := source_of(c, first))}
+        if not seeds:
             break
-        # What else differed may have been their echo, and gets another chance to show. A race may not recur.
-        known = [
-            f for f in search.findings if f in unstable or f.code == "draw-order" or f not in search.comparison.findings
-        ]
-        pinned += [stream for finding in unstable for stream in pinnable(finding, first)]
-        purpose = f"again, with {plural(sum(f.code == 'unstable-seed' for f in known), 'unstable seed')} pinned too"
+        # What else differed may have been their echo, and gets another chance to show.
+        known = [c for c in comparison.causes if c in seeds or c.may_not_recur or c not in comparison.new]
+        held = [*held, *seeds.values()]
+        purpose = f"again, with {plural(sum(c.varies is Varies.SEED for c in known), 'unstable seed')} pinned too"
     return search

@@ -2,39 +2,27 @@
 
 from __future__ import annotations
 
-import os
 import signal
 import subprocess
 import threading
 import time
-from collections import defaultdict
 from contextlib import suppress
-from pathlib import Path
 from types import FrameType
 from typing import Any
+
+import psutil
 
 _GRACE_S = 3.0
 _PASSED_ON = [
     getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2") if hasattr(signal, name)
 ]
-Member = tuple[int, str]  # a pid and its start time, since pids are reused
 
 
-def _process_table() -> dict[Member, int]:
-    """Each live process's parent."""
-    table = {}
-    if Path("/proc/self/stat").exists():
-        for path in Path("/proc").glob("[0-9]*/stat"):
-            with suppress(OSError, IndexError):
-                fields = path.read_bytes().rpartition(b")")[2].split()
-                if fields[0] != b"Z":
-                    table[int(path.parent.name), fields[19].decode()] = int(fields[1])
-        return table
-    with suppress(OSError, subprocess.SubprocessError):
-        for row in subprocess.check_output(["ps", "-A", "-o", "pid=,ppid=,lstart="], text=True).splitlines():
-            pid, parent, started = row.split(None, 2)
-            table[int(pid), started] = int(parent)
-    return table
+def _is_alive(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
 
 
 class Supervisor:
@@ -42,22 +30,21 @@ class Supervisor:
 
     def __init__(self, process: subprocess.Popen[bytes]) -> None:
         self._process = process
-        self._family: set[Member] = set()
+        self._family: set[psutil.Process] = set()
+        with suppress(psutil.Error):
+            self._family.add(psutil.Process(process.pid))
         self._witness: subprocess.Popen[bytes] | None = None
         self.signalled: int | None = None
 
     def _note_family(self) -> None:
-        children = defaultdict(list)
-        table = _process_table()
-        for member, parent in table.items():
-            children[parent].append(member)
-        waiting = [pid for pid, _ in self._family & table.keys()]
-        if self._process.returncode is None:
-            waiting.append(self._process.pid)
-        while waiting:
-            for member in children.pop(waiting.pop(), []):
-                self._family.add(member)
-                waiting.append(member[0])
+        """From every member, since one whose parent has died is no longer among the program's descendants."""
+        self._family = set(filter(_is_alive, self._family))
+        descendants: set[psutil.Process] = set()
+        for member in sorted(self._family, key=psutil.Process.create_time):
+            if member not in descendants:
+                with suppress(psutil.Error):
+                    descendants.update(member.children(recursive=True))
+        self._family |= descendants
 
     def _post_witness(self) -> None:
         """An idle process in our group: if a signal kills it too, the program has had that signal already."""
@@ -107,12 +94,9 @@ class Supervisor:
     def _end_all(self) -> None:
         for number in (signal.SIGTERM, getattr(signal, "SIGKILL", signal.SIGTERM)):
             self._note_family()
-            self._process.send_signal(number)
-            for pid, _ in self._family & _process_table().keys():
-                with suppress(OSError):
-                    os.kill(pid, number)
+            for member in self._family:
+                with suppress(psutil.Error):
+                    member.send_signal(number)
             deadline = time.monotonic() + _GRACE_S
-            while time.monotonic() < deadline and (
-                self._process.poll() is None or self._family & _process_table().keys()
-            ):
+            while time.monotonic() < deadline and (self._process.poll() is None or any(map(_is_alive, self._family))):
                 time.sleep(0.02)

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import os
 import re
-import secrets
 import shutil
 import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-import orjson
-
 from rngtrace.errors import RngtraceError
-from rngtrace.events import CONTEXT_VARIABLE, FORMAT
 from rngtrace.experiment.children import Supervisor
 from rngtrace.experiment.pipes import OutputReader, SharedInput
+from rngtrace.experiment.runner import Runner
+from rngtrace.format import COMMAND_FILE, CONTEXT_VARIABLE, FORMAT
+from rngtrace.format.encoding import encode_event
+from rngtrace.format.events import CommandEvent
 from rngtrace.record.context import Context
 
 
@@ -46,11 +46,6 @@ def require_command(command: Sequence[str]) -> None:
         raise RngtraceError(f"command not found: {command[0]}")
 
 
-def choose_hash_seed() -> str:
-    given = os.environ.get("PYTHONHASHSEED", "")
-    return given if given.isdigit() else str(1 + secrets.randbelow((1 << 32) - 1))
-
-
 def launch(command: Sequence[str], context: Context, variables: dict[str, str], capture: Capture | None = None) -> int:
     """Run `command` into `context.runs[0]` and return its status, negative for a signal."""
     env = {**os.environ, **variables, CONTEXT_VARIABLE: context.dumps()}
@@ -75,28 +70,29 @@ def launch(command: Sequence[str], context: Context, variables: dict[str, str], 
     supervisor = Supervisor(process)
     stopped = supervisor.wait(capture.limit if capture else None)
 
-    outcome = {
-        "event": "command",
-        "format": FORMAT,
-        "status": process.returncode,
-        "stopped": stopped,
-        "time": time.time(),
-    }
+    ending = CommandEvent(format=FORMAT, status=process.returncode, stopped=stopped, time=time.time())
     if capture and output:
         output.finish()
-        outcome["output"] = output.digest.hexdigest()
-        if capture.pattern:
-            outcome["lines"] = output.lines
-    path = os.path.join(context.runs[0], "_command.jsonl")
+        ending.output, ending.lines = output.digest.hexdigest(), output.lines if capture.pattern else None
+    path = os.path.join(context.runs[0], COMMAND_FILE)
     try:
         with open(path, "xb") as file:
-            file.write(orjson.dumps(outcome, option=orjson.OPT_APPEND_NEWLINE))
+            file.write(encode_event(ending))
     except OSError as error:
         if capture:  # without it, a check could not tell that the program failed
             raise RngtraceError(f"cannot write {path}: {error.strerror}") from None
     if supervisor.signalled and capture:
         raise Interrupted(supervisor.signalled)
     return process.returncode
+
+
+class CommandRunner(Runner):
+    def __init__(self, folder: str, command: Sequence[str], capture: Capture, tell: Callable[[str], None]) -> None:
+        super().__init__(folder, tell)
+        self._command, self._capture = command, capture
+
+    def execute(self, context: Context, variables: dict[str, str]) -> None:
+        launch(self._command, context, variables, self._capture)
 
 
 def exit_status(status: int) -> int:

@@ -8,11 +8,13 @@ from typing import Any
 
 import orjson
 
-from rngtrace import events
-from rngtrace.analysis.model import Process, Stream, Trace
 from rngtrace.errors import RngtraceError
-
-Pins = dict[str, Any]
+from rngtrace.format import encoding
+from rngtrace.format.codec import encode_seed, pack
+from rngtrace.format.events import Origin
+from rngtrace.format.frames import signature
+from rngtrace.format.pins import ExpectedDraws, Pins, place_of
+from rngtrace.model.trace import Process, Stream, Trace, unpack_block
 
 
 def can_pin(stream: Stream) -> bool:
@@ -20,28 +22,28 @@ def can_pin(stream: Stream) -> bool:
 
 
 def _place(stream: Stream) -> str:
-    return (stream.key or "").partition("#")[0]
+    return place_of(stream.key or "")
 
 
 def _encoded(stream: Stream) -> Any:
     if stream.inherited or stream.seed is None:
         return stream.snapshot
-    return events.encode_seed(stream.seed)
+    return encode_seed(stream.seed)
 
 
 def build(trace: Trace, streams: Iterable[Stream]) -> Pins:
     """An explicit seed is pinned together with all others from the same place."""
-    chosen = {id(stream): stream for stream in streams if can_pin(stream)}
-    places = {_place(stream) for stream in chosen.values() if stream.source == events.SEED and not stream.inherited}
+    chosen = dict.fromkeys(filter(can_pin, streams))
+    places = {_place(stream) for stream in chosen if stream.source is Origin.SEED and not stream.inherited}
     seen: dict[str, list[Any]] = {place: [] for place in places}
     for stream in trace.streams:
         if _place(stream) in places and can_pin(stream):
-            chosen[id(stream)] = stream
+            chosen[stream] = None
             seen[_place(stream)].append(_encoded(stream))
     values: dict[str, dict[str, Any]] = {}
-    for stream in chosen.values():
+    for stream in chosen:
         values.setdefault(stream.process.name, {})[str(stream.key)] = _encoded(stream)
-    return {"values": values, "seen": seen}
+    return Pins(values=values, seen=seen, draws={})
 
 
 def is_bookkeeping(stream: Stream) -> bool:
@@ -57,30 +59,29 @@ def from_outside(trace: Trace) -> list[Stream]:
 
 def for_replay(trace: Trace) -> Pins:
     """One recording can't tell which seeds are unstable, so a replay holds them all."""
-    seeded = (s for s in trace.streams if s.source == events.SEED and not is_bookkeeping(s))
+    seeded = (s for s in trace.streams if s.source is Origin.SEED and not is_bookkeeping(s))
     return build(trace, [*from_outside(trace), *seeded])
 
 
-def expected_draws(process: Process) -> dict[str, Any]:
-    """A process's draws in order, for a replay to follow as it runs."""
+def expected_draws(process: Process) -> ExpectedDraws:
     sites: dict[str, int] = {}
     numbers = {}
     for slot in process.slots.values():
         if slot.stream and not slot.bookkeeping:
-            numbers[slot.id] = sites.setdefault(events.signature((f.function, f.user) for f in slot.stack), len(sites))
+            numbers[slot.id] = sites.setdefault(signature(slot.stack), len(sites))
     order, digests = array("I"), array("H")
     for block in process.blocks:
-        for number, digest in zip(*block.unpack(), strict=True):
+        for number, digest in zip(*unpack_block(block), strict=True):
             if number in numbers:
                 order.append(numbers[number])
                 digests.append(digest)
-    return {"sites": list(sites), "count": len(order), "order": events.pack(order), "digests": events.pack(digests)}
+    return ExpectedDraws(sites=list(sites), count=len(order), order=pack(order), digests=pack(digests))
 
 
 def write(pins: Pins, path: str) -> str:
     try:
         with open(path, "wb") as file:
-            file.write(orjson.dumps(pins))
+            file.write(encoding.dumps(pins))
     except OSError as error:
         raise RngtraceError(f"cannot write {path}: {error.strerror}") from None
     except orjson.JSONEncodeError as error:

@@ -13,7 +13,7 @@ from rngtrace.record.draws import Method, begin_draw, finish_draw
 from rngtrace.record.imports import hide_frame
 from rngtrace.record.recorder import recorder
 from rngtrace.record.speedups import speedups
-from rngtrace.record.stacks import WRAPPERS, code_of
+from rngtrace.record.stacks import RELAY_NAME, WRAPPERS, code_of, is_wrapper
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -27,11 +27,10 @@ def outermost(wrapper: F) -> F:
 def is_nested() -> bool:
     """Whether the calling wrapper was reached straight from inside an `outermost` one."""
     caller = _getframe(1).f_back
-    return caller is not None and caller.f_code in WRAPPERS
+    return caller is not None and is_wrapper(caller.f_code)
 
 
-_RELAY = (lambda _function, _args, _kwargs: _function(*_args, **_kwargs)).__code__
-_relays: dict[tuple[object, int], Any] = {}
+_RELAY = (lambda _function, _args, _kwargs: _function(*_args, **_kwargs)).__code__.replace(co_name=RELAY_NAME)
 
 
 def _warning_as_caller(original: Any) -> Any:
@@ -44,10 +43,9 @@ def _warning_as_caller(original: Any) -> Any:
         # A debugger or coverage would take the frame for the program's own.
         if caller is None or sys.gettrace() is not None or code_of(caller).ours:
             call = None
-        elif (call := _relays.get((code_of(caller), caller.f_lasti))) is None:
+        elif (call := code_of(caller).relays.get(caller.f_lasti)) is None:
             place = {"co_filename": caller.f_code.co_filename, "co_firstlineno": caller.f_lineno or 1}
-            call = _relays[code_of(caller), caller.f_lasti] = _RELAY.replace(**place)  # type: ignore[arg-type]
-            WRAPPERS.add(call)
+            call = code_of(caller).relays[caller.f_lasti] = _RELAY.replace(**place)  # type: ignore[arg-type]
         try:
             if call and caller:
                 return FunctionType(call, caller.f_globals)(original, args, kwargs)

@@ -1,7 +1,7 @@
 /* An optional shortcut for draws in tight loops. The Python wrapper in hooks/wrappers.py does the same job.
  *
- * A Hook stands in for a draw method. It hands every call to the Python wrapper until the wrapper offers it a
- * slot; from then on it logs that call site's draws itself. It decides nothing about what is recorded. */
+ * A Hook stands in for a draw method. It hands every call to the Python wrapper until the wrapper delegates a
+ * slot to it; from then on it logs that call site's draws itself. It decides nothing about what is recorded. */
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 #include <frameobject.h>
@@ -11,8 +11,8 @@
 
 #define ENTRIES 64
 #define KEPT_ARGUMENTS 4
-#define NO_OFFER (-2)
-#define QUIET (-1) /* nothing to log for this generator, whoever calls */
+#define NOT_DELEGATED (-2)
+#define SKIP_GENERATOR (-1) /* nothing to log for this generator, whoever calls */
 #define UNLOGGED 0 /* nothing to log for this call site */
 
 #if defined(__GNUC__) && defined(__GLIBC__)
@@ -38,7 +38,7 @@ typedef struct {
     PyObject *original, *wrapper, *owner, *digest, *dict, *weak_references;
     int selects;
     Entry *sites;
-    struct { void *generator; uint64_t epoch; } quiet[ENTRIES];
+    struct { void *generator; uint64_t epoch; } skipped[ENTRIES];
 } Hook;
 
 static uint64_t epoch = 1;
@@ -51,7 +51,7 @@ static unsigned long first_slot; /* earlier ones belong to files that have been 
 static double next_tick;
 static PyObject *log_slowly;
 THREAD_LOCAL PyObject *drawing_from; /* a draw method that calls another is still one draw */
-THREAD_LOCAL long long offered = NO_OFFER;
+THREAD_LOCAL long long delegated = NOT_DELEGATED;
 
 static int is_number(PyObject *value) {
     return PyLong_CheckExact(value) || PyFloat_CheckExact(value) || PyBool_Check(value) || value == Py_None;
@@ -136,7 +136,7 @@ static PyObject *hook_call(PyObject *self, PyObject *const *args, size_t flags, 
     if (!plain) return PyObject_Vectorcall(hook->wrapper, args, flags, names);
 
     size_t place = ((uintptr_t)args[0] * 2654435761u >> 20) % ENTRIES;
-    if (hook->quiet[place].generator == args[0] && hook->quiet[place].epoch == epoch) {
+    if (hook->skipped[place].generator == args[0] && hook->skipped[place].epoch == epoch) {
         return call_as_one_draw(hook->original, args, flags, names);
     }
     PyFrameObject *frame = PyEval_GetFrame();
@@ -162,14 +162,14 @@ static PyObject *hook_call(PyObject *self, PyObject *const *args, size_t flags, 
         return result;
     }
 
-    offered = NO_OFFER;
+    delegated = NOT_DELEGATED;
     PyObject *result = call_as_one_draw(hook->wrapper, args, flags, names);
-    long long slot = offered;
-    offered = NO_OFFER;
-    if (slot == QUIET) {
-        hook->quiet[place].generator = args[0];
-        hook->quiet[place].epoch = began;
-    } else if (slot != NO_OFFER && (hook->sites || (hook->sites = PyMem_Calloc(ENTRIES, sizeof(Entry))))) {
+    long long slot = delegated;
+    delegated = NOT_DELEGATED;
+    if (slot == SKIP_GENERATOR) {
+        hook->skipped[place].generator = args[0];
+        hook->skipped[place].epoch = began;
+    } else if (slot != NOT_DELEGATED && (hook->sites || (hook->sites = PyMem_Calloc(ENTRIES, sizeof(Entry))))) {
         entry = &hook->sites[index];
         entry->generator = args[0];
         entry->code = code;
@@ -267,10 +267,10 @@ static PyObject *bind_random(PyObject *module, PyObject *args) {
     return PyCFunction_New(&random_definition, PyCFunction_GET_SELF(untraced));
 }
 
-static PyObject *offer(PyObject *module, PyObject *slot) {
+static PyObject *delegate(PyObject *module, PyObject *slot) {
     long long number = PyLong_AsLongLong(slot);
     if (number == -1 && PyErr_Occurred()) return NULL;
-    offered = number;
+    delegated = number;
     Py_RETURN_NONE;
 }
 
@@ -344,7 +344,7 @@ static PyObject *count_slots(PyObject *module, PyObject *slots) {
 
 static PyMethodDef functions[] = {
     {"bind_random", bind_random, METH_VARARGS, NULL},
-    {"offer", offer, METH_O, NULL},
+    {"delegate", delegate, METH_O, NULL},
     {"append", (PyCFunction)(void (*)(void))append, METH_FASTCALL, NULL},
     {"forget", forget, METH_NOARGS, NULL},
     {"set_next_tick", set_next_tick, METH_O, NULL},

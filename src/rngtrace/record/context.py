@@ -6,13 +6,17 @@ import json
 import os
 import sys
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 
 from rngtrace.errors import RngtraceError
-from rngtrace.events import LEVELS
+from rngtrace.format import LEVELS
+from rngtrace.libraries.known import LAUNCHERS
+from rngtrace.libraries.profile import RANK
 
 _RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID")
 LOG_TARGETS = ("logging", "structlog")
+# Roles of processes that only pass the trace on: one that forks workers, and a fork that is about to exec.
+FORKSERVER, EXEC = "forkserver", "exec"
 
 
 @dataclass
@@ -32,6 +36,16 @@ class Context:
     name: str | None = None
     role: str | None = None
     rank: str | None = None  # the ancestor's: a rank's own workers inherit the variable
+
+    def covering(self, outer: Context) -> Context:
+        """These settings, raised so that they record all that `outer` asks for too."""
+        return replace(
+            self,
+            level="draws" if "draws" in (self.level, outer.level) else "seeds",
+            results=self.results or outer.results,
+            strict=self.strict or outer.strict,
+            log=self.log or outer.log,
+        )
 
     def dumps(self) -> str:
         return json.dumps(asdict(self))
@@ -83,11 +97,12 @@ def program_name(command: Sequence[str]) -> str:
 def name_process(context: Context) -> None:
     """Fill in the name of a freshly started interpreter, unless its parent chose one."""
     rank, program = current_rank(), program_name(sys.orig_argv)
-    if program in ("default_worker.py", "setup_worker.py") and any("raylet" in word for word in sys.orig_argv):
-        context.name, context.role = "ray-worker", "pool"
-    elif "multiprocessing.forkserver import main" in " ".join(sys.orig_argv):
-        context.name, context.role = f"{context.prefix}forkserver", "forkserver"
+    command = " ".join(sys.orig_argv)
+    if launcher := next((each for each in LAUNCHERS if program in each.programs and each.argument in command), None):
+        context.name, context.role = launcher.name, launcher.role.name
+    elif "multiprocessing.forkserver import main" in command:
+        context.name, context.role = f"{context.prefix}forkserver", FORKSERVER
     elif rank is not None and rank != context.rank:
-        context.name, context.role = f"rank-{rank}", "rank"
+        context.name, context.role = f"rank-{rank}", RANK.name
     elif context.name is None:
         context.name = f"{context.prefix}{program}" if context.parent else "main"

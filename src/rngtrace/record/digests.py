@@ -14,9 +14,11 @@ from enum import Enum
 from itertools import islice
 from math import frexp
 from pathlib import PurePath
-from typing import Any
+from typing import Any, NamedTuple
 
 from xxhash import xxh3_64_intdigest
+
+from rngtrace.format.events import Population
 
 Digester = Callable[[tuple[Any, ...], dict[str, Any], Any], int]
 
@@ -27,16 +29,47 @@ _IDENTIFIER = re.compile(r"\btmp[a-z0-9_]{8}|[0-9a-f]{8}-?(?:[0-9a-f]{4}-?){3}[0
 _SEQUENCES = (list, tuple, range, deque)
 
 
+class _PathRule(NamedTuple):
+    name: str
+    applies: Callable[[list[str]], bool]  # to the last three folders of a path, at most
+    parts_kept: int
+
+
+# How much of a path counts. The first rule that applies decides; otherwise it is the name and the folder above it.
+_PATH_RULES = (
+    # `mkstemp(prefix=...)` makes names that no pattern tells from chosen ones.
+    _PathRule("in a temporary folder", lambda folders: folders[-1] in _TEMPORARY, 0),
+    _PathRule("in a folder that was made there", lambda folders: not _TEMPORARY.isdisjoint(folders[-2:]), 1),
+    _PathRule("in a folder named by a date or a job", lambda folders: sum(map(str.isdigit, folders[-1])) > 3, 1),
+)
+
+
+def _split(text: str) -> list[str]:
+    return text[-200:].replace("\\", "/").rsplit("/", 3)
+
+
+def _of_parts(parts: list[str]) -> int:
+    text = "/".join(parts)
+    return xxh3_64_intdigest((_IDENTIFIER.sub("", text) if len(text) >= 11 else text).encode(errors="replace"))
+
+
+def _parts_kept(parts: list[str]) -> int:
+    return next((rule.parts_kept for rule in _PATH_RULES if rule.applies(parts[:-1])), 2)
+
+
 def _of_text(text: str) -> int:
-    """Of a path, the name and a plain folder above it: temporary and dated folders differ in every run."""
-    *folders, text = text[-200:].replace("\\", "/").rsplit("/", 3)
-    if folders and folders[-1] in _TEMPORARY:
-        text = ""
-    elif folders and _TEMPORARY.isdisjoint(folders[-2:]) and sum(map(str.isdigit, folders[-1])) <= 3:
-        text = f"{folders[-1]}/{text}"
-    if len(text) >= 11:
-        text = _IDENTIFIER.sub("", text)
-    return xxh3_64_intdigest(text.encode(errors="replace"))
+    """Of a path, only the end: temporary and dated folders differ in every run."""
+    parts = _split(text)
+    return _of_parts(parts[len(parts) - _parts_kept(parts) :] if len(parts) > 1 else parts)
+
+
+def _of_member(value: Any) -> int:
+    """Unlike a pick, a population can keep names that may be temporary: it only counts if both runs have the same."""
+    if type(value) is str or issubclass(type(value), PurePath):
+        parts = _split(value if type(value) is str else PurePath.__str__(value))
+        if len(parts) > 1 and not _parts_kept(parts):
+            return _of_parts(parts[-1:])
+    return of_value(value)
 
 
 def _of_float(value: float) -> int:
@@ -87,11 +120,19 @@ def of_value(value: Any, depth: int = 2) -> int:
     if value is None or not depth:
         return 0
     items = _items(value, _HEAD)
-    if items is not None:
-        shape = () if kind is range else (len(value),) if kind in _SEQUENCES else value.shape
-        if kind is tuple and not all(type(item) is float for item in items):  # a record, which may hold timings
-            items = [item for item in items if type(item) is not float and not (type(item) is int and item >> 30 > 0)]
-        return hash((*shape, *[of_value(item, depth - 1) for item in items]))
+    return _of_other(value, depth) if items is None else _of_items(value, items, depth)
+
+
+def _of_items(value: Any, items: list[Any], depth: int) -> int:
+    kind = type(value)
+    shape = () if kind is range else (len(value),) if kind in _SEQUENCES else value.shape
+    if kind is tuple and not all(type(item) is float for item in items):  # a record, which may hold timings
+        items = [item for item in items if type(item) is not float and not (type(item) is int and item >> 30 > 0)]
+    return hash((*shape, *[of_value(item, depth - 1) for item in items]))
+
+
+def _of_other(value: Any, depth: int) -> int:
+    kind = type(value)
     if kind is dict:
         return hash(tuple(of_value(item, depth - 1) for item in islice(value.values(), 4) if type(item) is not float))
     if kind is bytes:
@@ -121,17 +162,17 @@ def of_selection(args: tuple[Any, ...], kwargs: dict[str, Any], result: Any) -> 
     return hash((size, of_value(population if result is None else result, 3)))
 
 
-def of_population(args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[str] | None:
-    """Digests of a small population without and with its order; then its size and kind."""
-    digests, records = [], False
+def of_population(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Population | None:
+    """None unless it is small."""
+    digests: list[int] = []
+    records = False
     for value in (*args, *kwargs.values()):
         items = _items(value, _MAX_POPULATION + 1) or []
         if len(items) > _MAX_POPULATION:
             return None
-        digests += [of_value(item) for item in items]
+        digests += map(_of_member, items)
         records = records or any(not isinstance(item, str | int | float | PurePath) for item in items[:1])
-    kind = "records" if records else "values"
-    return [hex(hash(tuple(sorted(digests)))), hex(hash(tuple(digests))), f"{len(digests)} {kind}"] if digests else None
+    return Population.of(digests, records) if digests else None
 
 
 def seed_candidates(result: Any) -> list[int]:

@@ -9,8 +9,9 @@ import sys
 from array import array
 from contextlib import suppress
 
-from rngtrace import events
-from rngtrace.events import TAIL_BYTES, TAIL_COUNT, TAIL_FIRST, TAIL_HEADER_BYTES, Event
+from rngtrace.format.codec import pack
+from rngtrace.format.events import DrawsEvent
+from rngtrace.format.tail import COUNT, FIRST, TAIL_BYTES, Tail
 from rngtrace.record.speedups import speedups
 from rngtrace.record.system import BINARY, real
 
@@ -28,7 +29,7 @@ def _map(path: str) -> mmap.mmap:
         real.close(descriptor)
 
 
-class DrawLog:
+class DrawLog(Tail):
     def __init__(self, stems: list[str], first: int) -> None:
         """Backed by `<stem>.tail` for each of `stems`, as far as the file system allows."""
         self.kept: set[str] = set()
@@ -41,35 +42,32 @@ class DrawLog:
                     memory = _map(f"{stem}.tail")
                 self.kept.add(stem)
         self._stems = stems
-        self.memory = view = memoryview(memory)
-        self.header = view[:TAIL_HEADER_BYTES].cast("Q")
-        self.slots = view[TAIL_HEADER_BYTES : events.TAIL_DIGESTS_START].cast("I")
-        self.digests = view[events.TAIL_DIGESTS_START :].cast("H")
-        self.header[TAIL_FIRST] = first
+        super().__init__(memoryview(memory))
+        self.header[FIRST] = first
 
     @property
     def position(self) -> int:
         """How many draws this process has logged."""
-        return self.header[TAIL_FIRST] + self.header[TAIL_COUNT]
+        return self.header[FIRST] + self.header[COUNT]
 
-    def block(self) -> Event | None:
-        count = self.header[TAIL_COUNT]
+    def block(self) -> DrawsEvent | None:
+        count = self.header[COUNT]
         if not count:
             return None
         slots = array("I", self.slots[:count].tobytes())
-        return {
-            "first": self.header[TAIL_FIRST],
-            "count": count,
-            "counts": {str(slot): draws for slot, draws in speedups.count_slots(slots).items()},
-            "order": events.pack(slots),
-            "digests": events.pack(array("H", self.digests[:count].tobytes())),
-        }
+        return DrawsEvent(
+            first=self.header[FIRST],
+            count=count,
+            counts={str(slot): draws for slot, draws in speedups.count_slots(slots).items()},
+            order=pack(slots),
+            digests=pack(array("H", self.digests[:count].tobytes())),
+        )
 
     def clear(self) -> None:
         # In this order, a kill between the two steps leaves an empty tail, not a wrong one.
         position = self.position
-        self.header[TAIL_COUNT] = 0
-        self.header[TAIL_FIRST] = position
+        self.header[COUNT] = 0
+        self.header[FIRST] = position
 
     def abandon(self) -> None:
         """Never unmap: that closes the map's own descriptor, whose number may by now be the program's."""

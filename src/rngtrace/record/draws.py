@@ -11,14 +11,14 @@ from sys import _getframe
 from types import FrameType
 from typing import Any
 
-from rngtrace.bookkeeping import is_evaluation
 from rngtrace.errors import UnseededError
-from rngtrace.events import NEVER_SEEDED, UNSEEN
+from rngtrace.evaluation import is_evaluation
+from rngtrace.format.events import UNSEEN, Origin, Population, SlotEvent, ValuesEvent
 from rngtrace.record import digests
 from rngtrace.record.recorder import guarded, recorder, scope_path, thread_name, thread_state
-from rngtrace.record.speedups import QUIET, UNLOGGED, speedups
-from rngtrace.record.stacks import CODES, MAX_DEPTH, Stack, code_of, current_stack
-from rngtrace.record.streams import LIBRARIES, Library, Stream, stream_of
+from rngtrace.record.speedups import SKIP_GENERATOR, SKIP_SITE, speedups
+from rngtrace.record.stacks import CODES, MAX_DEPTH, LiveStack, code_of, current_stack
+from rngtrace.record.streams import LIBRARIES, Library, LiveStream, stream_of
 
 _SEED_CANDIDATE_DRAWS = 64
 _MAX_SLOTS = 5000
@@ -48,10 +48,10 @@ class Method:
             return 0
 
 
-class Slot:
+class LiveSlot:
     __slots__ = ("candidates_left", "evaluation", "id", "name", "stack", "stream")
 
-    def __init__(self, stream: int, method: Method, stack: Stack) -> None:
+    def __init__(self, stream: int, method: Method, stack: LiveStack) -> None:
         self.id = next(recorder.ids)
         self.stream, self.name, self.stack = stream, method.name, stack
         self.candidates_left = _SEED_CANDIDATE_DRAWS if method.gives_seeds else 0
@@ -71,7 +71,7 @@ def _site(frame: FrameType | None, method: Method, whole_chain: bool) -> Hashabl
         if direct:
             if code.wrapper:
                 return None
-            direct = code.is_stdlib_random
+            direct = code.is_layered
         key += (code, frame.f_lasti)
         if code.user and not whole_chain:
             break
@@ -81,29 +81,30 @@ def _site(frame: FrameType | None, method: Method, whole_chain: bool) -> Hashabl
     return tuple(key)
 
 
-def begin_draw(method: Method, generator: Any, key: int, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Slot | None:
+def begin_draw(
+    method: Method, generator: Any, key: int, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> LiveSlot | None:
     """Called by a wrapper before it draws. `key` is the library's key for `generator`."""
     try:
         stream = method.library.streams.get(key)
-        if stream is not None and stream.quiet and not method.gives_seeds:
-            speedups.offer(QUIET)
+        if stream is not None and stream.skips_draws and not method.gives_seeds:
+            speedups.delegate(SKIP_GENERATOR)
             return None
         try:
             frame = _getframe(2)
         except ValueError:  # called from C, with no Python below
             frame = None
-        whole_chain = stream is None or stream.wary > 0
+        whole_chain = stream is None or stream.whole_chain_draws_left > 0
         site = _site(frame, method, whole_chain)
         if site is None:
             return None
-        slot: Slot | None = stream.slots.get(site) if stream else None
+        slot: LiveSlot | None = stream.slots.get(site) if stream else None
         if stream is None or slot is None:
             return _declare(method, generator, site, args, kwargs)
-        # While all draws are evaluation or bookkeeping, only the whole chain can show one that is not.
-        if whole_chain and not (stream.wary == 1 and (slot.evaluation or slot.stack.bookkeeping)):
-            stream.wary -= 1
-        elif not (whole_chain or slot.candidates_left or recorder.on_draw) and slot.stack.from_user:
-            speedups.offer(slot.id if recorder.context.level == "draws" else UNLOGGED)
+        if whole_chain:
+            stream.count_whole_chain_draw(excusable=bool(slot.evaluation or slot.stack.bookkeeping))
+        elif not (slot.candidates_left or recorder.on_draw) and slot.stack.from_user:
+            speedups.delegate(slot.id if recorder.context.level == "draws" else SKIP_SITE)
         return slot
     except UnseededError as error:
         error.__traceback__ = None
@@ -113,7 +114,7 @@ def begin_draw(method: Method, generator: Any, key: int, args: tuple[Any, ...], 
         return None
 
 
-def finish_draw(slot: Slot, method: Method, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any) -> None:
+def finish_draw(slot: LiveSlot, method: Method, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any) -> None:
     try:
         digest = 0
         if recorder.context.level == "draws":
@@ -123,7 +124,7 @@ def finish_draw(slot: Slot, method: Method, args: tuple[Any, ...], kwargs: dict[
         if slot.candidates_left and method.gives_seeds:
             slot.candidates_left -= 1
             if values := method.gives_seeds(result):
-                recorder.emit("values", stream=slot.stream, values=[hex(value) for value in values])
+                recorder.emit(ValuesEvent(stream=slot.stream, values=[hex(value) for value in values]))
     except Exception as error:
         recorder.fail(error)
         return
@@ -134,15 +135,15 @@ def finish_draw(slot: Slot, method: Method, args: tuple[Any, ...], kwargs: dict[
 @guarded
 def _declare(
     method: Method, generator: Any, site: Hashable, args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> Slot | None:
+) -> LiveSlot | None:
     library = method.library
     if not library.is_traced(generator):
         return None
     stream = stream_of(library, generator)
     stack = current_stack()
     refused = recorder.context.strict and stream.unseeded and not stack.bookkeeping
-    slot = Slot(stream.id, method, stack)
-    _describe(slot, library, generator, population=method.population and method.population(args, kwargs))
+    slot = LiveSlot(stream.event.id, method, stack)
+    _describe(slot, library, generator, method.population(args, kwargs) if method.population else None)
     if refused:
         recorder.log_draw(slot.id, 0)
         raise UnseededError(_explain_unseeded(stream))
@@ -152,13 +153,12 @@ def _declare(
     stream.drawn = True
     library.watched.pop(library.key(generator), None)
     if recorder.context.level == "seeds" and not (stack.bookkeeping or slot.evaluation):
-        stream.quiet, stream.wary = True, 0
+        stream.skips_draws, stream.whole_chain_draws_left = True, 0
     return slot
 
 
-def _describe(slot: Slot, library: Library, generator: Any, **fields: Any) -> None:
-    recorder.emit(
-        "slot",
+def _describe(slot: LiveSlot, library: Library, generator: Any, population: Population | None = None) -> None:
+    event = SlotEvent(
         id=slot.id,
         stream=slot.stream,
         method=library.method_name(slot.name, slot.stack),
@@ -168,15 +168,16 @@ def _describe(slot: Slot, library: Library, generator: Any, **fields: Any) -> No
         scope=scope_path() or None,
         evaluation=slot.evaluation or None,
         state=library.state_digest(generator),
-        **fields,
+        population=population,
     )
+    recorder.emit(event)
 
 
-def _explain_unseeded(stream: Stream) -> str:
-    if stream.fields["source"] == NEVER_SEEDED:
-        return f"drew from {stream.fields['name']}, which was never seeded"
-    caller = stream.stack and stream.stack.caller
-    place = f" at {caller['file']}:{caller['line']}" if caller else ""
+def _explain_unseeded(stream: LiveStream) -> str:
+    if stream.event.source is Origin.NEVER_SEEDED:
+        return f"drew from {stream.event.name}, which was never seeded"
+    caller = stream.stack.caller if stream.stack else None
+    place = f" at {caller.file}:{caller.line}" if caller else ""
     return f"drew from a generator that got its state from OS entropy{place}"
 
 
@@ -184,7 +185,7 @@ def _record_if_moved(library: Library, key: int) -> None:
     """A state that moved with no draw seen is still a draw."""
     generator, state = library.watched.get(key, (None, ""))
     if generator is not None and (now := library.state_digest(generator)) != state:
-        slot = Slot(stream_of(library, generator).id, Method(library, UNSEEN), current_stack())
+        slot = LiveSlot(stream_of(library, generator).event.id, Method(library, UNSEEN), current_stack())
         library.watched[key] = (generator, now)
         _describe(slot, library, generator)
         recorder.log_draw(slot.id, 0)

@@ -7,25 +7,23 @@ import os
 import sys
 from typing import Any
 
-import orjson
-
-from rngtrace import events
-from rngtrace.record.draws import Slot
+from rngtrace.format.codec import unpack
+from rngtrace.format.pins import ExpectedDraws
+from rngtrace.record.draws import LiveSlot
 from rngtrace.record.recorder import recorder
 from rngtrace.record.stacks import program_frames
-from rngtrace.record.system import read_file, say
+from rngtrace.record.system import say
 
 
 class Follower:
-    def __init__(self, pins: str, process: str) -> None:
-        expected = orjson.loads(read_file(pins)).get("draws", {}).get(process)
-        self._sites: list[str] = expected["sites"] if expected else []
-        self._count: int = expected["count"] if expected else 0
-        self._order = events.unpack(expected["order"], "I", self._count) if expected else []
-        self._digests = events.unpack(expected["digests"], "H", self._count) if expected else []
+    def __init__(self, expected: ExpectedDraws | None) -> None:
+        self._sites = expected.sites if expected else []
+        self._count = expected.count if expected else 0
+        self._order = unpack(expected.order, "I", self._count) if expected else []
+        self._digests = unpack(expected.digests, "H", self._count) if expected else []
         self._index = 0
 
-    def __call__(self, slot: Slot, digest: int) -> None:
+    def __call__(self, slot: LiveSlot, digest: int) -> None:
         if slot.stack.bookkeeping:
             return
         index = self._index

@@ -6,40 +6,38 @@ import importlib
 import sys
 import threading
 
-from rngtrace.events import Event, describe_stream
+import orjson
+
+from rngtrace.format.describing import describe_slot, describe_stream
+from rngtrace.format.events import Event, SlotEvent, StreamEvent
 
 
 class _Outbox(threading.local):
     def __init__(self) -> None:
-        self.events: list[tuple[str, Event]] = []
+        self.lines: list[tuple[str, bytes]] = []  # a message, and the event as it was stored
         self.publishing = False
 
 
 _outbox = _Outbox()
 
 
-def hold_back(event: str, fields: Event) -> None:
+def hold_back(event: Event, line: bytes) -> None:
     """Handlers are the program's code, so they wait until the tracer has let go of its lock."""
-    if event in ("stream", "slot") and not _outbox.publishing:  # a handler may itself draw
-        _outbox.events.append((event, {k: v for k, v in fields.items() if v is not None and k != "snapshot"}))
-
-
-def _message(event: str, fields: Event) -> str:
-    if event == "stream":
-        return describe_stream(fields)
-    caller = fields.get("caller", {"file": "?", "line": 0, "function": "?"})
-    return f"draws at {caller['file'].rpartition('/')[2]}:{caller['line']} {caller['function']}, {fields['method']}"
+    if isinstance(event, StreamEvent | SlotEvent) and not _outbox.publishing:  # a handler may itself draw
+        message = describe_stream(event) if isinstance(event, StreamEvent) else describe_slot(event)
+        _outbox.lines.append((message, line))
 
 
 def publish(target: str) -> None:
-    events, _outbox.events = _outbox.events, []
-    for event, fields in events:
+    lines, _outbox.lines = _outbox.lines, []
+    for message, line in lines:
+        fields = orjson.loads(line)
+        fields.pop("snapshot", None)
         _outbox.publishing = True
         try:
             if target == "logging":
-                logger = importlib.import_module("logging").getLogger("rngtrace")
-                logger.info("%s", _message(event, fields), extra={"rngtrace": {"event": event, **fields}})
+                importlib.import_module("logging").getLogger("rngtrace").info("%s", message, extra={"rngtrace": fields})
             elif hasattr(sys.modules.get("structlog"), "get_logger"):
-                sys.modules["structlog"].get_logger("rngtrace").info(_message(event, fields), kind=event, **fields)
+                sys.modules["structlog"].get_logger("rngtrace").info(message, kind=fields.pop("event"), **fields)
         finally:
             _outbox.publishing = False

@@ -15,18 +15,21 @@ from typing import Any, ParamSpec, TypeVar
 
 from xxhash import xxh3_64_hexdigest
 
-from rngtrace import __version__
 from rngtrace.errors import UnseededError
-from rngtrace.events import BLOCK_DRAWS, FORMAT, TAIL_COUNT, TAIL_FAULT, TAIL_HEADER_BYTES, TAIL_IDLE, plain
+from rngtrace.format import FORMAT, events
+from rngtrace.format.codec import plain
+from rngtrace.format.tail import BLOCK_DRAWS, COUNT, FAULT, HEADER_BYTES, IDLE
+from rngtrace.libraries.known import role_named
 from rngtrace.record import live
 from rngtrace.record.context import Context, program_name
 from rngtrace.record.drawlog import DrawLog
 from rngtrace.record.interruptions import PatientLock, is_from_signal_handler
-from rngtrace.record.pins import Pins
+from rngtrace.record.pins import PinLookup
 from rngtrace.record.speedups import speedups
-from rngtrace.record.stacks import Stack, current_stack
+from rngtrace.record.stacks import LiveStack, current_stack
 from rngtrace.record.system import read_file, real, say
 from rngtrace.record.writer import Pipeline, TraceFile
+from rngtrace.version import __version__
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -40,7 +43,7 @@ class ThreadState(threading.local):
         self.scopes: list[Any] = []
         self.entropy: int | None = None  # for the seeding under way
         self.sequence = 0  # the id of the SeedSequence that a bit generator is being built from
-        self.deferred: Stack | None = None  # who asked for a seeding that a library put off
+        self.deferred: LiveStack | None = None  # who asked for a seeding that a library put off
         self.launch: Context | None = None  # for the child process being started
         self.watching = False  # inside an env's step or reset
         self.waiting = False  # for a message from another process
@@ -70,13 +73,13 @@ class Recorder:
         self.context = Context()
         self.files: list[TraceFile] = []
         self.log = DrawLog([], 0)
-        self.pins = Pins()
+        self.pins = PinLookup()
         self.pid = real.getpid()
         self.process_id = real.urandom(8).hex()
         self.ids = count(1)
         self.launches: Counter[str] = Counter()
         self.generation = 0  # grows whenever a file opens, which then knows nothing declared earlier
-        self.facts: dict[tuple[str, str], dict[str, Any]] = {}  # events that every file must hold
+        self.facts: dict[tuple[str, str], events.Fact] = {}  # by kind and name
         self.on_change: list[Callable[[], None]] = []  # called when the log or the generation changes
         self.on_fork: Callable[[], None] = lambda: None
         self.on_draw: Callable[[Any, int], None] | None = None
@@ -87,27 +90,27 @@ class Recorder:
         self._pipeline = Pipeline()
         self._share_log(self.log.memory)  # the hooks can be on before any file is open
 
-    def emit(self, event: str, to: Sequence[TraceFile] | None = None, /, **fields: Any) -> None:
+    def emit(self, event: events.Event, to: Sequence[TraceFile] | None = None) -> None:
         with self.lock:
-            fields = {**fields, "at": self.log.position, "time": real.time()}
-            self._pipeline.write(self.files if to is None else to, event, fields)
+            event.at, event.time = self.log.position, real.time()
+            line = self._pipeline.write(self.files if to is None else to, event)
         if self.context.log and self.files:
-            live.hold_back(event, fields)
+            live.hold_back(event, line)
 
-    def state_fact(self, event: str, name: str, **fields: Any) -> None:
+    def state_fact(self, fact: events.Fact) -> None:
         """Write an event to the open files and to all that open later."""
-        fields = {"name": name, **fields}
-        if self.facts.get((event, name)) != fields:
-            self.facts[event, name] = fields
-            self.emit(event, **fields)
+        stated = self.facts.get((fact.kind, fact.name))
+        if stated is None or not vars(fact).items() <= vars(stated).items():
+            self.facts[fact.kind, fact.name] = fact
+            self.emit(fact)
 
-    def stack_id(self, stack: Stack) -> int:
+    def stack_id(self, stack: LiveStack) -> int:
         if stack.generation != self.generation:
             stack.id = next(self.ids)
             for code in stack.codes:
                 if code.user and code.file not in self._sources:
                     self._declare_source(code.file)
-            self.emit("stack", id=stack.id, frames=stack.frames)
+            self.emit(events.StackEvent(id=stack.id, frames=stack.frames))
             stack.generation = self.generation
         return stack.id
 
@@ -119,7 +122,7 @@ class Recorder:
             if is_from_signal_handler(error):
                 raise
             return
-        self.emit("source", file=plain(file), digest=digest)
+        self.emit(events.SourceFileEvent(file=plain(file), digest=digest))
 
     def log_draw(self, slot: int, digest: int) -> None:
         with self.lock:
@@ -128,20 +131,20 @@ class Recorder:
             if (now := real.time()) > self.next_tick:
                 self.tick(now)
             log = self.log
-            index = log.header[TAIL_COUNT]
+            index = log.header[COUNT]
             if index == BLOCK_DRAWS:
                 self.flush()
                 index = 0
             log.slots[index] = slot
             log.digests[index] = digest & 0xFFFF
-            log.header[TAIL_COUNT] = index + 1
+            log.header[COUNT] = index + 1
 
     def tick(self, now: float) -> None:
         """Date the draws well enough to order them across processes, in ever fewer lines as the run goes on."""
         in_company = self.context.parent or self.context.role or self.launches
         self.next_tick = now + max(0.005 if in_company else 0.05, (now - self._started) / 4000)
         speedups.set_next_tick(self.next_tick)
-        self.emit("tick")
+        self.emit(events.TickEvent())
 
     def _log_for_speedups(self, slot: int, digest: int) -> None:
         try:
@@ -151,7 +154,7 @@ class Recorder:
             self.fail(error)
 
     def _share_log(self, memory: memoryview | None) -> None:
-        speedups.use_log(memory, 8 * TAIL_COUNT, TAIL_HEADER_BYTES, BLOCK_DRAWS, self._first_id, self._log_for_speedups)
+        speedups.use_log(memory, 8 * COUNT, HEADER_BYTES, BLOCK_DRAWS, self._first_id, self._log_for_speedups)
 
     def _start_log(self, first: int) -> None:
         """Nothing that was declared before is known to the open files."""
@@ -163,12 +166,12 @@ class Recorder:
 
     def flush(self) -> None:
         if block := self.log.block():
-            self.emit("draws", **block)
+            self.emit(block)
             self.log.clear()
 
     def set_idle(self, idle: bool) -> None:
         """A process that is killed while it waits for work has lost nothing."""
-        self.log.header[TAIL_IDLE] = idle
+        self.log.header[IDLE] = idle
 
     def set_files(
         self, keep: list[TraceFile], folders: Sequence[str], context: Context, block: bool = False, failed: bool = False
@@ -180,7 +183,7 @@ class Recorder:
             for file in self.files:
                 if file not in keep:
                     running = [plain(thread.name) for thread in threading.enumerate() if thread.daemon]
-                    self.emit("end", [file], failed=failed or None, running=running[:1000] or None)
+                    self.emit(events.EndEvent(failed=failed or None, running=running[:1000] or None), [file])
                     file.close()
             self.log.remove_files()
             if any(file.was_closed for file in self.files):
@@ -193,20 +196,18 @@ class Recorder:
             self._start_log(self.log.position)
             self.context = context
             if opened:
-                self.set_idle(context.role in ("pool", "actor"))  # until its first task
-                self.pins = Pins(context.pins, opened[-1].name)
+                self.set_idle(role_named(context.role).serves)  # until its first task
+                self.pins = PinLookup(context.pins, opened[-1].name)
                 self.launches = Counter()
             for file in opened:
                 self._write_header(file, block or None)
             if block:
-                self.emit("block", opened, stack=self.stack_id(current_stack()))
+                self.emit(events.BlockEvent(stack=self.stack_id(current_stack())), opened)
 
     def _write_header(self, file: TraceFile, block: bool | None) -> None:
         context = self.context
         script = sys.argv[0] if getattr(sys, "argv", None) else ""
-        self.emit(
-            "process",
-            [file],
+        header = events.ProcessEvent(
             format=FORMAT,
             rngtrace=__version__,
             run=xxh3_64_hexdigest(plain(file.folder).encode()),
@@ -225,8 +226,8 @@ class Recorder:
             script=plain(os.path.abspath(script)) if script.endswith(".py") else None,
             hash_seed=hash_seed(),
         )
-        for (event, _), fields in self.facts.items():
-            self.emit(event, [file], **fields)
+        for event in (header, *self.facts.values()):
+            self.emit(event, [file])
 
     def become_child(self) -> None:
         """After a fork: let go of the parent's files and log without writing to them."""
@@ -247,13 +248,13 @@ class Recorder:
             return
         self.on, self.failed = False, True
         self._share_log(None)
-        self.log.header[TAIL_FAULT] = 1
+        self.log.header[FAULT] = 1
         reason = plain(f"{type(error).__name__}: {error}")
         say(f"tracing has stopped, and the program runs on ({reason})")
         for file in self.files:
             with suppress(Exception):
                 # Without the lock, which may be the very trouble.
-                self._pipeline.write([file], "fault", {"reason": reason, "at": self.log.position, "time": real.time()})
+                self._pipeline.write([file], events.FaultEvent(reason=reason, at=self.log.position, time=real.time()))
 
 
 def hash_seed() -> str | None:

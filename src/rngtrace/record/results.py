@@ -11,8 +11,9 @@ from typing import Any
 
 from xxhash import xxh3_64, xxh3_64_intdigest
 
-from rngtrace.bookkeeping import DRAWS_WITHIN
-from rngtrace.events import plain
+from rngtrace.format.codec import plain
+from rngtrace.format.events import ProbedValue, ProbeEvent, ScopeEvent, WatchEvent
+from rngtrace.libraries.known import BOOKKEEPING_WITHIN
 from rngtrace.record.interruptions import is_from_signal_handler
 from rngtrace.record.recorder import guarded, recorder, scope_path, thread_name, thread_state
 from rngtrace.record.stacks import current_stack, program_frames
@@ -48,7 +49,7 @@ def exit_scope(scope: object) -> None:
 
 @guarded
 def _record_scope() -> None:
-    recorder.emit("scope", path=scope_path(), thread=thread_name())
+    recorder.emit(ScopeEvent(path=scope_path(), thread=thread_name()))
 
 
 def _tensor_bytes(tensor: Any, whole: bool) -> bytes | None:
@@ -113,14 +114,14 @@ def record_probe(name: object, value: object) -> None:
     if not recorder.on:
         return
     name = label_of(name, None)
-    values: dict[str, list[str]] = {}
+    values: dict[str, ProbedValue] = {}
     unread = []
     try:
         for number, (leaf, item) in enumerate(islice(_leaves(name, value), _MAX_LEAVES + 1)):
             if number == _MAX_LEAVES:
                 unread.append(f"{name} past its first {_MAX_LEAVES} entries")
             elif read := _read(item, whole=True):
-                values[plain(leaf)] = [hex(xxh3_64_intdigest(read[0])), plain(read[1], 80)]
+                values[plain(leaf)] = ProbedValue(hex(xxh3_64_intdigest(read[0])), plain(read[1], 80))
             else:
                 unread.append(plain(leaf))
     except Exception as error:
@@ -131,9 +132,8 @@ def record_probe(name: object, value: object) -> None:
 
 
 @guarded
-def _write_probe(name: str, values: dict[str, list[str]], unread: list[str]) -> None:
-    recorder.emit(
-        "probe",
+def _write_probe(name: str, values: dict[str, ProbedValue], unread: list[str]) -> None:
+    probe = ProbeEvent(
         name=name,
         values=values,
         unread=unread[:10] or None,
@@ -141,6 +141,7 @@ def _write_probe(name: str, values: dict[str, list[str]], unread: list[str]) -> 
         thread=thread_name(),
         scope=scope_path() or None,
     )
+    recorder.emit(probe)
 
 
 _watches: dict[tuple[str, int], int] = {}
@@ -159,11 +160,11 @@ def digest_of(value: object) -> int:
 @guarded
 def record_result(name: str, value: object) -> None:
     """Log a digest of something that the program computed, in its place among the draws."""
-    if any(code.module in DRAWS_WITHIN for _, code in program_frames()):  # an env checker resets with no seed
+    if any(code.module in BOOKKEEPING_WITHIN for _, code in program_frames()):  # an env checker resets with no seed
         return
     key = (name, thread_state.number)
     if key not in _watches:
         _watches[key] = next(recorder.ids)
         stack = recorder.stack_id(current_stack())
-        recorder.emit("watch", id=_watches[key], name=plain(name), stack=stack, thread=thread_name())
+        recorder.emit(WatchEvent(id=_watches[key], name=plain(name), stack=stack, thread=thread_name()))
     recorder.log_draw(_watches[key], digest_of(value) or 0)

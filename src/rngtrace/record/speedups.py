@@ -8,8 +8,9 @@ from collections import Counter
 from types import SimpleNamespace
 from typing import Any
 
-QUIET = -1  # an offer: log nothing more for this generator
-UNLOGGED = 0  # an offer: log nothing more for this call site
+# Besides a slot's id, `delegate` takes these.
+SKIP_GENERATOR = -1  # log nothing more for this generator
+SKIP_SITE = 0  # log nothing more for this call site
 
 
 def _load() -> Any:
@@ -18,7 +19,7 @@ def _load() -> Any:
             return importlib.import_module("rngtrace.record._speedups")
         except ImportError:
             pass
-    idle = dict.fromkeys(("offer", "forget", "set_next_tick", "use_log"), lambda *arguments: None)
+    idle = dict.fromkeys(("delegate", "forget", "set_next_tick", "use_log"), lambda *arguments: None)
     return SimpleNamespace(Hook=None, append=None, count_slots=Counter, **idle)
 
 

@@ -11,8 +11,11 @@ from itertools import count
 from types import CodeType, FrameType
 from typing import Any
 
-from rngtrace import bookkeeping
-from rngtrace.events import plain, signature
+from rngtrace.evaluation import is_evaluation
+from rngtrace.format.codec import plain
+from rngtrace.format.frames import Frame, Location, signature
+from rngtrace.libraries.bookkeeping import reason_for_draw
+from rngtrace.libraries.known import GENERATED, HANDS_SEED_ON, LAYERED
 from rngtrace.record.hints import Hints, read_hints
 from rngtrace.record.speedups import speedups
 
@@ -24,12 +27,16 @@ _SYSTEM = (
     *(os.path.join(sys.prefix, scripts, "") for scripts in ("bin", "Scripts")),
 )
 _INSTALLED = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
-_GENERATED = ("torch._inductor.", "torch.fx.", "importlib.", "_frozen_importlib")
 _SEED_WORDS = {"seed", "seeds", "seeder", "rng", "prng", "generator", "entropy", "randomstate"}
 _SEED_NAMES = {"random_state", "np_random", "rs", "rnd", "gen"}
 
 # Code objects of the wrappers: a draw whose caller is one of them is part of a draw already counted.
 WRAPPERS: set[CodeType] = set()
+RELAY_NAME = "<rngtrace relay>"  # of the wrappers that are made as the program runs
+
+
+def is_wrapper(code: CodeType) -> bool:
+    return code.co_name == RELAY_NAME or code in WRAPPERS
 
 
 class Code:
@@ -40,19 +47,20 @@ class Code:
         module = frame.f_globals.get("__name__")
         self.module = module if isinstance(module, str) else ""
         file = code.co_filename
-        self.wrapper = code in WRAPPERS
+        self.wrapper = is_wrapper(code)
         self.ours = self.wrapper or file.startswith(_PACKAGE)
         installed = any(marker in file for marker in _INSTALLED)
         self.system = not installed and (file.startswith(_SYSTEM) or file.startswith("<frozen "))
-        self.user = not (self.ours or installed or self.system or self.module.startswith(_GENERATED))
+        self.user = not (self.ours or installed or self.system or self.module.startswith(GENERATED))
         if file == "<string>" and self.module == "__main__" and "multiprocessing." in " ".join(sys.orig_argv):
             self.user = False
         # Such as a dataclass's `__init__`: made from a string, inside a module that has a file.
         if file.startswith(("<string>", "<attrs ")) and "__file__" in frame.f_globals:
             self.user = False
-        self.is_stdlib_random = self.system and self.module == "random"
-        self.evaluation = not self.system and bookkeeping.is_evaluation(getattr(code, "co_qualname", code.co_name))
+        self.is_layered = self.system and self.module in LAYERED
+        self.evaluation = not self.system and is_evaluation(getattr(code, "co_qualname", code.co_name))
         self.file = file if file.startswith("<") else os.path.abspath(file)
+        self.relays: dict[int, CodeType] = {}  # by instruction; kept here, they go when this does
 
     @cached_property
     def hints(self) -> Hints:
@@ -97,7 +105,7 @@ def program_frames() -> Iterator[tuple[FrameType, Code]]:
         frame = frame.f_back
 
 
-class Stack:
+class LiveStack:
     """A call chain. `id` is its number in the files of `generation`."""
 
     def __init__(self, frames: list[tuple[FrameType, Code]]) -> None:
@@ -106,50 +114,45 @@ class Stack:
         self.frames = [_describe(frame, code) for frame, code in frames]
         self.from_user = bool(self.codes) and self.codes[0].user
         self.evaluation = any(code.evaluation for code in self.codes)
-        self.bookkeeping = bookkeeping.reason_for_draw((c.module, c.code.co_name, c.user) for c in self.codes)
+        self.bookkeeping = reason_for_draw(self.frames)
 
     @cached_property
-    def caller(self) -> dict[str, Any] | None:
+    def caller(self) -> Location | None:
         for code, frame in zip(self.codes, self.frames, strict=True):
-            if not code.is_stdlib_random:
-                return {name: frame[name] for name in ("file", "line", "function")}
+            if not code.is_layered:
+                return frame.location
         return None
 
     @cached_property
     def signature(self) -> str:
-        return signature((code.code.co_name, code.user) for code in self.codes)
+        return signature(self.frames)
 
 
-def _describe(frame: FrameType, code: Code) -> dict[str, Any]:
-    line = frame.f_lineno or 0
-    described = {
-        "file": plain(code.file),
-        "line": line,
-        "function": plain(code.code.co_name),
-        "module": plain(code.module),
-    }
-    if code.user:
-        described["user"] = True
-        if source := code.hints.sources.get(line):
-            described["reads"] = source
-        if "put" in code.code.co_names or "put_nowait" in code.code.co_names:
-            described["feeds"] = True
-        if timer := code.hints.timer_at(line):
-            described["timer"] = timer
-    return described
+def _describe(frame: FrameType, code: Code) -> Frame:
+    line, hints, names = frame.f_lineno or 0, code.hints, code.code.co_names
+    return Frame(
+        plain(code.file),
+        line,
+        plain(code.code.co_name),
+        plain(code.module),
+        code.user,
+        reads=hints.readings.get(line),
+        timer=hints.timer_at(line),
+        feeds=code.user and ("put" in names or "put_nowait" in names),
+    )
 
 
-_STACKS: dict[tuple[int, ...], Stack] = {}
+_STACKS: dict[tuple[int, ...], LiveStack] = {}
 
 
-def current_stack() -> Stack:
+def current_stack() -> LiveStack:
     frames = list(program_frames())
     key = tuple([number for frame, code in frames for number in (id(code), frame.f_lasti)])
     stack = _STACKS.get(key)
     if stack is None:
         if len(_STACKS) >= _MAX_STACKS:
             _STACKS.clear()
-        stack = _STACKS[key] = Stack(frames)
+        stack = _STACKS[key] = LiveStack(frames)
     return stack
 
 
@@ -169,13 +172,13 @@ def follow_none() -> tuple[int, str | None]:
     """The depth of the first caller that did not just pass on a seed of None, and the parameter's name."""
     depth, parameter = 0, None
     for depth, (frame, code) in enumerate(program_frames()):  # noqa: B007
-        if code.is_stdlib_random:
+        if code.is_layered:
             continue
         values = read_locals(frame, code.seed_parameters) if code.seed_parameters else {}
         left_none = [name for name in code.seed_parameters if values.get(name, 0) is None]
         if left_none and len(left_none) == len(code.seed_parameters):
             parameter = left_none[0]
-        elif not (code.passes_on or (code.module.partition(".")[0] in ("gymnasium", "gym") and not code.user)):
+        elif not (code.passes_on or (code.module.partition(".")[0] in HANDS_SEED_ON and not code.user)):
             break
     return depth, parameter
 
@@ -198,7 +201,7 @@ def library_call() -> int | None:
     for frame, code in program_frames():
         if code.user:
             break
-        entry = None if code.is_stdlib_random and entry is None else frame
+        entry = None if code.is_layered and entry is None else frame
     else:
         return 0
     if entry is None:

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Hashable
-from dataclasses import dataclass
+from collections.abc import Hashable, Sequence
 from functools import partial
 from typing import Any
 
-from rngtrace import events
-from rngtrace.events import ENTROPY, NEVER_SEEDED, SEED, STATE, UNKNOWN, Seed
+from rngtrace.format.codec import Seed, decode_seed, encode_seed
+from rngtrace.format.events import UNSEEDED, Action, Origin, ResumeEvent, SaveEvent, StreamAddress, StreamEvent
 from rngtrace.record.recorder import guarded, recorder, scope_path, thread_name, thread_state
 from rngtrace.record.speedups import speedups
-from rngtrace.record.stacks import Stack, current_stack, follow_none, library_call
+from rngtrace.record.stacks import LiveStack, current_stack, follow_none, library_call
 from rngtrace.record.system import real
+from rngtrace.record.writer import TraceFile
 
 WHOLE_CHAIN_DRAWS = 32
 _MAX_WATCHED = 256
@@ -21,15 +21,15 @@ _MAX_SAVES = 256
 
 
 class Library:
-    """How the tracer reads one library's generators. Each adapter in `hooks` has a subclass."""
+    """How the tracer reads one library's generators. Its `hooks.py` has a subclass."""
 
     name = ""
     entropy_bytes = 16
 
     def __init__(self) -> None:
-        self.streams: dict[int, Stream] = {}  # each live generator's current stream
+        self.streams: dict[int, LiveStream] = {}  # each live generator's current stream
         self.watched: dict[int, tuple[Any, str]] = {}  # generators that can be drawn from unseen, and their state
-        self.saves: dict[tuple[int, str], Stream] = {}  # the latest, by generator and state
+        self.saves: dict[tuple[int, str], LiveStream] = {}  # the latest, by generator and state
         LIBRARIES.append(self)
 
     def key(self, generator: Any) -> int:
@@ -58,14 +58,14 @@ class Library:
     def is_traced(self, generator: Any) -> bool:
         return True
 
-    def method_name(self, method: str, stack: Stack) -> str:
+    def method_name(self, method: str, stack: LiveStack) -> str:
         return method
 
-    def adopt(self, generator: Any) -> Stream:
+    def adopt(self, generator: Any) -> LiveStream:
         """The stream of a generator that was set up unseen."""
-        return open_stream(self, generator, "inherit", UNKNOWN, None, announce=False)
+        return open_stream(self, generator, StreamEvent(action=Action.INHERIT, source=Origin.UNKNOWN), None, False)
 
-    def remember(self, generator: Any, stream: Stream) -> None:
+    def remember(self, generator: Any, stream: LiveStream) -> None:
         key = self.key(generator)
         self.streams[key] = stream
         speedups.forget()
@@ -84,13 +84,14 @@ class Library:
 LIBRARIES: list[Library] = []
 
 
-class Stream:
-    def __init__(self, fields: events.Event, stack: Stack | None) -> None:
-        self.id = next(recorder.ids)
-        self.fields, self.stack = fields, stack
+class LiveStream:
+    """What the recorder keeps of a generator's current stream."""
+
+    def __init__(self, event: StreamEvent, stack: LiveStack | None) -> None:
+        self.event, self.stack = event, stack
         self.process = recorder.process_id
         self.generation = 0  # files opened up to this generation know the stream
-        self.unseeded = fields["source"] in events.UNSEEDED_SOURCES
+        self.unseeded = event.source in UNSEEDED
         self.anchor: weakref.ref[Any] | None = None
         self.saved = False
         self.left_at: str | None = None  # its state when the generator got another
@@ -101,69 +102,64 @@ class Stream:
     def start_afresh(self) -> None:
         self.slots.clear()
         self.drawn = False
-        self.quiet = False  # at level `seeds`, nothing more is to be learnt from its draws
-        self.wary = WHOLE_CHAIN_DRAWS  # draws still to be told apart by their whole call chain
+        self.skips_draws = False  # at level `seeds`, nothing more is to be learnt from them
+        self.whole_chain_draws_left = WHOLE_CHAIN_DRAWS  # still to be told apart by their whole call chain
+
+    def count_whole_chain_draw(self, excusable: bool) -> None:
+        """While all draws are evaluation or bookkeeping, only the whole chain can show one that is not."""
+        if not (self.whole_chain_draws_left == 1 and excusable):
+            self.whole_chain_draws_left -= 1
+
+    @property
+    def address(self) -> StreamAddress:
+        return StreamAddress(self.process, self.event.id)
 
 
 def open_stream(
-    library: Library,
-    generator: Any,
-    action: str,
-    source: str,
-    stack: Stack | None,
-    *,
-    announce: bool = True,
-    **fields: Any,
-) -> Stream:
-    previous = None if action == "new" else library.streams.get(library.key(generator))
-    stream = Stream({"action": action, "source": source, **fields}, stack)
-    stream.fields.update(
-        library=library.name,
-        type=library.type_name(generator),
-        generator=previous.fields["generator"] if previous else stream.id,
-        name=library.global_name(generator),
-    )
+    library: Library, generator: Any, event: StreamEvent, stack: LiveStack | None, announce: bool = True
+) -> LiveStream:
+    """`event` says how the stream began. Whose it is gets filled in here."""
+    previous = None if event.action is Action.NEW else library.streams.get(library.key(generator))
+    event.id = next(recorder.ids)
+    event.generator = previous.event.generator if previous else event.id
+    event.library, event.type, event.name = library.name, library.type_name(generator), library.global_name(generator)
+    stream = LiveStream(event, stack)
     library.remember(generator, stream)
     library.watched.pop(library.key(generator), None)
-    if stream.fields["name"]:
+    if event.name:
         watch(library, generator)
     if announce:
-        _announce(stream, recorder.files)
+        _announce(stream, event, recorder.files)
     return stream
 
 
-def _announce(stream: Stream, files: Any, **extra: Any) -> None:
-    stack = stream.stack
-    recorder.emit(
-        "stream",
-        files,
-        id=stream.id,
-        **{**stream.fields, **extra},
-        caller=stack and stack.caller,
-        stack=stack and recorder.stack_id(stack),
-        thread=thread_name(),
-        scope=scope_path() or None,
-    )
+def _announce(stream: LiveStream, event: StreamEvent, files: Sequence[TraceFile]) -> None:
+    if stream.stack:
+        event.caller, event.stack = stream.stack.caller, recorder.stack_id(stream.stack)
+    event.thread, event.scope = thread_name(), scope_path() or None
+    recorder.emit(event, files)
     stream.generation = recorder.generation
 
 
-def stream_of(library: Library, generator: Any) -> Stream:
+def stream_of(library: Library, generator: Any) -> LiveStream:
     """The generator's current stream, known to every open file."""
     stream = library.streams.get(library.key(generator)) or library.adopt(generator)
     if stream.process != recorder.process_id:
         parent = stream
-        stream = open_stream(library, generator, "fork", STATE, None, parent=[parent.process, parent.id])
+        forked = StreamEvent(action=Action.FORK, source=Origin.STATE, parent=parent.address)
+        stream = open_stream(library, generator, forked, None)
         stream.unseeded = parent.unseeded
     unaware = [file for file in recorder.files if file.generation > stream.generation]
     if unaware:
         # Its past is not in these files, so they get its whole state; a replay sets it back to that.
-        found = library.state_digest(generator)
-        key = recorder.pins.next_key(library.name, "inherit", stream.fields["name"] or current_stack().signature)
-        pin = recorder.pins.value(key)
+        event = StreamEvent(**vars(stream.event))
+        event.inherited, event.found = True, library.state_digest(generator)
+        event.key = recorder.pins.next_key(library.name, "inherit", event.name or current_stack().signature)
+        pin = recorder.pins.value(event.key)
         if pin is not None:
             library.restore(generator, pin)
-        snapshot = library.snapshot(generator)
-        _announce(stream, unaware, inherited=True, key=key, found=found, snapshot=snapshot, pinned=pin is not None)
+        event.snapshot, event.pinned = library.snapshot(generator), pin is not None
+        _announce(stream, event, unaware)
     return stream
 
 
@@ -173,41 +169,38 @@ def watch(library: Library, generator: Any) -> None:
         library.watched.setdefault(library.key(generator), (generator, library.state_digest(generator)))
 
 
-@dataclass
 class Seeding:
     """A seeding under way. The library must be given `seed`, which is entropy or a pin if `replaced`."""
 
-    library: Library
-    seed: Seed
-    replaced: bool
-    stack: Stack | None
-    fields: events.Event
+    def __init__(
+        self, library: Library, seed: Seed, replaced: bool, stack: LiveStack | None, event: StreamEvent
+    ) -> None:
+        self.library, self.seed, self.replaced, self.stack, self.event = library, seed, replaced, stack, event
 
     @guarded
-    def commit(self, generator: Any, action: str, **extra: Any) -> None:
-        fields = {**self.fields, **extra}
-        source = fields.pop("source")
-        open_stream(self.library, generator, action, source, self.stack, seed=events.encode_seed(self.seed), **fields)
+    def commit(self, generator: Any, action: Action) -> None:
+        self.event.action, self.event.seed = action, encode_seed(self.seed)
+        open_stream(self.library, generator, self.event, self.stack)
 
 
 def prepare_seeding(library: Library, seed: Seed | None, *, never_seeded: str | None = None) -> Seeding:
     """Choose the value for a seeding. A `seed` of None asks for entropy; `never_seeded` names a global stream."""
     stack = None if never_seeded else thread_state.deferred or current_stack()
-    source = NEVER_SEEDED if never_seeded else ENTROPY if seed is None else SEED
+    source = Origin.NEVER_SEEDED if never_seeded else Origin.ENTROPY if seed is None else Origin.SEED
     key = recorder.pins.next_key(library.name, source, stack.signature if stack else str(never_seeded))
-    fields: events.Event = {"source": source, "key": key}
-    if source == ENTROPY and not thread_state.deferred:
-        fields["blame"], fields["parameter"] = follow_none()
-    elif source == SEED:
-        fields["call"] = library_call()
-    given = None if source != SEED or seed is None else events.encode_seed(seed)
+    event = StreamEvent(action=Action.NEW, source=source, key=key)
+    if source is Origin.ENTROPY and not thread_state.deferred:
+        event.blame, event.parameter = follow_none()
+    elif source is Origin.SEED:
+        event.call = library_call()
+    given = None if source is not Origin.SEED or seed is None else encode_seed(seed)
     pin = recorder.pins.value(key, given)
     if pin is not None:
-        fields.update(pinned=True, given=given)
-        return Seeding(library, events.decode_seed(pin), True, stack, fields)
+        event.pinned, event.given = True, given
+        return Seeding(library, decode_seed(pin), True, stack, event)
     if seed is None:
-        return Seeding(library, int.from_bytes(real.urandom(library.entropy_bytes), "big"), True, stack, fields)
-    return Seeding(library, seed, False, stack, fields)
+        return Seeding(library, int.from_bytes(real.urandom(library.entropy_bytes), "big"), True, stack, event)
+    return Seeding(library, seed, False, stack, event)
 
 
 @guarded
@@ -216,38 +209,31 @@ def record_save(library: Library, generator: Any, state: str | None = None) -> N
     if library.is_traced(generator):
         stream = stream_of(library, generator)
         state = state or library.state_digest(generator)
-        recorder.emit("save", stream=stream.id, state=state)
+        recorder.emit(SaveEvent(stream=stream.event.id, state=state))
         stream.saved = True
         if len(library.saves) >= _MAX_SAVES:
             del library.saves[next(iter(library.saves))]
-        library.saves[stream.fields["generator"], state] = stream
+        library.saves[stream.event.generator, state] = stream
 
 
 @guarded
-def record_state_change(library: Library, generator: Any, action: str, parent: Any = None) -> None:
-    """`generator` was given a state: by a "restore", as a "copy", or by a "jump" from the generator `parent`."""
+def record_state_change(library: Library, generator: Any, action: Action, parent: Any = None) -> None:
+    """`generator` was given a state: by a restore, as a copy, or by a jump from the generator `parent`."""
     state = library.state_digest(generator)
     current = library.streams.get(library.key(generator))
-    if current and not current.drawn and current.fields["action"] == "copy" and current.fields["state"] == state:
+    if current and not current.drawn and current.event.action is Action.COPY and current.event.state == state:
         return  # unpickling a RandomState sets the state twice
-    saved = library.saves.get((current.fields["generator"], state)) if current and action == "restore" else None
+    saved = library.saves.get((current.event.generator, state)) if current and action is Action.RESTORE else None
     # A stream that goes on just where it was left, as after `fork_rng` or a compilation, is still that stream.
     if saved and (saved.left_at == state or current_stack().bookkeeping):
         library.remember(generator, saved)
         library.watched.pop(library.key(generator), None)
-        recorder.emit("resume", stream=saved.id)
+        recorder.emit(ResumeEvent(stream=saved.event.id))
         return
     source = parent if parent is None else stream_of(library, parent)
-    stream = open_stream(
-        library,
-        generator,
-        action,
-        STATE,
-        current_stack(),
-        state=state,
-        call=library_call(),
-        parent=source and [source.process, source.id],
-    )
+    address = source.address if source else None
+    event = StreamEvent(action=action, source=Origin.STATE, state=state, call=library_call(), parent=address)
+    stream = open_stream(library, generator, event, current_stack())
     stream.unseeded = bool((source and source.unseeded) or (saved and saved.unseeded))
 
 

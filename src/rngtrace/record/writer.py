@@ -8,8 +8,8 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-import orjson
-
+from rngtrace.format import encoding
+from rngtrace.format.events import Event
 from rngtrace.record.imports import import_structlog
 from rngtrace.record.system import BINARY, real
 
@@ -67,14 +67,15 @@ class Pipeline:
 
     def __init__(self) -> None:
         structlog = import_structlog()
-        render = structlog.processors.JSONRenderer(orjson.dumps, option=orjson.OPT_APPEND_NEWLINE)
+        render = structlog.processors.JSONRenderer(encoding.dumps)
         self._log = structlog.BoundLogger(_Lines(), [self._tidy, render], {}).msg
 
     @staticmethod
     def _tidy(logger: object, method: str, fields: dict[str, Any]) -> dict[str, Any]:
-        return {"event": fields["event"], **{name: value for name, value in fields.items() if value is not None}}
+        return encoding.without_blanks(fields["event"], fields)
 
-    def write(self, files: Sequence[TraceFile], event: str, fields: dict[str, Any]) -> None:
-        line = self._log(event, **fields)
+    def write(self, files: Sequence[TraceFile], event: Event) -> bytes:
+        line: bytes = self._log(event.kind, **vars(event))
         for file in files:
             file.write(line)
+        return line

@@ -8,28 +8,31 @@ from typing import Any
 import pytest
 from _pytest.runner import call_and_report, runtestprotocol
 
-from rngtrace.analysis.coverage import NO_DRAW
-from rngtrace.analysis.ignores import apply_settings
+from rngtrace.diagnosis.reporting import build_report
 from rngtrace.errors import RngtraceError
+from rngtrace.experiment.calls import CallRunner
 from rngtrace.experiment.check import find_causes
-from rngtrace.experiment.runners import CallRunner
+from rngtrace.model.coverage import Ground
+from rngtrace.report.terminal import render_report
 from rngtrace.testing.tracing import new_folder, replay_command, settings_for
-from rngtrace.views.terminal import render_report
 
 
 def _check(item: Any) -> list[pytest.TestReport]:
     runs: list[list[pytest.TestReport]] = []
     folder = new_folder(item)
     # With the parent as the next item, fixtures of wider scope stay up.
-    with CallRunner(folder, lambda: runs.append(runtestprotocol(item, False, item.parent)), (), {}) as runner:
-        report = apply_settings(find_causes(runner).report(), settings_for(item.config))
+    with CallRunner(folder, lambda: runs.append(runtestprotocol(item, False, item.parent))) as runner:
+        diagnosis = find_causes(runner).diagnosis()
+    report = build_report(diagnosis, settings_for(item.config))
+    # A test need not draw at all, so long as neither run does.
+    doubtful = any(doubt.ground is not Ground.NO_DRAW or doubt.run for doubt in diagnosis.doubts)
     if not runs:
         raise RngtraceError("; ".join(runner.errors))
     number, reports = next((run for run in enumerate(runs, 1) if any(r.failed for r in run[1])), (1, runs[0]))
     text = f"{render_report(report)}\n\nreplay it with: {replay_command(item, f'{folder}/run-{number}')}"
     if failed := next((phase for phase in reports if phase.failed), None):
         failed.sections.append(("rngtrace", text))
-    elif len(reports) == 3 and reports[1].passed and (report.verdict == "faulty" or set(report.reasons) - {NO_DRAW}):
+    elif len(reports) == 3 and reports[1].passed and (report.verdict == "faulty" or doubtful):
         reports[1].outcome, reports[1].longrepr = "failed", text
     else:
         shutil.rmtree(folder, ignore_errors=True)

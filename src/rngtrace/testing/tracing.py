@@ -13,15 +13,19 @@ from typing import Any
 import pytest
 
 from rngtrace import folders
-from rngtrace.analysis import coverage, reports
-from rngtrace.analysis.findings import Finding, plural
-from rngtrace.analysis.ignores import Settings, apply_settings, load_settings
-from rngtrace.analysis.reader import read_trace
 from rngtrace.api import replay
 from rngtrace.block import trace
+from rngtrace.diagnosis import diagnose
+from rngtrace.diagnosis.ignores import Settings, load_settings
+from rngtrace.diagnosis.reporting import build_report
 from rngtrace.errors import RngtraceError
-from rngtrace.views.terminal import render_finding
-from rngtrace.views.text import safe
+from rngtrace.model import coverage
+from rngtrace.model.reader import read_trace
+from rngtrace.report.findings import Finding
+from rngtrace.report.terminal import render_finding
+from rngtrace.report.text import safe
+from rngtrace.rules import unseeded
+from rngtrace.words import plural
 
 
 def settings_for(config: pytest.Config) -> Settings:
@@ -75,11 +79,12 @@ class Tracing:
         """The errors and warnings so far, and how many more are ignored."""
         try:
             recorded = read_trace(self._folder or "")
-            report = apply_settings(reports.audit(recorded), self._settings)
+            report = build_report(diagnose.audit(recorded), self._settings)
         except RngtraceError as error:
             self._lines.append(f"not checked: {safe(str(error))}")
             return [], 0
-        blind = [f"not checked: {safe(text)}" for text in coverage.blind_spots(recorded) if text != coverage.NO_DRAW]
+        doubts = (doubt for doubt in coverage.blind_spots(recorded) if doubt.ground is not coverage.Ground.NO_DRAW)
+        blind = [f"not checked: {safe(doubt.text)}" for doubt in doubts]
         self._lines += [line for line in blind if line not in self._lines]
         return [finding for finding in report.findings if finding.severity != "note"], len(report.ignored)
 
@@ -87,8 +92,8 @@ class Tracing:
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, Any, Any]:
         report = yield
         if self._strict and self._folder and report.when == "call" and report.passed:
-            if unseeded := [finding for finding in self._audit()[0] if finding.code == "unseeded"]:
-                report.outcome, report.longrepr = "failed", "\n\n".join(render_finding(f, {}) for f in unseeded)
+            if refused := [finding for finding in self._audit()[0] if finding.code == unseeded.CODE]:
+                report.outcome, report.longrepr = "failed", "\n\n".join(render_finding(f, {}) for f in refused)
         self._failed = self._failed or report.failed
         if report.when == "teardown":
             self._open.close()

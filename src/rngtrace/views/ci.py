@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from rngtrace import __version__
-from rngtrace.analysis.findings import Finding, Location, Report
-from rngtrace.views.explain import EXPLANATIONS
-from rngtrace.views.terminal import summary
-from rngtrace.views.text import place, safe
+from rngtrace.diagnosis.rulebook import RULES
+from rngtrace.format.frames import Location
+from rngtrace.report.findings import Finding
+from rngtrace.report.printable import Report
+from rngtrace.report.terminal import summary
+from rngtrace.report.text import place, safe
+from rngtrace.version import __version__
 
 
 def _in_repository(file: str) -> str:
@@ -35,7 +37,7 @@ def _escape(text: str, in_property: bool = False) -> str:
 
 def github(report: Report) -> str:
     lines = []
-    for finding in (finding for finding in report.findings if not finding._quiet):
+    for finding in (finding for finding in report.findings if not finding._on_request):
         properties = f"title=rngtrace {finding.code}"
         if site := finding.site:
             properties = f"file={_escape(safe(_in_repository(site.file)), True)},line={site.line},{properties}"
@@ -53,7 +55,7 @@ def _sarif_location(location: Location) -> dict[str, Any]:
 
 def sarif(report: Report) -> dict[str, Any]:
     results = []
-    for finding in (finding for finding in (*report.findings, *report.ignored) if not finding._quiet):
+    for finding in (finding for finding in (*report.findings, *report.ignored) if not finding._on_request):
         result: dict[str, Any] = {
             "ruleId": finding.code,
             "level": finding.severity,
@@ -65,8 +67,8 @@ def sarif(report: Report) -> dict[str, Any]:
             result["suppressions"] = [{"kind": "external"}]
         results.append(result)
     rules = [
-        {"id": code, "shortDescription": {"text": entry.meaning}, "help": {"text": entry.reason}}
-        for code, entry in EXPLANATIONS.items()
+        {"id": code, "shortDescription": {"text": rule.explanation.meaning}, "help": {"text": rule.explanation.reason}}
+        for code, rule in RULES.items()
     ]
     notices = [("warning", reason) for reason in report.reasons] + [("note", caveat) for caveat in report.caveats]
     invocation = {

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from importlib import resources
 
-from rngtrace import __version__
-from rngtrace.analysis.findings import Report
-from rngtrace.analysis.model import Trace
+from rngtrace.diagnosis.diagnose import Diagnosis
+from rngtrace.model.trace import Trace
+from rngtrace.report.markup import paint_html
+from rngtrace.report.printable import Report
+from rngtrace.report.terminal import render_finding, summary
+from rngtrace.report.text import safe, short_path
+from rngtrace.version import __version__
 from rngtrace.views import plots, tables
 from rngtrace.views.extras import require
-from rngtrace.views.notebook import paint_html, tree_html
-from rngtrace.views.terminal import render_finding, summary
-from rngtrace.views.text import safe, short_path
 from rngtrace.views.tree import Tree, path_text
 
 _MAX_ROWS = 50_000
@@ -35,29 +35,30 @@ def _table_rows(trace: Trace) -> list[list[object]]:
     ]
 
 
-def render_page(report: Report, traces: Sequence[Trace]) -> str:
+def render_page(report: Report, diagnosis: Diagnosis) -> str:
     jinja2 = require("jinja2", "report")
     template = jinja2.Environment(autoescape=True).from_string(
         resources.files("rngtrace.views").joinpath("report.html").read_text(encoding="utf-8")
     )
+    traces = diagnosis.traces
     first, tree = traces[0], Tree(traces[0])
-    versions = {"Python": first.processes[0].header.get("python", "?")} if first.processes else {}
+    versions = {"Python": first.header.python or "?"} if first.processes else {}
     page: str = template.render(
         verdict=report.verdict,
         summary=summary(report),
-        limits=[safe(text) for text in (*report.reasons, *report.caveats)],
+        limits=[safe(text) for text in (*report.reasons, *report.caveats, *report._excused)],
         runs=[safe(short_path(trace.path)) for trace in traces],
-        versions=safe(
-            ", ".join(f"{name} {version}" for name, version in {**versions, **first.facts("library")}.items())
-        ),
+        versions=safe(", ".join(f"{name} {version}" for name, version in {**versions, **first.versions}.items())),
         findings=[
-            (f.severity, render_finding(f, report._sources, paint_html)) for f in report.findings if not f._quiet
+            (f.severity, render_finding(f, report._file_digests, paint_html))
+            for f in report.findings
+            if not f._on_request
         ],
-        notes=[render_finding(f, report._sources, paint_html) for f in report.findings if f._quiet],
-        ignored=[render_finding(f, report._sources, paint_html) for f in report.ignored],
-        tree=tree_html(tree),
+        notes=[render_finding(f, report._file_digests, paint_html) for f in report.findings if f._on_request],
+        ignored=[render_finding(f, report._file_digests, paint_html) for f in report.ignored],
+        tree=tree._repr_html_(),
         tree_plot=plots.to_svg(plots.plot_tree(tree)),
-        draws_plot=plots.to_svg(plots.plot_diff(*traces) if len(traces) == 2 else plots.plot_draws(first)),
+        draws_plot=plots.to_svg(plots.plot_diff(diagnosis) if len(traces) == 2 else plots.plot_draws(first)),
         rows=_table_rows(first),
         stream_count=len(first.streams),
         version=__version__,

@@ -5,14 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from rngtrace import events
-from rngtrace.analysis import blame
-from rngtrace.analysis.findings import plural
-from rngtrace.analysis.model import Frame, Process, Stream, Trace
-from rngtrace.views.text import file_line
+from rngtrace.format.codec import encode_seed
+from rngtrace.format.describing import describe_stream
+from rngtrace.format.events import Action, StreamEvent
+from rngtrace.format.frames import Frame
+from rngtrace.model import blame
+from rngtrace.model.trace import Process, Stream, Trace
+from rngtrace.report.text import file_line
 from rngtrace.views.tree import seeding_frame
+from rngtrace.words import in_scope, plural
 
-KINDS = ("new", "spawn", "reseed", "copy", "fork", "restore", "jump", "inherit", "draws", "probe", "launch")
+KINDS = (*(action.value for action in Action), "draws", "probe", "launch")
 
 
 @dataclass
@@ -37,14 +40,14 @@ def _at(frame: Frame | None) -> str:
 def _stream_entry(stream: Stream) -> Entry:
     frame = seeding_frame(stream.stack)
     # Libraries reseed an object by giving it a new generator.
-    reseeds = stream.action == "new" and frame is not None and frame.function in ("seed", "reseed")
-    kind = "inherit" if stream.inherited else "reseed" if reseeds else stream.action
-    event: events.Event = {"action": kind, "source": stream.source, "path": stream.path, "text": stream.text}
-    event["caller"] = frame and frame._asdict()
-    if stream.seed is not None:
-        event["seed"] = events.encode_seed(stream.seed)
-    text = events.describe_stream(event) + blame.in_scope(stream.scope)
-    return Entry((stream.process.name, "", stream.id), stream.time, stream.process, kind, frame, stream, text)
+    reseeds = stream.action is Action.NEW and frame is not None and frame.function in ("seed", "reseed")
+    action = Action.INHERIT if stream.inherited else Action.RESEED if reseeds else stream.action
+    seed, caller = None if stream.seed is None else encode_seed(stream.seed), blame.locate(frame)
+    event = StreamEvent(
+        action=action, source=stream.source, seed=seed, path=stream.path, text=stream.text, caller=caller
+    )
+    text = describe_stream(event) + in_scope(stream.scope or ())
+    return Entry((stream.process.name, "", stream.id), stream.time, stream.process, action.value, frame, stream, text)
 
 
 def _process_entries(process: Process, counted: bool) -> Iterator[Entry]:
@@ -53,17 +56,17 @@ def _process_entries(process: Process, counted: bool) -> Iterator[Entry]:
         # The first draws are told apart by their whole call chain; here a line of code is one entry.
         sites: dict[tuple[Frame | None, str, str | None], list[int]] = {}
         for index, slot in enumerate(stream.slots):
-            sites.setdefault((blame.acting_frame(slot.stack), slot.method, slot.thread), []).append(index)
+            sites.setdefault((blame.acting(slot.stack).frame, slot.method, slot.thread), []).append(index)
         for (frame, method, thread), indices in sites.items():
             slot, count = stream.slots[indices[0]], sum(stream.slots[index].count for index in indices)
             text = f"draws{_at(frame)}, {plural(count, 'call') + ' of ' if counted else ''}{method}"
             text += f", path {stream.path}" * bool(stream.path) + f", in {thread}" * bool(thread)
-            text += blame.in_scope(slot.scope) + f", for {slot.bookkeeping}" * bool(slot.bookkeeping)
+            text += in_scope(slot.scope) + f", for {slot.bookkeeping}" * bool(slot.bookkeeping)
             yield Entry((process.name, "", slot.id), slot.time, process, "draws", frame, stream, text)
     for number, probe in enumerate(process.probes):
-        frame = blame.acting_frame(probe.stack)
-        value = probe.values[probe.name][1] if probe.name in probe.values else plural(len(probe.values), "value")
-        text = f"probe{_at(frame)}, {probe.name} is {value}{blame.in_scope(probe.scope)}"
+        frame = blame.acting(probe.stack).frame
+        value = probe.values[probe.name].text if probe.name in probe.values else plural(len(probe.values), "value")
+        text = f"probe{_at(frame)}, {probe.name} is {value}{in_scope(probe.scope)}"
         yield Entry((process.name, "probe", number), probe.time, process, "probe", frame, None, text)
     for number, launch in process.launches.items():
         frame = blame.user_frame(launch.stack)

@@ -8,12 +8,13 @@ from collections import Counter
 from itertools import islice
 from typing import Any
 
-from rngtrace.analysis import causes, reports
-from rngtrace.analysis.findings import plural
-from rngtrace.analysis.model import Stream, Trace
+from rngtrace.diagnosis.diagnose import Diagnosis
+from rngtrace.diagnosis.rulebook import code_of
+from rngtrace.model.trace import Stream, Trace, unpack_block
+from rngtrace.report.text import file_line, safe, short_path
 from rngtrace.views.extras import require
-from rngtrace.views.text import file_line, safe, short_path
 from rngtrace.views.tree import Tree, seeding_frame
+from rngtrace.words import plural
 
 _RED, _BLUE, _GREY = "#d6392f", "#3f76d4", "#8a8f98"
 _PALETTE = ("#3f76d4", "#e08a1e", "#2a8c4a", "#9157c9", "#1b8a9b", "#a0643c", "#d463a8")
@@ -80,14 +81,14 @@ def _name(stream: Stream) -> str:
 
 def _curves(trace: Trace, names: list[str]) -> dict[str, tuple[list[float], list[int]]]:
     """Draws so far against seconds, for each of `names` and for the rest together."""
-    start = trace.processes[0].header["time"] if trace.processes else 0
+    start = trace.header.time if trace.processes else 0
     counts: dict[str, Counter[float]] = {}
     for process in trace.processes:
         named = {s.id: _name(s.stream) for s in process.slots.values() if s.stream and not s.bookkeeping}
         named = {number: name if name in names else _OTHERS for number, name in named.items()}
         step = max(sum(block.count for block in process.blocks) // _POINTS, 1)
         for block in process.blocks:
-            order = block.unpack()[0]
+            order = unpack_block(block)[0]
             for offset in range(0, block.count, step):
                 seconds = process.time_at(block.first + min(offset + step, block.count) - 1) - start
                 for number, count in Counter(order[offset : offset + step]).items():
@@ -146,15 +147,15 @@ def plot_draws(trace: Trace) -> Any:
     return figure
 
 
-def plot_diff(first: Trace, second: Trace) -> Any:
+def plot_diff(diagnosis: Diagnosis) -> Any:
+    (first, second), divergences = diagnosis.traces, diagnosis.comparison.divergences
     figure, names = _figure(4.6), _busiest(first, second)
-    divergences = causes.compare(first, second, reports.single_run_findings(first)).divergences
     for axes, trace in zip(figure.subplots(1, 2, sharey=True), (first, second), strict=True):
         counted = f": {plural(trace.draws, 'draw')}" if trace.level == "draws" else ""
         _draw(axes, trace, names, short_path(trace.path)[-40:] + counted)
         if divergences and (process := trace.by_name.get(divergences[0].process.name)):
-            at = divergences[0].at - divergences[0].process.header["at"] + process.header["at"]
-            seconds = process.time_at(at) - trace.processes[0].header["time"]
-            axes.axvline(seconds, color=_RED, linestyle=":", label=f"first divergence: {divergences[0].code}")
+            at = divergences[0].at - divergences[0].process.header.at + process.header.at
+            seconds = process.time_at(at) - trace.header.time
+            axes.axvline(seconds, color=_RED, linestyle=":", label=f"first divergence: {code_of(divergences[0])}")
     _legend(figure)
     return figure

@@ -6,11 +6,12 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from rngtrace.analysis import blame
-from rngtrace.analysis.model import Frame, Stream, Trace
+from rngtrace.format.frames import Frame
+from rngtrace.model import blame
+from rngtrace.model.trace import Stream, Trace
+from rngtrace.report.text import short_path
 from rngtrace.views import log
 from rngtrace.views.extras import require
-from rngtrace.views.text import short_path
 from rngtrace.views.tree import seed_text, seeding_frame
 
 Row = tuple[Any, ...]
@@ -27,7 +28,7 @@ def _label(stream: Stream | None) -> str | None:
 
 def stream_rows(trace: Trace) -> Iterator[Row]:
     for s in trace.streams:
-        origin = (s.action, s.source, seed_text(s), s.path, _label(s.parent), s.unseeded)
+        origin = (s.action.value, s.source.value, seed_text(s), s.path, _label(s.parent), s.unseeded)
         draws = s.draws if trace.level == "draws" else None
         yield (
             _label(s),
@@ -45,7 +46,7 @@ def _draw_rows(trace: Trace) -> Iterator[Row]:
     counts: Counter[Row] = Counter()
     for stream in trace.streams:
         for slot in stream.slots:
-            site = (slot.method, *_place(blame.acting_frame(slot.stack)), slot.thread, slot.bookkeeping)
+            site = (slot.method, *_place(blame.acting(slot.stack).frame), slot.thread, slot.bookkeeping)
             row = (_label(stream), stream.process.name, stream.title, *site)
             counts[row] += slot.count
     return ((*row, count if trace.level == "draws" else None) for row, count in counts.items())
@@ -53,7 +54,7 @@ def _draw_rows(trace: Trace) -> Iterator[Row]:
 
 def _event_rows(trace: Trace) -> Iterator[Row]:
     for entry in log.entries(trace):
-        seconds = entry.time - trace.processes[0].header["time"]
+        seconds = entry.time - trace.header.time
         yield seconds, entry.process.name, entry.kind, _label(entry.stream), *_place(entry.frame), entry.text
 
 

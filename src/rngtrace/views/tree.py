@@ -7,36 +7,41 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from rngtrace import bookkeeping, events
-from rngtrace.analysis import blame
-from rngtrace.analysis.findings import Location, listing, plural
-from rngtrace.analysis.model import Frame, Stack, Stream, Trace
-from rngtrace.views.terminal import Paint, no_colour
-from rngtrace.views.text import file_line
+from rngtrace.format.codec import encode_path_part, encode_seed, show_seed
+from rngtrace.format.events import Origin
+from rngtrace.format.frames import Frame, Location, Stack
+from rngtrace.libraries.bookkeeping import reason_for_draw
+from rngtrace.model import blame
+from rngtrace.model.trace import Derivation, Stream, Trace
+from rngtrace.report.markup import paint_html, preformatted
+from rngtrace.report.terminal import Paint, no_colour
+from rngtrace.report.text import file_line, short_path
+from rngtrace.words import listing, plural
 
 _FOLD_FROM = 7
 _MAX_DEPTH = 40
+_MAX_HTML_LINES = 400
 _LINKS = {"value": "seeded by a draw", "fork": "forked", "copy": "copy", "restore": "restored", "jump": "jumped"}
 
 
 def seeding_frame(stack: Stack) -> Frame | None:
     """Who asked for the seeding: past the machinery, and past a library's own seeding helpers."""
-    depth = blame.acting_depth(stack)
+    depth = blame.acting(stack).depth
     while depth + 1 < len(stack) and not stack[depth].user and "seed" in stack[depth].module.rpartition(".")[2]:
         depth += 1
     return stack[depth] if stack else None
 
 
 def seed_text(stream: Stream) -> str:
-    if stream.source == events.NEVER_SEEDED:
+    if stream.source is Origin.NEVER_SEEDED:
         return "never seeded"
-    if stream.source == events.UNKNOWN:
+    if stream.source is Origin.UNKNOWN:
         return "origin unknown"
     if stream.seed is None:
         return ""
-    if stream.source == events.ENTROPY or (stream.derived and stream.unseeded):
+    if stream.source is Origin.ENTROPY or (stream.derived and stream.unseeded):
         return "OS entropy"
-    return f"{'default ' * (stream.source == events.CONSTANT)}seed {stream.text or events.show_seed(stream.seed)}"
+    return f"{'default ' * (stream.source is Origin.CONSTANT)}seed {stream.text or show_seed(stream.seed)}"
 
 
 def path_text(path: tuple[int, ...]) -> str:
@@ -45,7 +50,7 @@ def path_text(path: tuple[int, ...]) -> str:
 
 def _is_incidental(unused: Stream) -> bool:
     """Whether a stream that the program never drew from is also no part of how its seeds flow."""
-    by_library = bookkeeping.reason_for_draw((frame.module, frame.function, frame.user) for frame in unused.stack)
+    by_library = reason_for_draw(unused.stack)
     return unused.unseeded or by_library is not None or (unused.inherited and bool(unused.slots))
 
 
@@ -77,7 +82,7 @@ class Node:
     def facts(self, counted: bool) -> list[str]:
         place = self.made_at
         facts = [_LINKS.get(self.first.link or "", ""), file_line(place.file, place.line) if place else ""]
-        if any(stream.process.parent or stream.process.role for stream in self.streams):
+        if any(stream.process.is_one_of_several for stream in self.streams):
             facts.append(f"in {listing((stream.process.name for stream in self.streams), 2)}")
         if self.draws:
             facts.append(plural(self.draws, "draw") if counted else "drawn from")
@@ -91,10 +96,10 @@ class Node:
             "name": first.title,
             "count": len(self.streams),
             "library": first.library,
-            "source": first.source,
-            "seed": None if first.seed is None else events.encode_seed(first.seed),
-            "path": [part if part < 1 << 53 else hex(part) for part in first.path],
-            "link": first.link,
+            "source": first.source.value,
+            "seed": None if first.seed is None else encode_seed(first.seed),
+            "path": list(map(encode_path_part, first.path)),
+            "link": first.link.value if first.link else None,
             "from_entropy": first.unseeded,
             "made_at": place and place._asdict(),
             "process": first.process.name,
@@ -109,10 +114,10 @@ class Tree:
     def __init__(self, trace: Trace, everything: bool = False) -> None:
         self.counted = trace.level == "draws"
         self._everything = everything
-        self._children: dict[int, list[Stream]] = defaultdict(list)
+        self._children: dict[Stream | None, list[Stream]] = defaultdict(list)
         for stream in trace.streams:
-            self._children[id(stream.parent)].append(stream)
-        roots = self._children[id(None)]
+            self._children[stream.parent].append(stream)
+        roots = self._children[None]
         shown = [root for root in roots if everything or root.first_use or not _is_incidental(root)]
         self.left_out = len(roots) - len(shown)
         self.roots = self._nodes(shown, 0)
@@ -127,12 +132,12 @@ class Tree:
         return [self._node(group, depth) for group in sorted(groups, key=lambda group: group[0].time)]
 
     def _node(self, streams: list[Stream], depth: int) -> Node:
-        children = [child for stream in streams for child in self._children[id(stream)]]
+        children = [child for stream in streams for child in self._children[stream]]
         # A SeedSequence and the one generator made from it read as one thing.
-        built = [child for child in children if child.link == "sequence"]
+        built = [child for child in children if child.link is Derivation.SEQUENCE]
         if built and not self._everything and [child.parent for child in built] == streams:
             node = self._node(built, depth)
-            below = [child for child in children if child.link != "sequence"]
+            below = [child for child in children if child.link is not Derivation.SEQUENCE]
             node.children += self._nodes(below, depth + 1) if depth < _MAX_DEPTH else []
             return node
         draws = sum(stream.draws for stream in streams)
@@ -141,7 +146,7 @@ class Tree:
         beyond = 0
         while children:
             beyond += len(children)
-            children = [child for stream in children for child in self._children[id(stream)]]
+            children = [child for stream in children for child in self._children[stream]]
         return Node(streams, draws, [], beyond)
 
     def walk(self) -> Iterator[tuple[str, int, Node]]:
@@ -187,6 +192,13 @@ class Tree:
     __repr__ = __str__
 
     def _repr_html_(self) -> str:
-        from rngtrace.views.notebook import tree_html
+        return preformatted(self.render(paint_html, _MAX_HTML_LINES))
 
-        return tree_html(self)
+
+def run_html(trace: Trace) -> str:
+    """How a run shows in Jupyter: its counts, and the top of its tree."""
+    counts = [plural(sum(bool(stream.series) for stream in trace.streams), "stream") + " drawn from"]
+    counts += [plural(trace.draws, "draw")] * (trace.level == "draws")
+    counts.append(plural(len(trace.processes), "process", "processes"))
+    heading = f"{paint_html('bold', short_path(trace.path))}: {', '.join(counts)}"
+    return preformatted(f"{heading}\n\n{Tree(trace).render(paint_html, 30)}")

@@ -1,0 +1,189 @@
+"""Streams of one run that give the same numbers for the same job, and the excuses for that."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+from rngtrace.compare.excuses import Excuse, first_excuse
+from rngtrace.evaluation import is_evaluation
+from rngtrace.format.events import Action, Origin
+from rngtrace.format.frames import Stack
+from rngtrace.libraries import known
+from rngtrace.libraries.profile import RANK
+from rngtrace.model import blame
+from rngtrace.model.blame import Place
+from rngtrace.model.trace import Stream, Trace
+
+_MANY, _CHANCE = 20, 0.25  # among many seeds drawn from a small range, a few collide
+
+
+class Twins(NamedTuple):
+    """Streams that one call chain started from one state."""
+
+    streams: list[Stream]
+    made_there: int  # how many streams that chain made in all
+    repeats_there: int  # and how many of them repeat an earlier one
+
+    @property
+    def first(self) -> Stream:
+        return self.streams[0]
+
+    @property
+    def processes(self) -> int:
+        return len({stream.process for stream in self.streams})
+
+    @property
+    def place(self) -> Place:
+        first = self.first
+        if first.source is not Origin.STATE or blame.user_frame(blame.own_frames(first.stack)):
+            return blame.seeding(first.stack)
+        stack = first.first_draw.stack  # copied on its way to a worker, so the draw is where it shows
+        if not blame.user_frame(blame.own_frames(stack)) and first.parent and first.parent.stack:
+            stack = first.parent.stack
+        return blame.acting(stack)
+
+
+@dataclass(eq=False)
+class Repeat:
+    """All the twins that have one fix."""
+
+    twins: list[Twins]
+    excuse: Excuse[Twins] | None
+
+    @property
+    def resets_one_generator(self) -> bool:
+        return len({(stream.process, stream.owner or stream.generator) for stream in self.twins[0].streams}) == 1
+
+
+def _trial(stream: Stream) -> Hashable:
+    """A process that is reused for several trials gives each a thread."""
+    for link in stream.process.lineage():
+        if link.launch and any(frame.module.startswith(known.TRIAL_LAUNCHERS) for frame in link.launch.stack):
+            return link, link is stream.process and stream.thread
+    return None
+
+
+def _in_separate_trials(twins: Twins) -> bool:
+    return len(set(map(_trial, twins.streams))) == len(twins.streams)
+
+
+def _only_evaluates(stream: Stream) -> bool:
+    launched_in = any(is_evaluation(frame.function) for frame in blame.launch_frames(stream.process))
+    return launched_in or all(slot.evaluation for slot in stream.drawn_slots)
+
+
+def _within_one_library_call(twins: Twins) -> bool:
+    first = twins.first
+    sent = first.source is Origin.STATE and first.parent is not None and first.parent.process is not first.process
+    return first.call is not None and not sent and len({(s.process, s.call) for s in twins.streams}) == 1
+
+
+def _is_importing(stack: Stack) -> bool:
+    return any(frame.function == "<module>" for frame in stack) and blame.own_frames(stack) == stack
+
+
+def _while_importing_again(stream: Stream) -> bool:
+    """A spawned worker runs its parent's module again, and must build the same data there."""
+    launch = stream.process.launch
+    spawned = launch is not None and launch.how in known.REIMPORTS_MAIN
+    return spawned and all(_is_importing(slot.stack) for slot in stream.drawn_slots)
+
+
+def _initialise_ranks(twins: Twins) -> bool:
+    draws = (slot.stack for stream in twins.streams for slot in stream.drawn_slots)
+    one_in_each_rank = twins.first.process.role is RANK and twins.processes == len(twins.streams)
+    return one_in_each_rank and all(stack and stack[0].module in known.INITIALISERS for stack in draws)
+
+
+def _meant_by(code: str, twins: Twins) -> bool:
+    frames = blame.own_frames(twins.first.stack)
+    user = blame.user_frame(frames)
+    if user and twins.processes == 1:  # in the user's own loop, a fixed seed is the user's doing
+        return False
+    inner = frames[: frames.index(user)] if user else frames
+    return any(known.lookup({code: code}, *frame.qualified_function) for frame in inner)
+
+
+EXCUSES: tuple[Excuse[Twins], ...] = (
+    Excuse("trials", _in_separate_trials, "they are in separate trials"),
+    Excuse(
+        "evaluation",
+        lambda twins: sum(not _only_evaluates(stream) for stream in twins.streams) < 2,
+        "their draws stay inside evaluation",
+    ),
+    Excuse("one-call", _within_one_library_call, "a library made them by itself, within one call"),
+    Excuse(
+        "reimport",
+        lambda twins: all(map(_while_importing_again, twins.streams)),
+        "each worker imports the main module again",
+    ),
+    Excuse("first-weights", _initialise_ranks, "every rank must start from the same weights"),
+    *(Excuse(code, partial(_meant_by, code), reason) for code, reason in known.MEANT_REPEATS.items()),
+    Excuse(
+        "collision",
+        lambda twins: twins.made_there >= _MANY and twins.repeats_there < _CHANCE * twins.made_there,
+        "a few among many seeds collide, as they will by chance",
+    ),
+)
+
+
+def _chain(stream: Stream) -> Hashable:
+    return tuple(frame.module_line for frame in blame.own_frames(stream.stack) + blame.launch_frames(stream.process))
+
+
+def _same_starts(trace: Trace) -> list[list[Stream]]:
+    """Only one call chain counts: one seed for an env and for its action space does two different jobs."""
+    by_state: dict[Hashable, list[Stream]] = defaultdict(list)
+    for stream in trace.streams:
+        if stream.series and stream.start_state and stream.action is not Action.RESTORE and not stream.inherited:
+            by_state[stream.library, stream.start_state].append(stream)
+    groups: dict[Hashable, list[Stream]] = defaultdict(list)
+    for state, streams in by_state.items():
+        for stream in streams if len(streams) > 1 else ():
+            groups[state, _chain(stream)].append(stream)
+    return [group for group in groups.values() if len(group) > 1]
+
+
+def _is_an_echo(group: list[Stream], repeated: set[Stream]) -> bool:
+    """Streams that descend from different repeats of one stream are only alike because those are."""
+    return len({next((a for a in stream.ancestors() if a in repeated), None) for stream in group}) > 1
+
+
+def _find_twins(trace: Trace) -> list[Twins]:
+    groups = _same_starts(trace)
+    if not groups:
+        return []
+    made = Counter(_chain(stream) for stream in trace.streams if stream.series)
+    repeats = Counter(_chain(stream) for group in groups for stream in group[1:])
+    repeated = {stream for group in groups for stream in group}
+    causes = (group for group in groups if not _is_an_echo(group, repeated))
+    return [Twins(group, made[_chain(group[0])], repeats[_chain(group[0])]) for group in causes]
+
+
+def _call(twins: Twins) -> Hashable:
+    """One seed that one call of a function gives to three libraries is one cause."""
+    place, seed = twins.place, twins.first.seed
+    if place.frame is None or seed is None:
+        return place.file_line
+    return seed, place.frame.function, tuple(frame.location for frame in place.stack[place.depth + 1 :])
+
+
+_found: WeakKeyDictionary[Trace, list[Repeat]] = WeakKeyDictionary()
+
+
+def find_repeats(trace: Trace) -> list[Repeat]:
+    """Two rules share the answer, so it is kept for as long as the trace is."""
+    if trace not in _found:
+        by_line: dict[tuple[Hashable, Excuse[Twins] | None], list[Twins]] = defaultdict(list)
+        for twins in _find_twins(trace):
+            by_line[twins.place.file_line, first_excuse(EXCUSES, twins)].append(twins)
+        by_call: dict[Hashable, Repeat] = {}
+        for (_, excuse), same in by_line.items():
+            by_call.setdefault((_call(same[0]), excuse), Repeat([], excuse)).twins += same
+        _found[trace] = list(by_call.values())
+    return _found[trace]

@@ -1,0 +1,112 @@
+"""`audit` and `diff`: run the rules, and say how much was seen."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from rngtrace.compare.divergence import Divergence
+from rngtrace.compare.excuses import Excused
+from rngtrace.compare.folding import fold
+from rngtrace.compare.runs import RunPair
+from rngtrace.compare.streams import stream_divergences
+from rngtrace.diagnosis.rulebook import RULES, cause_of, code_of
+from rngtrace.model import coverage
+from rngtrace.model.coverage import Doubt
+from rngtrace.model.trace import Trace
+from rngtrace.report.findings import SEVERITIES
+from rngtrace.rules._rule import Cause, SoFar
+
+
+@dataclass
+class Comparison:
+    """What a second run showed."""
+
+    known: list[Cause]  # from each run alone
+    new: list[Cause] = field(default_factory=list)  # from their differences
+    divergences: list[Divergence] = field(default_factory=list)  # in order of time
+    first_explained: Divergence | None = None  # where the runs first part for a known cause
+    excused: list[Excused] = field(default_factory=list)
+
+    @property
+    def causes(self) -> list[Cause]:
+        return merge(self.known, self.new)
+
+
+@dataclass
+class Diagnosis:
+    """All that a report is made from."""
+
+    traces: Sequence[Trace]
+    causes: list[Cause]  # the gravest first
+    doubts: list[Doubt]
+    caveats: list[str]
+    comparison: Comparison
+
+
+def merge(*lists: Iterable[Cause]) -> list[Cause]:
+    """The first list whole, then what is new in each of the others."""
+    merged: list[Cause] = []
+    for causes in lists:
+        seen = {cause.identity() for cause in merged}
+        merged += [cause for cause in causes if cause.identity() not in seen]
+    return merged
+
+
+def causes_in_one_run(trace: Trace) -> list[Cause]:
+    causes = [cause for rule in RULES.values() for cause in rule.in_one_run(trace)]
+    return sorted(causes, key=lambda cause: (RULES[cause.code].rank, cause.rank))
+
+
+def find_divergences(runs: RunPair) -> list[Divergence]:
+    if not all(trace.processes for trace in runs.traces):
+        return []
+    return [*stream_divergences(runs), *(found for rule in RULES.values() for found in rule.in_two_runs(runs))]
+
+
+def compare(first: Trace, second: Trace, known: list[Cause]) -> Comparison:
+    """`known` are causes in `first`."""
+    known = merge(known, *(rule.in_one_run(second) for rule in RULES.values() if rule.differs_by_run))
+    runs = RunPair(first, second, known)
+    folded = fold(find_divergences(runs), runs)
+    comparison = Comparison(known, divergences=folded.divergences, excused=runs.excused)
+    for group in folded.groups:
+        comparison.new.append(cause_of(group.members, runs))
+        comparison.new[-1].add_echoes(group.echoes)
+    if folded.explained and (cause := folded.explained.members[0].explained_by):
+        comparison.first_explained = folded.explained.members[0]
+        cause.add_echoes(folded.explained.echoes)
+    return comparison
+
+
+def _of_all_runs(of_each: list[list[Doubt]]) -> list[Doubt]:
+    """Each once, and with the number of its run unless all runs have it."""
+    gathered = (
+        doubt if all(doubt in others for others in of_each) else doubt._replace(run=run)
+        for run, doubts in enumerate(of_each, 1)
+        for doubt in doubts
+    )
+    return list(dict.fromkeys(gathered))
+
+
+def conclude(traces: Sequence[Trace], comparison: Comparison) -> Diagnosis:
+    """`comparison` is of the first and the last of `traces`."""
+    causes = comparison.causes
+    compared = [traces[0], traces[-1]] if len(traces) > 1 else traces
+    for rule in RULES.values():
+        causes += list(rule.at_the_end(SoFar(compared, causes, comparison.divergences)))
+    causes = [cause for cause in causes if not cause.is_superseded(causes)]
+    causes.sort(key=lambda cause: SEVERITIES.index(cause.severity))
+    caveats = list(map(str, _of_all_runs([list(map(Doubt, coverage.caveats(trace))) for trace in traces])))
+    if comparison.first_explained:
+        code = code_of(comparison.first_explained)
+        caveats.append(f"one `{code}` cause was not held still, so other causes may hide behind it")
+    return Diagnosis(traces, causes, _of_all_runs(list(map(coverage.doubts, traces))), caveats, comparison)
+
+
+def audit(trace: Trace) -> Diagnosis:
+    return conclude([trace], Comparison(causes_in_one_run(trace)))
+
+
+def diff(first: Trace, second: Trace) -> Diagnosis:
+    return conclude([first, second], compare(first, second, causes_in_one_run(first)))

@@ -1,0 +1,92 @@
+"""`# rngtrace: ignore[code]` comments, and `[tool.rngtrace]` in pyproject.toml."""
+
+from __future__ import annotations
+
+import fnmatch
+import os
+import re
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from rngtrace.diagnosis.rulebook import RULES
+from rngtrace.errors import RngtraceError
+from rngtrace.format.frames import Location
+from rngtrace.report.excerpts import source_line
+from rngtrace.report.findings import Severity
+from rngtrace.rules._rule import Cause
+from rngtrace.words import unknown
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+_COMMENT = re.compile(r"#\s*rngtrace:\s*ignore(?:\[([^\]]*)\]|(?![\w\[-]))")
+_LISTS = ("ignore", "ignore-paths", "ignore-packages")
+
+
+@dataclass
+class Settings:
+    root: Path = field(default_factory=Path)
+    codes: list[str] = field(default_factory=list)
+    paths: list[str] = field(default_factory=list)
+    packages: list[str] = field(default_factory=list)
+    fail_on: str = "warning"
+
+
+def load_settings(start: Path | None = None) -> Settings:
+    """From the nearest pyproject.toml, in `start` or above."""
+    start = start or Path.cwd()
+    path = next(
+        (folder / "pyproject.toml" for folder in (start, *start.parents) if (folder / "pyproject.toml").is_file()), None
+    )
+    if path is None:
+        return Settings()
+    try:
+        tools: Any = tomllib.loads(path.read_bytes().decode("utf-8-sig")).get("tool", {})
+    except (OSError, ValueError, RecursionError) as error:
+        raise RngtraceError(f"cannot read {path}: {error}") from None
+    table = tools.get("rngtrace", {}) if isinstance(tools, dict) else {}
+    if not isinstance(table, dict):
+        raise RngtraceError(f"{path}: [tool.rngtrace] must be a table")
+    for name, value in table.items():
+        if name not in (*_LISTS, "fail-on"):
+            raise unknown("setting", name, (*_LISTS, "fail-on"), str(path))
+        if name in _LISTS and not (isinstance(value, list) and all(isinstance(item, str) for item in value)):
+            raise RngtraceError(f"{path}: {name} must be a list of strings")
+    settings = Settings(path.parent, *(table.get(name, []) for name in _LISTS), fail_on=table.get("fail-on", "warning"))  # type: ignore[misc]
+    for code in settings.codes:
+        if code not in RULES:
+            raise unknown("code", code, RULES, str(path))
+    if settings.fail_on not in ("error", "warning"):
+        raise unknown("severity", str(settings.fail_on), ("error", "warning"), str(path))
+    return settings
+
+
+def _commented(location: Location, code: str) -> bool:
+    comment = _COMMENT.search(source_line(location) or "")
+    if comment is None or comment[1] is None:
+        return comment is not None
+    codes = [name.strip() for name in comment[1].split(",")]
+    for name in codes:
+        if name not in RULES:
+            raise unknown("code", name, RULES, f"{location.file}:{location.line}")
+    return code in codes
+
+
+def _under(location: Location, pattern: str, root: Path) -> bool:
+    whole = os.path.normpath(root / pattern)
+    return fnmatch.fnmatch(location.file, whole) or fnmatch.fnmatch(location.file, os.path.join(whole, "*"))
+
+
+def is_ignored(cause: Cause, settings: Settings) -> bool:
+    origin = cause.place.frame
+    places = [frame.location for frame in (origin, cause.place.site) if frame]
+    return cause.severity is not Severity.NOTE and (
+        cause.code in settings.codes
+        or any(origin and f"{origin.module}.".startswith(f"{package}.") for package in settings.packages)
+        or any(_under(place, pattern, settings.root) for place in places for pattern in settings.paths)
+        or any(_commented(place, cause.code) for place in (*places, cause.made_at) if place)
+    )

@@ -1,0 +1,75 @@
+"""The last step: causes become findings, and a diagnosis a report."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from rngtrace.compare.excuses import Excused
+from rngtrace.diagnosis.diagnose import Diagnosis
+from rngtrace.diagnosis.ignores import Settings, is_ignored
+from rngtrace.model import blame
+from rngtrace.model.trace import Process
+from rngtrace.report.findings import Detail, Finding, Proof
+from rngtrace.report.printable import Report
+from rngtrace.rules._rule import Cause
+from rngtrace.words import listing, natural_order
+
+
+def _whereabouts(processes: list[Process]) -> Iterator[Detail]:
+    if any(process.is_one_of_several for process in processes):
+        names = sorted((process.name for process in processes), key=natural_order)
+        yield Detail("process" if len(names) == 1 else "processes", None, listing(names))
+    if processes and (started := blame.user_frame(blame.launch_frames(processes[0]))):
+        yield Detail("started at", started.location)
+
+
+def finding_for(cause: Cause) -> Finding:
+    wording, place, processes = cause.wording(), cause.place, list(dict.fromkeys(cause.processes))
+    details = [detail for detail in wording.details if detail.location or detail.text]
+    if place.site is not place.frame:
+        details.append(Detail("your code", blame.locate(place.site)))
+    return Finding(
+        cause.code,
+        cause.severity.value,
+        wording.message,
+        wording.help,
+        site=blame.locate(place.site),
+        origin=place.location,
+        stack=[frame.location for frame in place.stack],
+        process=processes[0].name if processes else "main",
+        processes=[process.name for process in processes],
+        scope=list(cause.scope),
+        label=wording.label,
+        details=[*details, *_whereabouts(processes)],
+        consequences=cause.echoes,
+        changes_result=cause.changes_result,
+        _on_request=cause.on_request,
+    )
+
+
+def _worded(excused: Iterable[Excused]) -> list[str]:
+    by_reason: dict[str, list[str]] = defaultdict(list)
+    for excuse, process in excused:
+        by_reason[excuse.reason].append(process)
+    return [f"a difference in {listing(names)} was let pass: {reason}" for reason, names in by_reason.items()]
+
+
+def build_report(diagnosis: Diagnosis, settings: Settings, proof: Proof | None = None) -> Report:
+    traces, first = diagnosis.traces, diagnosis.traces[0]
+    ignored = [cause for cause in diagnosis.causes if is_ignored(cause, settings)]
+    return Report(
+        [finding_for(cause) for cause in diagnosis.causes if cause not in ignored],
+        reasons=list(map(str, diagnosis.doubts)),
+        caveats=diagnosis.caveats,
+        runs=[trace.path for trace in traces],
+        streams=sum(bool(stream.series) for stream in first.streams),
+        draws=min(trace.draws for trace in traces) if first.stopped else first.draws,
+        processes=sum(any(stream.series for stream in p.streams.values()) for p in first.processes),
+        ignored=list(map(finding_for, ignored)),
+        proof=proof,
+        _excused=_worded(diagnosis.comparison.excused),
+        _fail_on=settings.fail_on,
+        _counted=all(trace.level == "draws" for trace in traces),
+        _file_digests=first.file_digests,
+    )

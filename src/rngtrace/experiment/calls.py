@@ -1,0 +1,45 @@
+"""Run a function again and again, in this process."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+
+from rngtrace.experiment.runner import ATTEMPT_VARIABLE, Runner
+from rngtrace.model.trace import Ending
+from rngtrace.record.context import Context
+from rngtrace.record.results import digest_of
+from rngtrace.tracing.session import session
+
+
+class CallRunner(Runner):
+    """The hooks stay on between the calls, so the second knows where the first one's leftovers came from."""
+
+    def __init__(self, folder: str, function: Callable[..., object], /, *args: object, **kwargs: object) -> None:
+        super().__init__(folder)
+        self._function, self._args, self._kwargs = function, args, kwargs
+        self.errors: list[str] = []
+
+    def __enter__(self) -> CallRunner:
+        self._attempt = os.environ.get(ATTEMPT_VARIABLE)
+        session.hold()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        session.release()
+        if self._attempt is None:
+            os.environ.pop(ATTEMPT_VARIABLE, None)
+        else:
+            os.environ[ATTEMPT_VARIABLE] = self._attempt
+
+    def execute(self, context: Context, variables: dict[str, str]) -> Ending | None:
+        os.environ[ATTEMPT_VARIABLE] = variables[ATTEMPT_VARIABLE]
+        block = session.open_block(context.runs[0], context)
+        ending = None
+        try:
+            ending = Ending(0, output=str(digest_of(self._function(*self._args, **self._kwargs))), returned=True)
+        except Exception as error:
+            self.errors.append(f"call {self.runs} raised {type(error).__name__}: {error}")
+        finally:
+            session.close_block(block, failed=ending is None)
+        return ending

@@ -1,0 +1,81 @@
+"""Things that vary between runs, and how to hold each still."""
+
+from __future__ import annotations
+
+import os
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+from rngtrace.compare.known import Varies
+from rngtrace.experiment import pinning
+from rngtrace.format.pins import Pins
+from rngtrace.model.trace import Stream, Trace
+from rngtrace.rules._rule import Cause
+
+
+@dataclass
+class Holds:
+    """All that a run is handed."""
+
+    streams: list[Stream] = field(default_factory=list)  # of the recording, which it is to start alike
+    variables: dict[str, str] = field(default_factory=dict)
+
+
+class Source(Protocol):
+    def hold(self, holds: Holds) -> None: ...
+
+
+@dataclass(eq=False)
+class Streams:
+    """Entropy, or seeds: either is held by handing out what these streams of the recording started from."""
+
+    streams: Sequence[Stream]
+
+    def hold(self, holds: Holds) -> None:
+        holds.streams += self.streams
+
+
+def _choose_hash_seed() -> str:
+    given = os.environ.get("PYTHONHASHSEED", "")
+    return given if given.isdigit() else str(1 + secrets.randbelow((1 << 32) - 1))
+
+
+@dataclass(eq=False)
+class HashSeed:
+    value: str = field(default_factory=_choose_hash_seed)
+
+    def hold(self, holds: Holds) -> None:
+        holds.variables["PYTHONHASHSEED"] = self.value
+
+
+def source_of(cause: Cause, recording: Trace) -> Streams | None:
+    """What to hold so that this cause makes no difference, if `recording` shows how."""
+    if cause.varies not in (Varies.ENTROPY, Varies.SEED):
+        return None
+    processes = set(recording.processes)
+    streams = [stream for stream in cause.streams if stream.process in processes and pinning.can_pin(stream)]
+    return Streams(streams) if streams else None
+
+
+class Variant(NamedTuple):
+    """One way to run the program."""
+
+    purpose: str
+    held: Sequence[Source] = ()
+    recording: Trace | None = None  # the run that the held streams are from
+
+    def _holds(self) -> Holds:
+        holds = Holds()
+        for source in self.held:
+            source.hold(holds)
+        return holds
+
+    @property
+    def pins(self) -> Pins | None:
+        return pinning.build(self.recording, self._holds().streams) if self.recording else None
+
+    @property
+    def variables(self) -> dict[str, str]:
+        return self._holds().variables

@@ -1,0 +1,118 @@
+"""Turn a stored line into a typed event, or refuse it. So the rest of the analysis can trust its input."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from enum import Enum
+from functools import cache
+from types import NoneType, UnionType
+from typing import Annotated, Any, ClassVar, Union, get_args, get_origin, get_type_hints
+
+from rngtrace.format.encoding import OBJECT_TUPLES
+from rngtrace.format.events import KINDS, Event
+from rngtrace.format.record import ALWAYS, Bound
+
+Decoder = Callable[[Any], Any]  # raises ValueError for a value that does not fit
+
+
+def _exactly(*types: type) -> Decoder:
+    def decode(value: Any) -> Any:
+        if type(value) not in types:
+            raise ValueError
+        return value
+
+    return decode
+
+
+def _bounded(inner: Decoder, bounds: list[Bound]) -> Decoder:
+    def decode(value: Any) -> Any:
+        value = inner(value)
+        for bound in bounds:
+            if not bound.holds(value):
+                raise ValueError
+        return value
+
+    return decode
+
+
+def _either(first: Decoder, *others: Decoder) -> Decoder:
+    if not others:
+        return first
+    rest = _either(*others)
+
+    def decode(value: Any) -> Any:
+        try:
+            return first(value)
+        except ValueError:
+            return rest(value)
+
+    return decode
+
+
+_list, _dict = _exactly(list), _exactly(dict)
+
+
+@cache
+def _fields_of(cls: Any) -> Decoder:
+    """Fields that this version does not know are passed over. The error names the field."""
+    hints = get_type_hints(cls, include_extras=True)
+    hints = {name: hint for name, hint in hints.items() if get_origin(hint) is not ClassVar}
+    defaults = getattr(cls, "_field_defaults", dir(cls))
+    required = [name for name, hint in hints.items() if name not in defaults or ALWAYS in get_args(hint)]
+    decoders = {name: _decoder_for(hint) for name, hint in hints.items()}
+
+    def decode(stored: Any) -> Any:
+        fields, name, stored = {}, "", _dict(stored)
+        try:
+            for name in required:
+                if name not in stored:
+                    raise ValueError
+            for name, value in stored.items():
+                if decoder := decoders.get(name):
+                    fields[name] = decoder(value)
+        except ValueError:
+            raise ValueError(name) from None
+        return cls(**fields)
+
+    return decode
+
+
+def _decoder_for(hint: Any) -> Decoder:
+    origin, arguments = get_origin(hint), get_args(hint)
+    if origin is Annotated:
+        return _bounded(_decoder_for(arguments[0]), [mark for mark in arguments if isinstance(mark, Bound)])
+    if origin in (Union, UnionType):  # None stands for a field that is left out, and is never stored
+        return _either(*(_decoder_for(option) for option in arguments if option is not NoneType))
+    if origin in (list, Sequence):
+        item, collect = _decoder_for(arguments[0]), list if origin is list else tuple
+        return lambda value: collect(map(item, _list(value)))
+    if origin is dict:
+        item = _decoder_for(arguments[1])
+        return lambda value: {key: item(each) for key, each in _dict(value).items()}
+    return _decoder_for_class(hint)
+
+
+def _decoder_for_class(cls: Any) -> Decoder:
+    if cls is Any:
+        return lambda value: value
+    if issubclass(cls, Enum):
+        return cls  # type: ignore[no-any-return]
+    if cls in OBJECT_TUPLES:
+        return _fields_of(cls)
+    if issubclass(cls, tuple):
+        items = [_decoder_for(hint) for hint in get_type_hints(cls, include_extras=True).values()]
+        return lambda value: cls(*(item(each) for item, each in zip(items, _list(value), strict=True)))
+    return _exactly(int, float) if cls is float else _exactly(cls)
+
+
+def decode_event(stored: dict[str, Any]) -> Event:
+    """Raises ValueError."""
+    kind = stored["event"]
+    if kind not in KINDS:
+        raise ValueError(f"an unknown event, {kind[:40]!r}")
+    cls: Any = KINDS[kind]
+    try:
+        event: Event = _fields_of(cls)(stored)
+    except ValueError as field:
+        raise ValueError(f"a {kind} event with a missing or bad {str(field)!r}") from None
+    return event

@@ -1,0 +1,274 @@
+"""The events of a trace, one class for each kind. The reader checks stored lines against these annotations."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Annotated, Any, ClassVar, NamedTuple
+
+from rngtrace.format import LEVELS
+from rngtrace.format.codec import EncodedSeed
+from rngtrace.format.frames import Frame, Location
+from rngtrace.format.record import ALWAYS, Bound, Count, Hex, Id, Record, Time, Word
+from rngtrace.format.tail import BLOCK_DRAWS
+
+MAX_FRAMES = 1000
+UNSEEN = "(unseen)"  # the method of a draw that showed only as a state that had moved
+
+
+class Action(Word):
+    """What gave a generator its state."""
+
+    NEW = "new"
+    RESEED = "reseed"
+    SPAWN = "spawn"
+    JUMP = "jump"
+    COPY = "copy"
+    RESTORE = "restore"
+    FORK = "fork"
+    INHERIT = "inherit"
+
+
+class Origin(Word):
+    """Where a stream's state came from."""
+
+    SEED = "seed"  # a value that the program gave
+    ENTROPY = "entropy"  # the operating system
+    NEVER_SEEDED = "never-seeded"  # a global stream, as its library left it
+    CONSTANT = "constant"  # the library's fixed default seed
+    STATE = "state"  # another stream's state
+    UNKNOWN = "unknown"  # set up before tracing began
+
+
+UNSEEDED = (Origin.ENTROPY, Origin.NEVER_SEEDED)
+
+
+class StreamAddress(NamedTuple):
+    process: str
+    stream: Id
+
+
+class Population(NamedTuple):
+    """The items that a draw chose among."""
+
+    unordered: str  # a digest that leaves their order out
+    ordered: str
+    size: str  # such as "9 values" or "9 records"
+
+    @classmethod
+    def of(cls, digests: Sequence[int], records: bool) -> Population:
+        size = f"{len(digests)} {'records' if records else 'values'}"
+        return cls(hex(hash(tuple(sorted(digests)))), hex(hash(tuple(digests))), size)
+
+    @property
+    def holds_records(self) -> bool:
+        return self.size.endswith("records")
+
+    def reorders(self, other: Population | None) -> bool:
+        return other is not None and self.unordered == other.unordered and self.ordered != other.ordered
+
+
+class ProbedValue(NamedTuple):
+    digest: str
+    text: str
+
+
+KINDS: dict[str, type[Event]] = {}
+
+
+class Event(Record):
+    kind: ClassVar[str]
+    at: Annotated[Count, ALWAYS] = 0  # how many entries the process's draw log had
+    time: Annotated[Time, ALWAYS] = 0.0
+
+    def __init_subclass__(cls, kind: str) -> None:
+        cls.kind, KINDS[kind] = kind, cls
+
+
+class CommandEvent(Event, kind="command"):
+    """How a program that rngtrace started has ended."""
+
+    at: Count = 0  # it belongs to no process
+    format: Count
+    status: int
+    stopped: bool = False
+    output: str | None = None
+    lines: Sequence[str] | None = None
+
+
+class ProcessEvent(Event, kind="process"):
+    format: Count
+    id: str
+    name: str
+    level: Annotated[str, Bound(LEVELS.__contains__)]
+    rngtrace: str | None = None
+    run: str | None = None
+    role: str | None = None
+    parent: str | None = None
+    launch: Count | None = None
+    block: bool | None = None
+    results: bool | None = None
+    tail: bool = False
+    pid: Count = 0
+    python: str | None = None
+    program: str | None = None
+    script: str | None = None
+    hash_seed: str | None = None
+
+
+class BlockEvent(Event, kind="block"):
+    stack: Id
+
+
+class StackEvent(Event, kind="stack"):
+    id: Id
+    frames: Annotated[Sequence[Frame], Bound(lambda frames: len(frames) <= MAX_FRAMES)]
+
+
+class SourceFileEvent(Event, kind="source"):
+    file: str
+    digest: str
+
+
+class StreamFacts(Record):
+    """The fields of a stream that the analysis uses as they are stored."""
+
+    action: Action
+    source: Origin
+    id: Annotated[Id, ALWAYS] = 0
+    generator: Annotated[Id, ALWAYS] = 0
+    library: Annotated[str, ALWAYS] = ""
+    type: Annotated[str, ALWAYS] = ""
+    name: str | None = None
+    text: str | None = None
+    derived: bool = False
+    state: str | None = None
+    forked: bool = False
+    thread: str | None = None
+    scope: Sequence[str] | None = None
+    blame: Count | None = None
+    parameter: str | None = None
+    call: Count | None = None
+    inherited: bool = False
+    found: str | None = None
+    snapshot: Any = None
+    key: str | None = None
+    pinned: bool = False
+    given: EncodedSeed | None = None
+    label: str | None = None
+    role: str | None = None
+    owner: Count | None = None
+
+
+class StreamEvent(StreamFacts, Event, kind="stream"):
+    seed: EncodedSeed | None = None
+    path: Sequence[Count | Hex] = ()
+    parent: StreamAddress | None = None
+    caller: Location | None = None
+    stack: Count | None = None
+
+
+class LabelEvent(Event, kind="label"):
+    stream: Id
+    label: str
+    role: str | None = None
+    owner: Count | None = None
+
+
+class SlotEvent(Event, kind="slot"):
+    id: Id
+    stream: Id
+    method: str
+    stack: Id
+    caller: Location | None = None
+    thread: str | None = None
+    scope: Sequence[str] | None = None
+    evaluation: bool | None = None
+    state: str | None = None
+    population: Population | None = None
+
+
+class WatchEvent(Event, kind="watch"):
+    id: Id
+    name: str
+    stack: Id
+    thread: str | None = None
+
+
+class DrawsEvent(Event, kind="draws"):
+    first: Count
+    count: Annotated[Count, Bound(lambda count: count <= 64 * BLOCK_DRAWS)]
+    counts: dict[str, Count]
+    order: str
+    digests: str
+
+
+class ValuesEvent(Event, kind="values"):
+    stream: Id
+    values: Sequence[Hex]
+
+
+class SaveEvent(Event, kind="save"):
+    stream: Id
+    state: str
+
+
+class ResumeEvent(Event, kind="resume"):
+    stream: Id
+
+
+class ScopeEvent(Event, kind="scope"):
+    path: Sequence[str]
+    thread: str | None = None
+
+
+class ProbeEvent(Event, kind="probe"):
+    name: str
+    stack: Id
+    values: dict[str, ProbedValue]
+    unread: Sequence[str] | None = None
+    thread: str | None = None
+    scope: Sequence[str] | None = None
+
+
+class LaunchEvent(Event, kind="launch"):
+    id: Id
+    how: str
+    stack: Id
+    name: str | None = None
+    thread: str | None = None
+    foreign: bool | None = None
+
+
+class LibraryEvent(Event, kind="library"):
+    name: str
+    version: str
+
+
+class SettingEvent(Event, kind="setting"):
+    name: str
+    value: bool | int | str
+
+
+class BlindEvent(Event, kind="blind"):
+    name: str
+    reason: str
+
+
+class UnseenEvent(Event, kind="unseen"):
+    name: str
+
+
+class TickEvent(Event, kind="tick"):
+    pass
+
+
+class FaultEvent(Event, kind="fault"):
+    reason: str
+
+
+class EndEvent(Event, kind="end"):
+    failed: bool | None = None
+    running: Sequence[str] | None = None
+
+
+Fact = LibraryEvent | SettingEvent | BlindEvent | UnseenEvent  # true of the whole process, so every file holds it

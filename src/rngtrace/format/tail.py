@@ -1,0 +1,19 @@
+"""The tail: the draws that are not yet in a `draws` event, laid out so that a file can be mapped onto them."""
+
+from __future__ import annotations
+
+BLOCK_DRAWS = 16384
+HEADER_BYTES = 32
+_DIGESTS_START = HEADER_BYTES + 4 * BLOCK_DRAWS
+TAIL_BYTES = _DIGESTS_START + 2 * BLOCK_DRAWS
+FIRST, IDLE, FAULT, COUNT = range(4)  # the header's 64-bit words
+
+
+class Tail:
+    """Views of the three parts of `memory`: a header, slot ids, then digests."""
+
+    def __init__(self, memory: memoryview) -> None:
+        self.memory = memory
+        self.header = memory[:HEADER_BYTES].cast("Q")
+        self.slots = memory[HEADER_BYTES:_DIGESTS_START].cast("I")
+        self.digests = memory[_DIGESTS_START:].cast("H")

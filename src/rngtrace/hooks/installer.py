@@ -1,0 +1,62 @@
+"""Hook each library when the program imports it, never before. Profiles say which modules to wait for."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from types import ModuleType
+
+from rngtrace.format.codec import plain
+from rngtrace.format.events import BlindEvent, LibraryEvent, UnseenEvent
+from rngtrace.hooks.patching import Patches
+from rngtrace.libraries.known import PROFILES, UNTRACED
+from rngtrace.record.imports import ImportWatcher
+from rngtrace.record.recorder import guarded, recorder
+
+_LIBRARY_OF = {module: library for library, profile in PROFILES.items() for module in profile.hooks}
+
+
+def _is_standard(module: ModuleType) -> bool:
+    return str(getattr(module, "__file__", "")).startswith(importlib.__path__[0].removesuffix("importlib"))
+
+
+class Installer:
+    def __init__(self) -> None:
+        self._installed: dict[str, Patches] = {}
+        self._watcher = ImportWatcher(frozenset(_LIBRARY_OF), lambda module: self.hook(module.__name__, module, True))
+
+    @guarded
+    def hook(self, name: str, module: ModuleType, fresh: bool) -> None:
+        if name in self._installed or (name in sys.stdlib_module_names and not _is_standard(module)):
+            return
+        library, package = _LIBRARY_OF[name], name.partition(".")[0]
+        patches = self._installed[name] = Patches()
+        if version := getattr(sys.modules.get(package), "__version__", None):
+            recorder.state_fact(LibraryEvent(name=package, version=str(version)))
+        try:
+            hooks = importlib.import_module(f"rngtrace.libraries.{library}.hooks")
+            getattr(hooks, PROFILES[library].hooks[name])(module, patches, fresh)
+        except Exception as error:  # a version whose internals have moved
+            patches.undo()
+            recorder.state_fact(BlindEvent(name=name, reason=plain(f"{type(error).__name__}: {error}")))
+
+    def install(self, fresh: bool) -> None:
+        sys.meta_path.insert(0, self._watcher)
+        for name in _LIBRARY_OF:
+            if (module := sys.modules.get(name)) is not None:
+                self.hook(name, module, fresh)
+
+    def undo(self) -> None:
+        if self._watcher in sys.meta_path:
+            sys.meta_path.remove(self._watcher)
+        while self._installed:
+            self._installed.popitem()[1].undo()
+
+    def take_stock(self) -> None:
+        """Record how the libraries are set, and which of those that are loaded no hook sees."""
+        for patches in self._installed.values():
+            if patches.settings:
+                patches.settings()
+        for name in UNTRACED:
+            if name in sys.modules:
+                recorder.state_fact(UnseenEvent(name=name))

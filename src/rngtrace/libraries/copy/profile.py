@@ -1,0 +1,3 @@
+from rngtrace.libraries.profile import Profile
+
+PROFILE = Profile(hooks={"copy": "install"}, machinery=["copy"])

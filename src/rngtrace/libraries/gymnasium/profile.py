@@ -1,0 +1,29 @@
+from rngtrace.libraries.profile import Owner, Profile, Worker
+
+_SEED_ONCE = "pass the seed to the first reset only, and call env.reset() with none after that"
+
+
+def _space(name: str, written: str) -> Owner:
+    help = f"call {written}.seed(seed); env.reset(seed=...) does not seed an env's spaces"
+    return Owner(name, "the space has no seed", help, family="space")
+
+
+ENV = Owner("env", "the env has no seed yet", "pass a seed to the env's first reset: env.reset(seed=seed)", _SEED_ONCE)
+ENV_WITHOUT_SUPER = Owner(
+    "env-without-super",
+    "np_random is made here, with no seed",
+    "call super().reset(seed=seed) at the top of the env's reset()",
+    _SEED_ONCE,
+)
+LONE_SPACE = _space("space", "space")
+ENV_SPACES = [_space(attribute, f"env.{attribute}") for attribute in ("action_space", "observation_space")]
+
+PROFILE = Profile(
+    hooks={"gymnasium": "install"},
+    machinery=["gymnasium"],
+    hands_seed_on={"gymnasium": "reset"},
+    bookkeeping_within={"gymnasium.utils.env_checker": "checking an env"},
+    throwaway_sequences=["gymnasium.utils.seeding"],
+    workers=[Worker(("gymnasium.vector",), "env-worker")],
+    owners=[ENV, ENV_WITHOUT_SUPER, LONE_SPACE, *ENV_SPACES],
+)

@@ -1,0 +1,64 @@
+"""The profiles, found from their folders, and what they say when taken together."""
+
+from __future__ import annotations
+
+import importlib
+import os
+from collections.abc import Callable, Iterable, Mapping
+from typing import TypeVar
+
+from rngtrace.libraries.profile import POOL, RANK, Profile, Role
+
+T = TypeVar("T")
+
+_HERE = os.path.dirname(__file__)
+PROFILES: dict[str, Profile] = {
+    name: importlib.import_module(f"{__package__}.{name}.profile").PROFILE
+    for name in sorted(os.listdir(_HERE))
+    if os.path.isfile(os.path.join(_HERE, name, "profile.py"))
+}
+_UNKNOWN = Profile()
+
+
+def _all(field: Callable[[Profile], Iterable[T]]) -> tuple[T, ...]:
+    return tuple(entry for profile in PROFILES.values() for entry in field(profile))
+
+
+UNTRACED = tuple(name for name, profile in PROFILES.items() if profile.untraced)
+MACHINERY = frozenset(_all(lambda profile: profile.machinery))
+GENERATED = _all(lambda profile: profile.generated)
+LAYERED = _all(lambda profile: profile.layered)
+HANDS_SEED_ON = dict(_all(lambda profile: profile.hands_seed_on.items()))
+WORKER_ENTRIES = _all(lambda profile: profile.worker_entry)
+BOOKKEEPING = dict(_all(lambda profile: profile.bookkeeping.items()))
+BOOKKEEPING_WITHIN = dict(_all(lambda profile: profile.bookkeeping_within.items()))
+THROWAWAY_SEQUENCES = _all(lambda profile: profile.throwaway_sequences)
+MEANT_REPEATS = dict(_all(lambda profile: profile.meant_repeats.items()))
+INITIALISERS = _all(lambda profile: profile.initialisers)
+TRIAL_LAUNCHERS = _all(lambda profile: profile.trial_launchers)
+WORKERS = _all(lambda profile: profile.workers)
+LAUNCHERS = _all(lambda profile: profile.launchers)
+ROLES = {role.name: role for role in (POOL, RANK, *_all(lambda profile: profile.roles))}
+REIMPORTS_MAIN = _all(lambda profile: profile.reimports_main)
+POOL_THREADS = _all(lambda profile: profile.pool_threads)
+ASYNCHRONOUS = _all(lambda profile: profile.asynchronous)
+SHARED_MODEL_SETTINGS = _all(lambda profile: profile.shared_model_settings)
+OWNERS = {owner.name: owner for owner in _all(lambda profile: profile.owners)}
+SUSPECTS = _all(lambda profile: profile.suspects)
+
+
+def profile_of(library: str) -> Profile:
+    return PROFILES.get(library, _UNKNOWN)
+
+
+def role_named(name: str | None) -> Role:
+    return ROLES.get(name or "") or Role(name or "")
+
+
+def lookup(table: Mapping[str, str], module: str, function: str) -> str | None:
+    """The entry for `module:function`, or else for the module or the nearest package above it."""
+    if reason := table.get(f"{module}:{function}"):
+        return reason
+    while module and module not in table:
+        module = module.rpartition(".")[0]
+    return table.get(module)

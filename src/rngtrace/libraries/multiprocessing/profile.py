@@ -1,0 +1,21 @@
+from rngtrace.libraries.profile import POOL, Profile, Worker
+
+LAUNCH = "multiprocessing"
+
+# With the executors of concurrent.futures and asyncio.
+PROFILE = Profile(
+    hooks={
+        "multiprocessing.process": "install_process",
+        "multiprocessing.spawn": "install_spawn",
+        "multiprocessing.connection": "install_connection",
+        "multiprocessing.queues": "install_queues",
+    },
+    machinery=["multiprocessing"],
+    worker_entry=[("multiprocessing.process", "_bootstrap")],
+    workers=[
+        Worker(("multiprocessing.pool", "concurrent.futures.process"), "pool-worker", POOL),
+        Worker(("multiprocessing.managers",), "manager"),
+    ],
+    reimports_main=[LAUNCH],
+    pool_threads=["ThreadPoolExecutor", "asyncio_"],
+)

@@ -1,0 +1,317 @@
+"""numpy. A stream belongs to a bit generator, whichever `Generator` or `RandomState` draws from it."""
+
+from __future__ import annotations
+
+import sys
+from types import ModuleType
+from typing import Any
+
+from xxhash import xxh3_64
+
+from rngtrace.format.codec import Seed, encode_path_part, encode_seed
+from rngtrace.format.events import Action, Origin, StreamEvent, ValuesEvent
+from rngtrace.hooks.patching import Patches
+from rngtrace.hooks.wrappers import draw, is_nested, observe, outermost
+from rngtrace.record import streams
+from rngtrace.record.draws import Method, leave_stream
+from rngtrace.record.imports import hide_frame
+from rngtrace.record.recorder import guarded, recorder, thread_state
+from rngtrace.record.speedups import speedups
+from rngtrace.record.stacks import current_stack, library_call
+
+_BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
+_NOT_DRAWS = ("seed", "get_state", "set_state", "spawn", "bit_generator")
+_SELECTIONS = ("choice", "permutation", "permuted", "shuffle")
+_INTEGERS = ("integers", "randint", "random_integers", "tomaxint", "random_raw")
+_WARNING = ("shuffle", "multivariate_normal", "random_integers")
+_MAX_SEED_WORDS = 10_000
+
+
+def _feed(digest: Any, state: Any) -> None:
+    if isinstance(state, dict):
+        for value in state.values():
+            _feed(digest, value)
+    else:
+        digest.update(state.tobytes() if hasattr(state, "tobytes") else str(state).encode())
+
+
+def _digest(state: Any) -> str:
+    digest = xxh3_64()
+    _feed(digest, state)
+    return digest.hexdigest()
+
+
+def _to_json(state: Any) -> Any:
+    if isinstance(state, dict):
+        return {name: _to_json(value) for name, value in state.items()}
+    if hasattr(state, "tolist"):
+        return _to_json(state.tolist())
+    if isinstance(state, list):
+        return [_to_json(value) for value in state]
+    return hex(state) if isinstance(state, int) else state
+
+
+def _from_json(state: Any) -> Any:
+    if isinstance(state, dict):
+        return {name: _from_json(value) for name, value in state.items()}
+    if isinstance(state, list):
+        return sys.modules["numpy"].array([int(value, 16) for value in state], dtype="uint64")
+    return int(state, 16) if isinstance(state, str) and state.startswith("0x") else state
+
+
+class _Numpy(streams.Library):
+    name = "numpy"
+    module: Any = None
+    states: dict[type, Any] = {}  # the untraced `state` descriptors
+
+    def _descriptor(self, generator: Any) -> Any:
+        own = next((self.states[cls] for cls in type(generator).__mro__ if cls in self.states), None)
+        return own or type(generator).state
+
+    def anchor(self, generator: Any) -> object | None:
+        anchor: object = generator.pool if isinstance(generator, self.module.SeedSequence) else generator.lock
+        return anchor
+
+    def global_name(self, generator: Any) -> str | None:
+        return "the global stream of numpy.random" if generator is self.module.mtrand._rand._bit_generator else None
+
+    def is_traced(self, generator: Any) -> bool:
+        return isinstance(generator, self.module.BitGenerator)
+
+    def state_digest(self, generator: Any) -> str:
+        return _digest(self._descriptor(generator).__get__(generator))
+
+    def snapshot(self, generator: Any) -> Any:
+        return _to_json(self._descriptor(generator).__get__(generator))
+
+    def restore(self, generator: Any, snapshot: Any) -> None:
+        self._descriptor(generator).__set__(generator, _from_json(snapshot))
+
+
+LIBRARY = _Numpy()
+
+
+def _as_seed(value: Any) -> Seed:
+    """Raises TypeError for what numpy is left to judge by itself."""
+    numpy = sys.modules["numpy"]
+    if isinstance(value, int | numpy.integer):
+        return int(value)
+    if type(value) is numpy.ndarray and value.dtype.kind in "iu":
+        return _as_seed(value.tolist())
+    if type(value) not in (list, tuple, range) or len(value) > _MAX_SEED_WORDS:
+        raise TypeError
+    words = [_as_seed(item) for item in value]
+    return tuple(word for item in words for word in (item if isinstance(item, tuple) else (item,)))
+
+
+@guarded
+def _begin(value: Any, generator: Any = None) -> streams.Seeding | None:
+    if generator is not None:
+        leave_stream(LIBRARY, generator)
+    try:
+        return streams.prepare_seeding(LIBRARY, None if value is None else _as_seed(value))
+    except TypeError:
+        return None
+
+
+@guarded
+def _record_derived(generator: Any, action: Action, sequence: Any) -> None:
+    """A stream seeded by a `SeedSequence`, or by something that only numpy understands."""
+    event = StreamEvent(action=action, source=Origin.SEED, call=library_call())
+    try:
+        event.seed, event.derived = encode_seed(_as_seed(sequence.entropy)), True
+        event.path = list(map(encode_path_part, sequence.spawn_key))
+    except (AttributeError, TypeError):
+        pass
+    streams.open_stream(LIBRARY, generator, event, current_stack())
+
+
+def _wrap_seeding(parameter: str, action: Action) -> Any:
+    """For `BitGenerator.__init__`, `_legacy_seeding` and `SeedSequence.__init__`, whose first argument is the seed."""
+
+    def make(original: Any) -> Any:
+        @outermost
+        def traced(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+            wanted = recorder.on and not is_nested()
+            value = args[0] if args else kwargs.get(parameter)
+            spawned = len(kwargs.get("spawn_key", ())) > 0 if type(kwargs.get("spawn_key")) in (tuple, list) else False
+            seeding = None
+            if wanted and not (spawned and value is not None):
+                seeding = _begin(value, self if action is Action.RESEED else None)
+            if seeding and value is None:
+                thread_state.entropy = seeding.seed if isinstance(seeding.seed, int) else None
+            elif seeding and seeding.replaced:
+                seed = seeding.seed if isinstance(seeding.seed, int) else list(seeding.seed)
+                args, kwargs = (seed, *args[1:]), {k: v for k, v in kwargs.items() if k != parameter}
+            try:
+                result = original(self, *args, **kwargs)
+            except BaseException as error:
+                hide_frame(error)
+                raise
+            finally:
+                if seeding:
+                    thread_state.entropy = None
+            if action is Action.NEW and parameter == "seed":
+                thread_state.sequence = id(self._seed_seq)
+            if seeding:
+                seeding.commit(self, action)
+            elif wanted:
+                _record_derived(self, Action.SPAWN if spawned else action, self if spawned else value)
+            return result
+
+        return traced
+
+    return make
+
+
+def _wrap_randbits(original: Any) -> Any:
+    """All OS entropy enters numpy here."""
+
+    def randbits(bits: int) -> Any:
+        entropy, thread_state.entropy = thread_state.entropy, None
+        return original(bits) if entropy is None else entropy
+
+    return randbits
+
+
+@guarded
+def _record_key(generator: Any, key: Any) -> None:
+    """`Philox(key=...)` fetches entropy and then ignores it."""
+    seed = encode_seed(_as_seed(key)) if isinstance(key, int | list | tuple) else None
+    event = StreamEvent(action=Action.RESEED, source=Origin.SEED, seed=seed, call=library_call())
+    streams.open_stream(LIBRARY, generator, event, current_stack())
+
+
+def _wrap_philox(original: Any) -> Any:
+    def traced(self: Any, /, *args: Any, **kwargs: Any) -> None:
+        try:
+            original(self, *args, **kwargs)
+        except BaseException as error:
+            hide_frame(error)
+            raise
+        key = args[2] if len(args) > 2 else kwargs.get("key")
+        if key is not None:
+            _record_key(self, key)
+
+    return traced
+
+
+def _wrap_jump(original: Any) -> Any:
+    @outermost
+    def traced(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        try:
+            result = original(self, *args, **kwargs)
+        except BaseException as error:
+            hide_frame(error)
+            raise
+        if not is_nested():
+            streams.record_state_change(LIBRARY, result, Action.JUMP, parent=self)
+        return result
+
+    return traced
+
+
+@guarded
+def _after_set_state(result: None, generator: Any, state: Any) -> None:
+    current = LIBRARY.streams.get(id(generator))
+    unpickling = False
+    if current and not current.drawn and current.stack and current.stack.codes:
+        unpickling = current.stack.codes[0].module == "numpy.random._pickle" or current.event.action is Action.COPY
+    streams.record_state_change(LIBRARY, generator, Action.COPY if unpickling else Action.RESTORE)
+
+
+def _trace_state(descriptor: Any) -> property:
+    read = observe(after=lambda state, generator: streams.record_save(LIBRARY, generator, _digest(state)))
+    write = observe(lambda generator, _: leave_stream(LIBRARY, generator), _after_set_state)
+    return property(read(descriptor.__get__), write(descriptor.__set__), doc=descriptor.__doc__)
+
+
+@guarded
+def _handed_to_c(result: Any, generator: Any) -> None:
+    """A `Generator` takes the capsule once; anyone who asks after that draws without a Python call."""
+    speedups.forget()  # the new Generator may have a dead one's address
+    stream = LIBRARY.streams.get(id(generator))
+    if stream is None or stream.drawn or stream.event.action is Action.COPY:
+        return
+    if stream.wrapped or type(result).__name__ != "PyCapsule":
+        streams.watch(LIBRARY, generator)
+    stream.wrapped = True
+
+
+@guarded
+def _record_words(words: Any, sequence: Any, *args: Any) -> None:
+    """`generate_state` is how a `SeedSequence` seeds other libraries."""
+    stream = LIBRARY.streams.get(id(sequence))
+    if stream is None or stream.process != recorder.process_id or stream.generation != recorder.generation:
+        _record_derived(sequence, Action.COPY, sequence)
+        stream = LIBRARY.streams[id(sequence)]
+    recorder.emit(ValuesEvent(stream=stream.event.id, values=[hex(word) for word in words[:1024].tolist()]))
+
+
+def _wrap_generate_state(original: Any) -> Any:
+    def traced(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        try:
+            words = original(self, *args, **kwargs)
+        except BaseException as error:
+            hide_frame(error)
+            raise
+        # A bit generator's constructor calls this straight after `BitGenerator.__init__`.
+        if thread_state.sequence == id(self):
+            thread_state.sequence = 0
+        elif not is_nested():
+            _record_words(words, self)
+        return words
+
+    return traced
+
+
+def install(module: ModuleType, patches: Patches, fresh: bool) -> None:
+    LIBRARY.module = module
+    patches.wrap(module.bit_generator, "randbits", _wrap_randbits)
+    patches.wrap(module.BitGenerator, "__init__", _wrap_seeding("seed", Action.NEW))
+    patches.wrap(module.MT19937, "_legacy_seeding", _wrap_seeding("seed", Action.RESEED))
+    patches.wrap_constructor(module.SeedSequence, _wrap_seeding("entropy", Action.NEW))
+    patches.wrap_constructor(module.Philox, _wrap_philox)
+    patches.wrap(module.SeedSequence, "generate_state", _wrap_generate_state)
+    for name in ("capsule", "ctypes", "cffi"):
+        patches.replace(module.BitGenerator, name, lambda old: property(observe(after=_handed_to_c)(old.__get__)))
+    for cls in (getattr(module, name) for name in _BIT_GENERATORS):
+        LIBRARY.states[cls] = vars(cls)["state"]
+        patches.replace(cls, "state", _trace_state)
+        for name in {"jumped", "advance"}.intersection(vars(cls)):
+            patches.wrap(cls, name, _wrap_jump)
+    patches.wrap(
+        module.BitGenerator, "random_raw", draw(Method(LIBRARY, "random_raw", gives_seeds=True), module.BitGenerator)
+    )
+    for cls in (module.Generator, module.RandomState):
+        for name, value in list(vars(cls).items()):
+            if callable(value) and not name.startswith("_") and name not in _NOT_DRAWS:
+                method = Method(LIBRARY, name, selects=name in _SELECTIONS, gives_seeds=name in _INTEGERS)
+                patches.wrap(cls, name, draw(method, cls, "_bit_generator", warns=name in _WARNING))
+    patches.rebind(module.mtrand._rand, [module, module.mtrand], everywhere=not fresh)
+    _test_hooks(module)
+    _adopt_global(module, fresh)
+
+
+@outermost
+def _test_hooks(module: ModuleType) -> None:
+    """Raises if this numpy takes its entropy from somewhere else."""
+    thread_state.entropy = 12345
+    try:
+        if module.SeedSequence().entropy != 12345:
+            raise RuntimeError("its entropy no longer comes through `randbits`")
+    finally:
+        thread_state.entropy = None
+
+
+@outermost
+def _adopt_global(module: ModuleType, fresh: bool) -> None:
+    generator = module.mtrand._rand._bit_generator
+    sequence = generator._seed_seq
+    if not fresh or sequence is None:
+        streams.watch(LIBRARY, generator)
+        return
+    seeding = streams.prepare_seeding(LIBRARY, sequence.entropy, never_seeded="numpy")
+    if seeding.replaced:
+        LIBRARY.restore(generator, LIBRARY.snapshot(module.MT19937(seeding.seed)))
+    seeding.commit(generator, Action.NEW)

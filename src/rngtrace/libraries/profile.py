@@ -1,0 +1,117 @@
+"""What can be known of a library. A profile is data: it never imports its library, so a trace opens anywhere.
+
+Where a field names code, an entry is a module, which includes its submodules. Fields that map to a reason also take
+`module:function`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+_NOTHING: Mapping[Any, Any] = MappingProxyType({})
+
+
+class Role(NamedTuple):
+    """The traits of one kind of process. A trace stores its name."""
+
+    name: str
+    takes_any_task: bool = False  # which work it gets is left to chance
+    serves: bool = False  # it waits for work from the start, and is never the program itself
+    reads_ahead: bool = False  # it works ahead for as long as it happens to live
+    seeded_in: str | None = None  # the function that derives all its seeds from one draw of its parent's
+    copied_help: str | None = None  # for a generator that each such process has a copy of
+    untraced_reason: str | None = None  # why none may have joined; their launches have the role's name as `how`
+
+
+POOL = Role("pool", takes_any_task=True, serves=True)
+RANK = Role("rank")
+
+
+class Worker(NamedTuple):
+    """How to name a process that `multiprocessing` starts on a function of this library."""
+
+    targets: tuple[str, ...]
+    name: str
+    role: Role | None = None
+    number: str | None = None  # the target's parameter that numbers it; without one, workers count up as they start
+
+
+class Launcher(NamedTuple):
+    """How to name an interpreter that this library starts from outside Python."""
+
+    programs: tuple[str, ...]
+    argument: str  # a part of one of its arguments
+    name: str
+    role: Role
+
+
+class Owner(NamedTuple):
+    """A kind of object that has a generator of its own. A `label` event stores its name as the stream's role."""
+
+    name: str
+    unseeded_label: str
+    unseeded_help: str
+    repeated_help: str | None = None
+    family: str | None = None  # unseeded owners of one family on one line are one cause, apart from all others
+
+
+class Suspect(NamedTuple):
+    """A setting that is known to change results."""
+
+    setting: str
+    safe_value: object
+    text: str  # `{}` stands for its value
+
+
+class Advice(NamedTuple):
+    """What findings on this library's streams tell people to write."""
+
+    seed_global: str = "its seed function"
+    separate_seeds: str = (
+        "give each its own seed, for example from np.random.SeedSequence(seed).spawn(n), or share one generator"
+    )
+    separate_copies: str = "give each its own stream, for example one of rng.spawn(n)"
+    constant_seed_reason: str = "a new generator always starts from the same seed"
+    constant_seed_help: str = "seed each, with a seed drawn from a seeded generator"
+
+
+class Profile(NamedTuple):
+    """All that is known of one library. Its name is its folder's, and is what its streams have as `library`."""
+
+    # Tracing.
+    hooks: Mapping[str, str] = _NOTHING  # for each module, the function of hooks.py to call once it is imported
+    untraced: bool = False  # it has generators that no hook sees
+
+    # Frames.
+    machinery: Sequence[str] = ()  # packages that nobody edits to fix their program
+    generated: Sequence[str] = ()  # prefixes of modules whose code is made at run time, and so is not the user's
+    layered: Sequence[str] = ()  # modules whose draw methods call each other, by ways that vary
+    hands_seed_on: Mapping[str, str] = _NOTHING  # a package, and the method by which subclasses pass it their seed
+    worker_entry: Sequence[tuple[str, str]] = ()  # a module and function; frames outside it are the parent's
+
+    # Draws that are the library's own business, and so a note at most, each with the reason.
+    bookkeeping: Mapping[str, str] = _NOTHING  # made directly by this code
+    bookkeeping_within: Mapping[str, str] = _NOTHING  # made anywhere below it, even by the user's code
+
+    # Seeds.
+    sequence_type: str | None = None  # the type that holds a seed and a path, and spawns others
+    throwaway_sequences: Sequence[str] = ()  # modules that make such an object for each generator, and drop it
+    meant_repeats: Mapping[str, str] = _NOTHING  # code that repeats a seed on purpose, even across processes
+    initialisers: Sequence[str] = ()  # modules that draw a model's first weights
+    trial_launchers: Sequence[str] = ()  # code whose child processes are separate jobs
+
+    # Processes and threads.
+    workers: Sequence[Worker] = ()
+    launchers: Sequence[Launcher] = ()
+    roles: Sequence[Role] = ()
+    reimports_main: Sequence[str] = ()  # launches, by their `how`, whose children may run the main module again
+    pool_threads: Sequence[str] = ()  # prefixes of the names of threads that take any task
+    asynchronous: Sequence[str] = ()  # code whose order of work varies by design
+    shared_model_settings: Sequence[str] = ()  # true in each process that trains a model which others train too
+
+    # Advice.
+    owners: Sequence[Owner] = ()
+    suspects: Sequence[Suspect] = ()
+    advice: Advice = Advice()

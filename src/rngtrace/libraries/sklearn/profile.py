@@ -1,0 +1,3 @@
+from rngtrace.libraries.profile import Profile
+
+PROFILE = Profile(meant_repeats={"sklearn": "scikit-learn gives its clones one seed"})

@@ -1,0 +1,3 @@
+from rngtrace.libraries.profile import Profile
+
+PROFILE = Profile(bookkeeping={"sympy.core": "sympy's dummy names and order of checks"})

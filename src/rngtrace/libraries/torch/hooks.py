@@ -1,0 +1,276 @@
+"""torch's generators: how they are made, seeded, saved and restored."""
+
+from __future__ import annotations
+
+import ctypes
+import sys
+from binascii import a2b_base64, b2a_base64
+from types import CodeType, ModuleType
+from typing import Any
+
+from xxhash import xxh3_64_hexdigest
+
+from rngtrace.format.codec import encode_seed
+from rngtrace.format.events import Action, Origin, SettingEvent, StreamEvent, UnseenEvent
+from rngtrace.hooks.patching import Patches
+from rngtrace.hooks.wrappers import is_nested, observe, outermost
+from rngtrace.libraries.torch import kernels
+from rngtrace.libraries.torch.profile import DETERMINISTIC, SHARED_PARAMETERS, THREADS
+from rngtrace.record import streams
+from rngtrace.record.draws import leave_stream
+from rngtrace.record.imports import hide_frame
+from rngtrace.record.recorder import guarded, recorder, thread_state
+from rngtrace.record.results import record_result
+from rngtrace.record.stacks import LiveStack, current_stack, library_call
+
+_SEED_FIELD_BYTES = 8  # the CPU state starts with the whole seed, of which only 32 bits are used
+
+
+class _Torch(streams.Library):
+    name = "torch"
+    entropy_bytes = 7
+    torch: Any = None
+    untraced: dict[str, Any] = {}
+    cuda_is_fresh = False
+
+    def key(self, generator: Any) -> int:
+        # Inside a kernel the Python object is another one. Addresses are reused, so constructors overwrite.
+        return int(generator._cdata)
+
+    def anchor(self, generator: Any) -> None:
+        return None
+
+    def type_name(self, generator: Any) -> str:
+        return f"Generator({generator.device})"
+
+    def global_name(self, generator: Any) -> str | None:
+        key = generator._cdata
+        if key == self.torch.default_generator._cdata:
+            return "the global stream of torch"
+        if generator.device.type == "cuda":
+            for index, default in enumerate(self.torch.cuda.default_generators):
+                if key == default._cdata:
+                    return f"the global stream of torch on cuda:{index}"
+        return None
+
+    def is_traced(self, generator: Any) -> bool:
+        device = generator.device.type
+        # A generator must not be touched while a CUDA graph is being captured.
+        cuda = self.torch.cuda
+        return bool(
+            device == "cpu" or (device == "cuda" and not (cuda.is_initialized() and cuda.is_current_stream_capturing()))
+        )
+
+    def _state(self, generator: Any) -> bytes:
+        """On the host for CUDA too, where it is a seed and an offset."""
+        state = self.untraced["get_state"](generator)
+        with self.torch._C.DisableTorchFunction():
+            return ctypes.string_at(state.data_ptr(), state.numel())
+
+    def state_digest(self, generator: Any) -> str:
+        state = self._state(generator)
+        return xxh3_64_hexdigest(state[_SEED_FIELD_BYTES:]) if generator.device.type == "cpu" else state.hex()
+
+    def snapshot(self, generator: Any) -> Any:
+        return b2a_base64(self._state(generator), newline=False).decode()
+
+    def restore(self, generator: Any, snapshot: Any) -> None:
+        data, state = a2b_base64(snapshot), self.untraced["get_state"](generator)
+        if len(data) != state.numel():
+            raise ValueError("the recorded torch state is from another version")
+        ctypes.memmove(state.data_ptr(), data, len(data))
+        self.untraced["set_state"](generator, state)
+
+    def method_name(self, method: str, stack: LiveStack) -> str:
+        return kernels.familiar_name(method, stack)
+
+    def adopt(self, generator: Any) -> streams.LiveStream:
+        if self.cuda_is_fresh and generator.device.type == "cuda" and self.global_name(generator):
+            _record_never_seeded(generator)
+            return self.streams[self.key(generator)]
+        return super().adopt(generator)
+
+
+LIBRARY = _Torch()
+
+
+def _record_never_seeded(generator: Any) -> None:
+    seeding = streams.prepare_seeding(LIBRARY, generator.initial_seed(), never_seeded=str(generator.device))
+    if seeding.replaced:
+        LIBRARY.untraced["manual_seed"](generator, seeding.seed)
+    seeding.commit(generator, Action.NEW)
+
+
+@guarded
+def _record_construction(generator: Any) -> None:
+    seed = encode_seed(generator.initial_seed())
+    event = StreamEvent(action=Action.NEW, source=Origin.CONSTANT, seed=seed, call=library_call())
+    streams.open_stream(LIBRARY, generator, event, current_stack())
+
+
+def _wrap_constructor(original: Any) -> Any:
+    def __init__(self: Any, /, *args: Any, **kwargs: Any) -> None:  # `__new__` has done all the work
+        _record_construction(self)
+
+    return __init__
+
+
+@guarded
+def _begin(generator: Any, seed: Any) -> streams.Seeding | None:
+    if not LIBRARY.is_traced(generator):
+        return None
+    leave_stream(LIBRARY, generator)
+    return streams.prepare_seeding(LIBRARY, seed)
+
+
+def _wrap_manual_seed(original: Any) -> Any:
+    def manual_seed(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        plain_call = len(args) == 1 and not kwargs and type(args[0]) is int
+        seeding = _begin(self, args[0]) if plain_call else None
+        try:
+            result = original(self, seeding.seed) if seeding and seeding.replaced else original(self, *args, **kwargs)
+        except BaseException as error:
+            hide_frame(error)
+            raise
+        seeding = seeding if plain_call else _begin(self, self.initial_seed())
+        if seeding:
+            seeding.commit(self, Action.RESEED)
+        return result
+
+    return manual_seed
+
+
+def _wrap_seed(original: Any) -> Any:
+    def seed(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        seeding = _begin(self, None)
+        try:
+            result = original(self, *args, **kwargs)
+        except BaseException as error:
+            hide_frame(error)
+            raise
+        if seeding:
+            if seeding.event.pinned:
+                result = LIBRARY.untraced["manual_seed"](self, seeding.seed).initial_seed()
+            seeding.seed = result
+            seeding.commit(self, Action.RESEED)
+        return result
+
+    return seed
+
+
+def _wrap_copying(original: Any) -> Any:
+    """For `__setstate__`, which calls `manual_seed` and `set_state` in C, and for `clone_state`."""
+
+    @outermost
+    def traced(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        try:
+            clone = original(self, *args, **kwargs)
+        except BaseException as error:
+            hide_frame(error)
+            raise
+        if not is_nested():
+            _record_copy(self, clone)
+        return clone
+
+    return traced
+
+
+@guarded
+def _record_copy(generator: Any, clone: Any) -> None:
+    if clone is None:
+        streams.record_state_change(LIBRARY, generator, Action.COPY)
+    elif LIBRARY.is_traced(generator):
+        LIBRARY.streams.pop(LIBRARY.key(clone), None)  # a dead generator's, at the same address
+        streams.record_state_change(LIBRARY, clone, Action.COPY, parent=generator)
+
+
+@guarded
+def _record_restore(result: Any, generator: Any, *state: Any) -> None:
+    if LIBRARY.is_traced(generator):
+        streams.record_state_change(LIBRARY, generator, Action.RESTORE)
+
+
+def _wrap_lazy_call(original: Any) -> Any:
+    """CUDA puts seeding off until it starts up; the line that asked for it is the one to blame."""
+
+    def _lazy_call(callback: Any, **kwargs: Any) -> Any:
+        stack = guarded(current_stack)() if not LIBRARY.torch.cuda.is_initialized() else None
+
+        def deferred() -> Any:
+            thread_state.deferred = stack
+            try:
+                return callback()
+            finally:
+                thread_state.deferred = None
+
+        return original(deferred if stack else callback, **kwargs)
+
+    return _lazy_call
+
+
+def _after_optimizer_step(optimizer: Any, args: Any, kwargs: Any) -> None:
+    if not LIBRARY.torch.compiler.is_compiling():
+        _record_parameters(optimizer)
+
+
+@guarded
+def _record_parameters(optimizer: Any) -> None:
+    if recorder.context.results:
+        parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
+        if parameters and parameters[0].is_cpu and parameters[0].is_shared():
+            recorder.state_fact(SettingEvent(name=SHARED_PARAMETERS, value=True))
+        elif not all(parameter.is_cpu for parameter in parameters):
+            recorder.state_fact(UnseenEvent(name="parameters on a device"))
+        record_result(f"the parameters after {type(optimizer).__name__}.step", parameters)
+
+
+@guarded
+def _record_settings() -> None:
+    torch = LIBRARY.torch
+    recorder.state_fact(SettingEvent(name=THREADS, value=torch.get_num_threads()))
+    recorder.state_fact(SettingEvent(name=DETERMINISTIC, value=torch.are_deterministic_algorithms_enabled()))
+    recorder.state_fact(SettingEvent(name="torch.cuda", value=torch.cuda.is_initialized()))
+
+
+def _hide_from_dynamo(torch: Any) -> None:
+    """Otherwise `torch.compile` would try to compile the tracer, and break the program's graphs on it."""
+    frames = torch._C._dynamo.eval_frame
+    skip = frames._FrameExecStrategy(frames._FrameAction.SKIP, frames._FrameAction.SKIP)
+
+    def hide(code: CodeType) -> None:
+        frames.set_code_exec_strategy(code, skip)
+        for constant in code.co_consts:
+            if isinstance(constant, CodeType):
+                hide(constant)
+
+    for name, module in list(sys.modules.items()):
+        if name.startswith(("rngtrace.hooks.", "rngtrace.libraries.", "rngtrace.record.", "rngtrace.tracing.")):
+            for value in list(vars(module).values()):
+                if getattr(value, "__module__", None) == name and hasattr(value, "__code__"):
+                    hide(value.__code__)
+
+
+def install(torch: ModuleType, patches: Patches, fresh: bool) -> None:
+    generator = torch.Generator
+    LIBRARY.torch, LIBRARY.untraced = torch, dict(vars(generator))
+    LIBRARY.cuda_is_fresh = fresh
+    _hide_from_dynamo(torch)
+    patches.wrap_constructor(generator, _wrap_constructor)
+    patches.wrap(generator, "manual_seed", _wrap_manual_seed)
+    patches.wrap(generator, "seed", _wrap_seed)
+    for name in ("get_state", "__reduce__"):
+        patches.wrap(generator, name, observe(after=lambda _, self: streams.record_save(LIBRARY, self)))
+    for name in ("set_state", "set_offset"):
+        patches.wrap(generator, name, observe(lambda self, *_: leave_stream(LIBRARY, self), _record_restore))
+    for name in ("__setstate__", "clone_state"):
+        patches.wrap(generator, name, _wrap_copying)
+    if torch.version.cuda or torch.version.hip:
+        patches.wrap(torch.cuda.random, "_lazy_call", _wrap_lazy_call)
+    kernels.install(torch, LIBRARY, patches)
+    optimizers = sys.modules["torch.optim.optimizer"]
+    patches.on_undo(optimizers.register_optimizer_step_post_hook(_after_optimizer_step).remove)
+    patches.settings = _record_settings
+    if fresh:
+        _record_never_seeded(torch.default_generator)
+    else:
+        streams.watch(LIBRARY, torch.default_generator)

@@ -1,0 +1,44 @@
+from rngtrace.libraries.profile import RANK, Advice, Profile, Role, Suspect, Worker
+
+THREADS, DETERMINISTIC, SHARED_PARAMETERS = "torch.threads", "torch.deterministic", "torch.shared_parameters"
+
+_DATALOADER = Role(
+    "dataloader",
+    reads_ahead=True,
+    seeded_in="_worker_loop",
+    copied_help="reseed it in a worker_init_fn, from torch.initial_seed(), which differs by worker and epoch",
+)
+
+PROFILE = Profile(
+    hooks={"torch": "install"},
+    machinery=["torch"],
+    generated=["torch._inductor.", "torch.fx."],
+    bookkeeping={
+        "torch.distributed.elastic": "rendezvous jitter",
+        "torch.multiprocessing": "shared memory names",
+        # Drawn even without shuffling. It matters once a worker draws from a stream seeded with it.
+        "torch.utils.data.dataloader:__init__": "a DataLoader's base seed",
+    },
+    # Compilers restore the state afterwards, and skip work that they have cached.
+    bookkeeping_within=dict.fromkeys(
+        ("torch._dynamo.convert_frame", "torch._inductor.compile_fx", "torch._inductor.runtime.triton_heuristics"),
+        "compilation",
+    ),
+    meant_repeats={"torch.utils.data.distributed": "every rank must shuffle alike"},
+    initialisers=["torch.nn.init"],
+    workers=[
+        Worker(("torch.utils.data._utils.worker",), "dataloader-worker", _DATALOADER, number="worker_id"),
+        Worker(("torch.multiprocessing.spawn",), "rank", RANK, number="i"),
+    ],
+    roles=[_DATALOADER],
+    shared_model_settings=[SHARED_PARAMETERS],
+    suspects=[
+        Suspect(THREADS, 1, "torch uses {} threads, which can reorder sums"),
+        Suspect(DETERMINISTIC, True, "torch.use_deterministic_algorithms is off"),
+    ],
+    advice=Advice(
+        seed_global="torch.manual_seed(seed)",
+        constant_seed_reason="a new torch.Generator() always starts from the same seed",
+        constant_seed_help="call manual_seed on each, with a seed drawn from a seeded generator",
+    ),
+)

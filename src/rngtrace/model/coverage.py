@@ -1,0 +1,108 @@
+"""What a trace did not see. "Clean" is only ever said about what it did."""
+
+from __future__ import annotations
+
+import signal
+from collections.abc import Iterator
+from enum import Enum, auto
+from typing import NamedTuple
+
+from rngtrace.libraries.known import ROLES
+from rngtrace.model.trace import Trace
+from rngtrace.words import listing, plural
+
+
+class Ground(Enum):
+    EXIT_STATUS = auto()  # the program ran to an end of its own, but reported a failure
+    NO_DRAW = auto()
+    OTHER = auto()
+
+
+class Doubt(NamedTuple):
+    """Why the lack of a finding proves nothing."""
+
+    text: str
+    ground: Ground = Ground.OTHER
+    run: int | None = None  # counted from 1, if it does not hold for all the runs
+
+    def __str__(self) -> str:
+        return self.text if self.run is None else f"in run {self.run}, {self.text}"
+
+
+def _failure(status: int) -> Doubt:
+    if status >= 0:
+        return Doubt(f"the program exited with status {status}", Ground.EXIT_STATUS)
+    name = next((known.name for known in signal.Signals if known == -status), f"signal {-status}")
+    return Doubt(f"the program was killed by {name}")
+
+
+def _unfinished(trace: Trace) -> Iterator[Doubt]:
+    if trace.stopped:
+        return
+    if trace.ending and trace.ending.status:
+        yield _failure(trace.ending.status)
+        return
+    for process in trace.processes:
+        if process.is_top and process.failed:
+            yield Doubt(f"{process.name} failed before its end")
+        elif process.is_top and not (process.ended or process.fault):
+            yield Doubt(f"{process.name} was cut off, or is still running")
+
+
+def _empty(trace: Trace) -> Iterator[Doubt]:
+    if not trace.processes:
+        yield Doubt("nothing was traced: the command ran no Python that has rngtrace installed")
+    elif not any(slot.stream for process in trace.processes for slot in process.slots.values()):
+        yield Doubt("no draw was seen", Ground.NO_DRAW)
+
+
+def _lost(trace: Trace) -> Iterator[str]:
+    yield from (f"tracing stopped early in {p.name}: {p.fault}" for p in trace.processes if p.fault)
+    if lost := [p.name for p in trace.processes if not (p.ended or p.has_tail or p.is_top or p.fault) and p.slots]:
+        yield f"the last draws of {listing(lost)} are missing: copy the .tail files with the run"
+    yield from (f"{name} could not be traced: {reason}" for name, reason in trace.blind.items())
+
+
+def _untraced_children(trace: Trace) -> Iterator[str]:
+    launches = [launch for launch in trace.launches if not launch.joined]
+    if foreign := [launch.name or "?" for launch in launches if launch.foreign]:
+        yield f"{listing(foreign)} ran untraced, in a Python that did not load rngtrace"
+    present = {process.role for process in trace.processes}
+    for role in ROLES.values():
+        missing = [launch.name or "?" for launch in launches if launch.how == role.name]
+        if missing and role.untraced_reason and role not in present:
+            yield f"{listing(missing)} ran untraced: {role.untraced_reason}"
+
+
+def _damaged(trace: Trace) -> Iterator[str]:
+    if trace.damage:
+        more = f", and {plural(len(trace.damage) - 1, 'more line')}" if len(trace.damage) > 1 else ""
+        yield f"the trace is damaged at {trace.damage[0]}{more}"
+
+
+def blind_spots(trace: Trace) -> list[Doubt]:
+    """The doubts that lie with the trace, not with the program."""
+    return [*_empty(trace), *map(Doubt, (*_lost(trace), *_untraced_children(trace), *_damaged(trace)))]
+
+
+def doubts(trace: Trace) -> list[Doubt]:
+    return [*_unfinished(trace), *blind_spots(trace)]
+
+
+def caveats(trace: Trace) -> list[str]:
+    """What any verdict on this trace leaves out."""
+    found = [f"{where.rpartition(': ')[0]} is cut off; the file was read up to there" for where in trace.cut_lines]
+    workers = [p for p in trace.processes if p.cut_off and not p.is_top]
+    if trace.stopped:
+        found.append("the program was stopped at the time limit; what came after was not seen")
+    elif cut := [p.name for p in workers if any(stream.draws for stream in p.streams.values())]:
+        found.append(
+            f"{listing(cut)} {'was' if len(cut) == 1 else 'were'} cut off at work; what came after was not seen"
+        )
+    if trace.level == "seeds":
+        found.append("level `seeds` does not check the count, order or arguments of draws")
+    if trace.unseen:
+        found.append(f"not traced: {listing(trace.unseen, 10)}")
+    if unread := [name for probe in trace.probes for name in probe.unread]:
+        found.append(f"probed but not compared, being timings, on a device or of an unknown type: {listing(unread)}")
+    return found

@@ -1,0 +1,221 @@
+"""Build a `Process` from its events."""
+
+from __future__ import annotations
+
+from array import array
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+
+from rngtrace.errors import RngtraceError
+from rngtrace.format import events, tail
+from rngtrace.format.codec import decode_path_part, decode_seed, pack
+from rngtrace.format.frames import Frame, Stack
+from rngtrace.libraries.bookkeeping import reason_for_draw
+from rngtrace.model.trace import (
+    DrawnValue,
+    Launch,
+    Probe,
+    Process,
+    SavedState,
+    ScopeChange,
+    Series,
+    Slot,
+    Stream,
+    Trace,
+    Watch,
+    unpack_block,
+)
+
+MAX_DRAWS = 2_000_000_000
+
+
+class ProcessReader:
+    """One method for each kind of event. They raise LookupError or ValueError for one that does not fit the rest."""
+
+    def __init__(self, trace: Trace, header: events.ProcessEvent, path: Path) -> None:
+        self._trace = trace
+        self.process = Process(header, header.name, str(path))
+        self._stacks: dict[int, Stack] = {}
+        self._bookkeeping: dict[int, str | None] = {}
+        self._position = header.at
+
+    def take(self, event: events.Event) -> None:
+        process = self.process
+        if not isinstance(event, events.DrawsEvent) and (not process.positions or event.at >= process.positions[-1]):
+            process.positions.append(event.at)
+            process.times.append(event.time)
+        handler: Callable[[events.Event], None] | None = getattr(self, f"_on_{event.kind}", None)
+        if handler:
+            handler(event)
+
+    def _on_library(self, event: events.LibraryEvent) -> None:
+        self.process.versions[event.name] = event.version
+
+    def _on_setting(self, event: events.SettingEvent) -> None:
+        self.process.settings[event.name] = event.value
+
+    def _on_blind(self, event: events.BlindEvent) -> None:
+        self.process.blind[event.name] = event.reason
+
+    def _on_unseen(self, event: events.UnseenEvent) -> None:
+        self.process.unseen.append(event.name)
+
+    def _as_in_the_parent(self, frame: Frame) -> Frame:
+        """A spawned worker renames the main module, and cloudpickle drops the script's file name."""
+        if frame.file == "<dynamic-code>":
+            script = next((p.header.script for p in self._trace.processes if p.header.parent is None), None)
+            frame = frame._replace(file=script or frame.file)
+        if "__mp_main__" in frame.module:
+            frame = frame._replace(module=frame.module.replace("__mp_main__", "__main__"))
+        return frame
+
+    def _on_stack(self, event: events.StackEvent) -> None:
+        stack = self._stacks[event.id] = tuple(map(self._as_in_the_parent, event.frames))
+        self._bookkeeping[event.id] = reason_for_draw(stack)
+
+    def _on_source(self, event: events.SourceFileEvent) -> None:
+        self._trace.file_digests[event.file] = event.digest
+
+    def _on_block(self, event: events.BlockEvent) -> None:
+        self.process.entry = self._stacks[event.stack]
+
+    def _on_stream(self, event: events.StreamEvent) -> None:
+        # Within a process the order of events is certain, even if the clock steps back.
+        last = next(reversed(self.process.streams.values()), None)
+        self.process.streams[event.id] = Stream(
+            **{name: value for name, value in vars(event).items() if name in events.StreamFacts.__annotations__},
+            process=self.process,
+            at=event.at,
+            time=max(event.time, last.time if last else 0),
+            slots=[],
+            stack=() if event.stack is None else self._stacks[event.stack],
+            stack_id=event.stack,
+            seed=None if event.seed is None else decode_seed(event.seed),
+            path=tuple(map(decode_path_part, event.path)),
+            parent_address=event.parent,
+        )
+
+    def _on_label(self, event: events.LabelEvent) -> None:
+        if stream := self.process.streams.get(event.stream):  # an inherited stream brings its label along
+            stream.label, stream.role, stream.owner = event.label, event.role, event.owner
+
+    def _on_slot(self, event: events.SlotEvent) -> None:
+        stream = self.process.streams[event.stream]
+        slot = self._new_slot(event, stream, event.method)
+        slot.bookkeeping = self._bookkeeping[event.stack]
+        slot.evaluation, slot.state = bool(event.evaluation), event.state
+        slot.population, slot.scope = event.population, event.scope or ()
+        stream.slots.append(slot)
+        if not slot.bookkeeping:
+            if stream.series is None:
+                stream.series = Series(self.process)
+            slot.series = stream.series
+
+    def _on_watch(self, event: events.WatchEvent) -> None:
+        slot = self._new_slot(event, None, event.name)
+        slot.series = self.process.watches.setdefault(Watch(event.name, event.thread), Series(self.process))
+
+    def _new_slot(self, event: events.SlotEvent | events.WatchEvent, stream: Stream | None, method: str) -> Slot:
+        stack = self._stacks[event.stack]
+        if event.id in self.process.slots:
+            raise ValueError("a slot is declared twice")
+        slot = Slot(self.process, event.id, stream, method, stack, event.stack, event.at, event.time, event.thread)
+        self.process.slots[slot.id] = slot
+        return slot
+
+    def _on_draws(self, block: events.DrawsEvent) -> None:
+        if block.first + block.count - self.process.header.at > MAX_DRAWS:
+            raise RngtraceError(f"{self.process.path} holds more than the limit of {MAX_DRAWS:,} draws for a process")
+        if block.first < self._position:
+            raise ValueError("these draws were already given")
+        gap, self._position = block.first > self._position, block.first + block.count
+        self._add_draws(block)
+        if gap:
+            raise ValueError("draws are missing before this line")
+
+    def _add_draws(self, block: events.DrawsEvent) -> None:
+        order, digests = unpack_block(block)
+        slots, counts = self.process.slots, Counter(order)
+        series_of = {number: slots[number].series for number in counts}
+        for number, count in counts.items():
+            slots[number].count += count
+        self.process.blocks.append(block)
+        members = dict.fromkeys(series_of.values())
+        for series in members:
+            if series is not None:
+                series.offsets.append(len(series.order))
+                series.blocks.append(block)
+                if len(members) == 1:
+                    series.order += order
+                    series.digests += digests
+        if len(members) > 1:
+            for number, digest in zip(order, digests, strict=True):
+                if (series := series_of[number]) is not None:
+                    series.order.append(number)
+                    series.digests.append(digest)
+
+    def _on_save(self, event: events.SaveEvent) -> None:
+        self.process.saves.append(SavedState(event.state, event.time, self.process.streams[event.stream]))
+
+    def _on_values(self, event: events.ValuesEvent) -> None:
+        stream = self.process.streams[event.stream]
+        self.process.values += [DrawnValue(int(value, 16), event.at, event.time, stream) for value in event.values]
+
+    def _on_scope(self, event: events.ScopeEvent) -> None:
+        self.process.scopes.append(ScopeChange(event.at, event.thread, event.path))
+
+    def _on_probe(self, event: events.ProbeEvent) -> None:
+        stack, unread, scope = self._stacks[event.stack], event.unread or (), event.scope or ()
+        self.process.probes.append(
+            Probe(self.process, event.name, event.values, unread, stack, event.at, event.time, event.thread, scope)
+        )
+
+    def _on_launch(self, event: events.LaunchEvent) -> None:
+        stack = self._stacks[event.stack]
+        self.process.launches[event.id] = Launch(event.how, event.name, stack, event.time, bool(event.foreign))
+
+    def _on_fault(self, event: events.FaultEvent) -> None:
+        self.process.fault = event.reason
+
+    def _on_end(self, event: events.EndEvent) -> None:
+        process = self.process
+        process.ended, process.failed, process.running = True, bool(event.failed), event.running or ()
+        if event.at != self._position:
+            raise ValueError("draws are missing before this line")
+
+    def finish(self, tail_path: Path | None) -> None:
+        process = self.process
+        if not process.ended and tail_path is not None:
+            self._read_tail(tail_path)
+        # Where the log says nothing, a slot still stands for its first draw.
+        if process.header.level == "seeds" or not (process.ended or process.has_tail):
+            for slot in process.slots.values():
+                if not slot.count and slot.stream:
+                    slot.count = 1
+                    if slot.series is not None:
+                        slot.series.order.append(slot.id)
+                        slot.series.digests.append(0)
+
+    def _read_tail(self, path: Path) -> None:
+        try:
+            with path.open("rb") as file:
+                data = file.read(tail.TAIL_BYTES + 1)
+        except OSError:
+            return
+        if len(data) != tail.TAIL_BYTES:
+            return
+        stored = tail.Tail(memoryview(data))
+        first, count = stored.header[tail.FIRST], stored.header[tail.COUNT]
+        if stored.header[tail.FAULT]:
+            self.process.fault = self.process.fault or "a write failed, as on a full disk"
+        if count > tail.BLOCK_DRAWS or first > self._position:
+            return
+        if first == self._position:  # otherwise these reached a block just before the kill
+            order, digests = array("I", stored.slots[:count]), array("H", stored.digests[:count])
+            if not self.process.slots.keys() >= set(order):  # still running, or the file was cut short
+                return
+            self._add_draws(
+                events.DrawsEvent(first=first, count=count, counts={}, order=pack(order), digests=pack(digests))
+            )
+        self.process.has_tail, self.process.idle = True, bool(stored.header[tail.IDLE])

@@ -1,0 +1,86 @@
+"""Build a `Trace` from a run's events."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from rngtrace.errors import RngtraceError
+from rngtrace.format.events import CommandEvent, ProcessEvent
+from rngtrace.model import lineage
+from rngtrace.model.files import Damage, Line, find_run, read_lines
+from rngtrace.model.process_reader import ProcessReader
+from rngtrace.model.trace import Ending, Process, Trace
+
+_MAX_DAMAGE = 1000
+
+
+def _take_file(trace: Trace, path: Path, lines: Iterable[Line | Damage]) -> None:
+    readers: list[ProcessReader] = []
+    for line in lines:
+        if isinstance(line, Damage):
+            (trace.cut_lines if line.cut else trace.damage).append(f"{line.where}: {line.reason}")
+        elif isinstance(event := line.event, CommandEvent):
+            trace.ending = Ending(event.status, event.stopped, event.output, event.lines)
+        else:
+            if isinstance(event, ProcessEvent):
+                readers.append(ProcessReader(trace, event, path))
+                trace.processes.append(readers[-1].process)
+            try:
+                readers[-1].take(event)
+            except LookupError:
+                trace.damage.append(f"{path}:{line.number}: it refers to a line that is missing")
+            except ValueError as error:
+                trace.damage.append(f"{path}:{line.number}: {error}")
+        if len(trace.damage) > _MAX_DAMAGE:
+            raise RngtraceError(f"{path} has more than {_MAX_DAMAGE} damaged lines; the first is {trace.damage[0]}")
+    tail = path.with_name(path.name.removesuffix(".gz").removesuffix(".jsonl") + ".tail")
+    for reader in readers:
+        reader.finish(tail if len(readers) == 1 else None)
+
+
+def _link_processes(trace: Trace) -> None:
+    trace.processes.sort(key=lambda process: process.header.time)
+    by_id: dict[str | None, list[Process]] = {}
+    names: Counter[str] = Counter()
+    for process in trace.processes:
+        by_id.setdefault(process.header.id, []).append(process)
+        names[process.name] += 1
+        if names[process.name] > 1:  # from another host
+            process.name += f"#{names[process.name]}"
+    for process in trace.processes:
+        launch = -1 if process.header.launch is None else process.header.launch
+        for parent in by_id.get(process.header.parent, []):
+            if parent is not process and process.launch is None:
+                process.parent, process.launch = parent, parent.launches.get(launch)
+        if process.launch:
+            process.launch.joined = True
+
+
+def build_trace(folder: Path, files: Iterable[tuple[Path, Iterable[Line | Damage]]]) -> Trace:
+    trace = Trace(str(folder))
+    for path, lines in files:
+        _take_file(trace, path, lines)
+    if not (trace.processes or trace.ending or trace.damage or trace.cut_lines):
+        raise RngtraceError(f"{folder} is empty")
+    _link_processes(trace)
+    lineage.link_streams(trace)
+    return trace
+
+
+def read_trace(path: str | os.PathLike[str], progress: Callable[[float], None] | None = None) -> Trace:
+    """`progress` is told now and then what share has been read."""
+    folder, files = find_run(path)
+    total, done, told = sum(file.stat().st_size for file in files) or 1, 0, 0
+
+    def count(size: int) -> None:
+        nonlocal done, told
+        done += size
+        if progress and done - told > 1 << 18:
+            told = done
+            progress(min(done / total, 1.0))
+
+    leaders_first = sorted(files, key=lambda file: not file.name.startswith(("main.", "rank-")))
+    return build_trace(folder, ((file, read_lines(file, count if progress else None)) for file in leaders_first))

@@ -1,0 +1,401 @@
+"""A trace in memory. Its objects are equal only to themselves, so they serve as keys."""
+
+from __future__ import annotations
+
+from array import array
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple, TypeVar
+
+from rngtrace.format.codec import Seed, unpack
+from rngtrace.format.events import (
+    UNSEEDED,
+    Action,
+    DrawsEvent,
+    Population,
+    ProbedValue,
+    ProcessEvent,
+    StreamAddress,
+    StreamFacts,
+)
+from rngtrace.format.frames import Stack
+from rngtrace.format.record import Word
+from rngtrace.libraries import known
+from rngtrace.libraries.profile import Owner, Profile, Role
+
+T = TypeVar("T")
+
+
+def unpack_block(block: DrawsEvent) -> tuple[array[int], array[int]]:
+    """The slot id and the digest of each draw."""
+    return unpack(block.order, "I", block.count), unpack(block.digests, "H", block.count)
+
+
+@dataclass(eq=False, slots=True)
+class Slot:
+    """One stream drawn from at one place; with no stream, a result that is watched."""
+
+    process: Process = field(repr=False)
+    id: int
+    stream: Stream | None
+    method: str
+    stack: Stack
+    stack_id: int
+    at: int
+    time: float
+    thread: str | None = None
+    scope: Sequence[str] = ()
+    evaluation: bool = False
+    bookkeeping: str | None = None
+    state: str | None = None
+    population: Population | None = None
+    count: int = 0
+    series: Series | None = None
+
+
+class Series:
+    """The draws of one stream, or the values of one watched result, in order."""
+
+    __slots__ = ("blocks", "digests", "offsets", "order", "process")
+
+    def __init__(self, process: Process) -> None:
+        self.process = process
+        self.order, self.digests = array("I"), array("H")
+        self.offsets: list[int] = []  # where each of `blocks` starts in `order`
+        self.blocks: list[DrawsEvent] = []
+
+    def __len__(self) -> int:
+        return len(self.order)
+
+    def slot(self, index: int) -> Slot:
+        return self.process.slots[self.order[index]]
+
+    def position(self, index: int) -> int:
+        """How many draws the process had made before this one; past the end, just after the last."""
+        if not self.order:
+            return 0
+        if index >= len(self.order):
+            return self.position(len(self.order) - 1) + 1
+        if index == 0 or not self.blocks:
+            return self.slot(index).at
+        number = bisect_right(self.offsets, index) - 1
+        block, skip, slots = self.blocks[number], index - self.offsets[number], self.process.slots
+        for offset, slot in enumerate(unpack(block.order, "I", block.count)):
+            if slot in slots and slots[slot].series is self:
+                if not skip:
+                    return block.first + offset
+                skip -= 1
+        return block.first + block.count
+
+
+class Derivation(Word):
+    """Ways to descend from a parent that no action names."""
+
+    VALUE = "value"  # one of the parent's draws became the seed
+    SEQUENCE = "sequence"  # built from an object that holds a seed and a path
+
+
+class Stream(StreamFacts):
+    """A generator from one seeding to the next. docs/format.md explains the fields."""
+
+    process: Process
+    at: int
+    time: float
+    slots: list[Slot]
+    stack: Stack = ()
+    stack_id: int | None = None
+    seed: Seed | None = None
+    path: tuple[int, ...] = ()
+    parent_address: StreamAddress | None = None
+    series: Series | None = None
+
+    # Set by `lineage`.
+    parent: Stream | None = None
+    link: Action | Derivation | None = None  # how it descends from its parent
+    farthest_ancestor: Stream | None = None
+    first_use: Slot | None = None  # the first draw from it, or else from a descendant
+
+    def __repr__(self) -> str:
+        return f"Stream({self.process.name}#{self.id})"
+
+    @property
+    def root(self) -> Stream:
+        return self.farthest_ancestor or self
+
+    @property
+    def address(self) -> StreamAddress:
+        return StreamAddress(self.process.header.id, self.id)
+
+    @property
+    def profile(self) -> Profile:
+        return known.profile_of(self.library)
+
+    @property
+    def owner_kind(self) -> Owner | None:
+        return known.OWNERS.get(self.role or "")
+
+    @property
+    def is_sequence(self) -> bool:
+        """It only holds a seed and a path, from which generators are built."""
+        return self.type == self.profile.sequence_type
+
+    @property
+    def drawn_slots(self) -> list[Slot]:
+        return [slot for slot in self.slots if slot.count and not slot.bookkeeping]
+
+    @property
+    def draws(self) -> int:
+        return len(self.series) if self.series else 0
+
+    @property
+    def first_draw(self) -> Slot:
+        """`first_use`, of a stream that is known to have one."""
+        assert self.first_use is not None
+        return self.first_use
+
+    @property
+    def seed_words(self) -> tuple[int, ...]:
+        return self.seed if isinstance(self.seed, tuple) else () if self.seed is None else (self.seed,)
+
+    @property
+    def start_state(self) -> str | None:
+        return self.slots[0].state if self.slots else None
+
+    @property
+    def unseeded(self) -> bool:
+        return self.root.source in UNSEEDED
+
+    @property
+    def set_up_outside(self) -> bool:
+        """It is drawn from in the traced code, but got its state before that, in a way that may be sound."""
+        outside = self.inherited or (self.action is Action.FORK and self.parent is None)
+        return outside and not self.unseeded and self.first_use is not None
+
+    @property
+    def in_a_pool(self) -> bool:
+        """Whether chance decides what work it gets."""
+        return self.process.pooled or (self.thread or "").startswith(known.POOL_THREADS)
+
+    @property
+    def title(self) -> str:
+        if self.label or self.name:
+            return str(self.label or self.name)
+        return f"{self.library} {self.type.removesuffix('(cpu)')}"
+
+    def ancestors(self) -> Iterator[Stream]:
+        stream = self.parent
+        while stream is not None:
+            yield stream
+            stream = stream.parent
+
+
+@dataclass(eq=False)
+class Launch:
+    how: str
+    name: str | None
+    stack: Stack
+    time: float
+    foreign: bool = False
+    joined: bool = False
+
+
+@dataclass(eq=False)
+class Probe:
+    process: Process
+    name: str
+    values: Mapping[str, ProbedValue]
+    unread: Sequence[str]
+    stack: Stack
+    at: int
+    time: float
+    thread: str | None
+    scope: Sequence[str]
+
+
+class SavedState(NamedTuple):
+    state: str
+    time: float
+    stream: Stream
+
+
+class DrawnValue(NamedTuple):
+    """An integer that may become a seed."""
+
+    value: int
+    at: int
+    time: float
+    stream: Stream
+
+
+class ScopeChange(NamedTuple):
+    at: int
+    thread: str | None
+    path: Sequence[str]
+
+
+class Watch(NamedTuple):
+    """What is watched, such as an optimizer's parameters, and in which thread."""
+
+    name: str
+    thread: str | None
+
+
+@dataclass(eq=False, repr=False)
+class Process:
+    header: ProcessEvent
+    name: str
+    path: str
+    parent: Process | None = None
+    launch: Launch | None = None
+    ended: bool = False
+    failed: bool = False
+    idle: bool = False
+    has_tail: bool = False
+    fault: str | None = None
+    running: Sequence[str] = ()  # daemon threads that had not finished when it ended
+    entry: Stack = ()  # where the traced block was opened
+    streams: dict[int, Stream] = field(default_factory=dict)
+    slots: dict[int, Slot] = field(default_factory=dict)
+    blocks: list[DrawsEvent] = field(default_factory=list)
+    launches: dict[int, Launch] = field(default_factory=dict)
+    probes: list[Probe] = field(default_factory=list)
+    watches: dict[Watch, Series] = field(default_factory=dict)
+    saves: list[SavedState] = field(default_factory=list)
+    values: list[DrawnValue] = field(default_factory=list)
+    scopes: list[ScopeChange] = field(default_factory=list)
+    positions: array[int] = field(default_factory=lambda: array("Q"))
+    times: array[float] = field(default_factory=lambda: array("d"))
+    versions: dict[str, str] = field(default_factory=dict)
+    settings: dict[str, bool | int | str] = field(default_factory=dict)
+    blind: dict[str, str] = field(default_factory=dict)  # what could not be traced, and why
+    unseen: list[str] = field(default_factory=list)  # what is never traced
+
+    @cached_property
+    def role(self) -> Role:
+        return known.role_named(self.header.role)
+
+    @property
+    def pooled(self) -> bool:
+        return self.role.takes_any_task
+
+    @property
+    def is_top(self) -> bool:
+        return self.parent is None and not self.role.serves and self.header.launch is None
+
+    @property
+    def is_one_of_several(self) -> bool:
+        """Whether its name is worth showing."""
+        return bool(self.parent or self.header.role)
+
+    @property
+    def cut_off(self) -> bool:
+        """Stopped in the middle of its work, or its last draws are missing."""
+        return not self.ended and not (self.idle and self.has_tail)
+
+    def time_at(self, position: int) -> float:
+        return self.times[max(bisect_right(self.positions, position) - 1, 0)]
+
+    def scope_at(self, position: int, thread: str | None) -> Sequence[str]:
+        for index in reversed(range(bisect_right(self.scopes, position, key=lambda change: change.at))):
+            if self.scopes[index].thread == thread:
+                return self.scopes[index].path
+        return ()
+
+    def lineage(self) -> Iterator[Process]:
+        process: Process | None = self
+        for _ in range(100):
+            if process is None:
+                return
+            yield process
+            process = process.parent
+
+
+class Ending(NamedTuple):
+    """How a program or a function that rngtrace ran has ended."""
+
+    status: int
+    stopped: bool = False  # at the time limit
+    output: str | None = None  # a digest
+    lines: Sequence[str] | None = None  # those that matched --result
+    returned: bool = False  # `output` is of a function's value
+
+
+@dataclass(eq=False)
+class Trace:
+    """One run."""
+
+    path: str
+    processes: list[Process] = field(default_factory=list)
+    ending: Ending | None = None
+    file_digests: dict[str, str] = field(default_factory=dict)  # of the user's source files
+    damage: list[str] = field(default_factory=list)
+    cut_lines: list[str] = field(default_factory=list)
+
+    @cached_property
+    def streams(self) -> list[Stream]:
+        """In order of time, and within a process in order of events."""
+        return sorted((s for p in self.processes for s in p.streams.values()), key=lambda stream: stream.time)
+
+    @cached_property
+    def by_name(self) -> dict[str, Process]:
+        return {process.name: process for process in self.processes}
+
+    @property
+    def header(self) -> ProcessEvent:
+        """Of the first process, in a trace that has one."""
+        return self.processes[0].header
+
+    @property
+    def launches(self) -> list[Launch]:
+        return [launch for process in self.processes for launch in process.launches.values()]
+
+    @property
+    def probes(self) -> list[Probe]:
+        return [probe for process in self.processes for probe in process.probes]
+
+    @property
+    def draws(self) -> int:
+        return sum(stream.draws for stream in self.streams)
+
+    @cached_property
+    def level(self) -> str:
+        return "seeds" if any(process.header.level == "seeds" for process in self.processes) else "draws"
+
+    @property
+    def stopped(self) -> bool:
+        return bool(self.ending and self.ending.stopped)
+
+    @cached_property
+    def interrupted(self) -> bool:
+        """The program did not get to its end, so neither did its workers."""
+        if self.stopped or (self.ending and self.ending.status):
+            return True
+        return any(process.is_top and (process.failed or process.cut_off) for process in self.processes)
+
+    def _merged(self, facts: Callable[[Process], Mapping[str, T]]) -> dict[str, T]:
+        return {name: fact for process in self.processes for name, fact in facts(process).items()}
+
+    @property
+    def versions(self) -> dict[str, str]:
+        return self._merged(lambda process: process.versions)
+
+    @property
+    def settings(self) -> dict[str, bool | int | str]:
+        return self._merged(lambda process: process.settings)
+
+    @property
+    def blind(self) -> dict[str, str]:
+        return self._merged(lambda process: process.blind)
+
+    @property
+    def unseen(self) -> list[str]:
+        return list(dict.fromkeys(name for process in self.processes for name in process.unseen))
+
+    @property
+    def is_asynchronous(self) -> bool:
+        """Whether its order of work varies by design."""
+        if any(frame.module.startswith(known.ASYNCHRONOUS) for launch in self.launches for frame in launch.stack):
+            return True
+        return sum(any(map(p.settings.get, known.SHARED_MODEL_SETTINGS)) for p in self.processes) > 1

@@ -1,0 +1,1 @@
+"""Findings and reports as plain data, and their renderers. Nothing here decides anything."""

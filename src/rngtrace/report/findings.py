@@ -1,0 +1,128 @@
+"""Findings and reports: plain data that every renderer reads, and that rngtrace never changes once it is made."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from rngtrace.format.frames import Location
+from rngtrace.format.record import Word
+
+
+class Severity(Word):
+    ERROR = "error"
+    WARNING = "warning"
+    NOTE = "note"
+
+
+SEVERITIES = tuple(severity.value for severity in Severity)
+EXIT_STATUS = {"clean": 0, "faulty": 1, "inconclusive": 3}
+
+
+class Detail(NamedTuple):
+    """One line of context, such as where the stream was made."""
+
+    label: str
+    location: Location | None
+    text: str = ""
+
+
+@dataclass(eq=False)
+class Finding:
+    """One cause. `origin` is the line to change; `site` is the nearest line of the user's own code."""
+
+    code: str
+    severity: str
+    message: str
+    help: str
+    site: Location | None = None
+    origin: Location | None = None
+    stack: list[Location] = field(default_factory=list, repr=False)
+    process: str = "main"
+    processes: list[str] = field(default_factory=list, repr=False)
+    scope: list[str] = field(default_factory=list, repr=False)
+    label: str = field(default="", repr=False)
+    details: list[Detail] = field(default_factory=list, repr=False)
+    consequences: int = field(default=0, repr=False)
+    changes_result: bool | None = field(default=None, repr=False)
+    _on_request: bool = field(default=False, repr=False)  # a note that is shown only with --notes
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "code": self.code,
+            "severity": self.severity,
+            "message": self.message,
+            "help": self.help,
+            "site": _place(self.site),
+            "origin": _place(self.origin),
+            "stack": [_place(location) for location in self.stack],
+            "process": self.process,
+            "processes": self.processes or [self.process],
+            "scope": self.scope,
+            "details": [{"label": d.label, "location": _place(d.location), "text": d.text} for d in self.details],
+            "consequences": self.consequences,
+            "changes_result": self.changes_result,
+        }
+
+
+def _place(location: Location | None) -> dict[str, Any] | None:
+    return location._asdict() if location else None
+
+
+@dataclass
+class Proof:
+    complete: bool
+    runs: int
+    rows: list[tuple[str, str]]  # what was pinned, and what came of it
+    unexplained: list[str]
+    compared: str
+    causes: int = 0
+
+
+@dataclass(eq=False)
+class ReportData:
+    findings: list[Finding] = field(default_factory=list)
+    reasons: list[str] = field(default_factory=list)  # why no finding would not mean clean
+    caveats: list[str] = field(default_factory=list)  # what a clean verdict does not cover
+    runs: list[str] = field(default_factory=list)
+    streams: int = 0
+    draws: int = 0
+    processes: int = 0
+    ignored: list[Finding] = field(default_factory=list)
+    proof: Proof | None = None
+    _excused: list[str] = field(default_factory=list, repr=False)  # differences that were let pass, and why
+    _fail_on: str = field(default="warning", repr=False)
+    _counted: bool = field(default=True, repr=False)  # false at level `seeds`
+    _file_digests: dict[str, str] = field(default_factory=dict, repr=False)
+
+    @property
+    def verdict(self) -> str:
+        if self._failures:
+            return "faulty"
+        return "inconclusive" if self.reasons else "clean"
+
+    @property
+    def _failures(self) -> list[Finding]:
+        failing = SEVERITIES[: SEVERITIES.index(self._fail_on) + 1]
+        return [finding for finding in self.findings if finding.severity in failing]
+
+    def to_dict(self) -> dict[str, Any]:
+        report = {
+            "verdict": self.verdict,
+            "findings": [finding.to_dict() for finding in self.findings],
+            "ignored": [finding.to_dict() for finding in self.ignored],
+            "reasons": self.reasons,
+            "caveats": self.caveats,
+            "runs": self.runs,
+            "streams": self.streams,
+            "draws": self.draws if self._counted else None,
+            "processes": self.processes,
+        }
+        if proof := self.proof:
+            report["proof"] = {
+                "complete": proof.complete,
+                "runs": proof.runs,
+                "table": [{"pinned": pinned, "result": result} for pinned, result in proof.rows],
+                "unexplained": proof.unexplained,
+            }
+        return report

@@ -1,0 +1,118 @@
+"""A report as a compiler would print it.
+
+Plain escape codes, not rich: reports are printed inside traced programs, and importing rich draws from `random`.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from typing import IO
+
+from rngtrace.report.excerpts import is_edited, source_line
+from rngtrace.report.findings import SEVERITIES, Finding, Proof, ReportData
+from rngtrace.report.text import place, safe
+from rngtrace.words import listing, plural
+
+Paint = Callable[[str, str], str]  # a style and a text
+_CODES = {"error": "1;31", "warning": "1;33", "note": "1;36", "good": "1;32", "frame": "1;34", "bold": "1", "dim": "2"}
+_MAX_SOURCE = 160
+
+
+def no_colour(style: str, text: str) -> str:
+    return safe(text)
+
+
+def colour(style: str, text: str) -> str:
+    return f"\x1b[{_CODES[style]}m{safe(text)}\x1b[0m" if style else safe(text)
+
+
+def paint_for(file: IO[str]) -> Paint:
+    if os.environ.get("NO_COLOR"):
+        return no_colour
+    return (
+        colour if os.environ.get("FORCE_COLOR") or (file.isatty() and os.environ.get("TERM") != "dumb") else no_colour
+    )
+
+
+def _excerpt(finding: Finding, file_digests: dict[str, str], paint: Paint) -> list[str]:
+    origin = finding.origin
+    if origin is None:
+        return []
+    lines = [f"  {paint('frame', '-->')} {paint('', place(origin))}"]
+    margin = f"  {' ' * len(str(origin.line))} {paint('frame', '|')} "
+    if is_edited(origin.file, file_digests):
+        lines.append(margin + paint("dim", "(the file has been edited since)"))
+    elif source := source_line(origin):
+        code = source.expandtabs(4).strip()
+        shown = code if len(code) <= _MAX_SOURCE else f"{code[:_MAX_SOURCE]}..."
+        lines.append(f"  {paint('frame', f'{origin.line} |')} {paint('', shown)}")
+    if finding.label:
+        lines.append(margin + paint(finding.severity, finding.label))
+    return lines
+
+
+def render_finding(finding: Finding, file_digests: dict[str, str], paint: Paint = no_colour) -> str:
+    lines = [paint(finding.severity, f"{finding.severity}[{finding.code}]") + paint("bold", f": {finding.message}")]
+    lines += _excerpt(finding, file_digests, paint)
+    rows = [
+        (detail.label, ": ".join(filter(None, (detail.location and place(detail.location), detail.text))))
+        for detail in finding.details
+    ]
+    if finding.consequences:
+        rows.append(("followed by", f"{plural(finding.consequences, 'later difference')}, taken to be its echo"))
+    if finding.changes_result is not None:
+        no_effect = "did not change this result; a longer run may still feel it"
+        rows.append(("proof", "changes the result" if finding.changes_result else no_effect))
+    lines += [f"  {paint('dim', label.ljust(11))} {paint('', text)}" for label, text in rows]
+    lines.append(f"  {paint('good', 'help:')} {paint('', finding.help)}")
+    return "\n".join(lines)
+
+
+def _render_proof(proof: Proof, paint: Paint) -> str:
+    rows = list(proof.rows)
+    if proof.complete and proof.causes:
+        causes = "this cause explains" if proof.causes == 1 else f"these {proof.causes} causes explain"
+        rows[-1] = (rows[-1][0], f"identical: {causes} everything")
+    width = max(len(pinned) for pinned, _ in [("pinned", ""), *rows]) + 4
+    lines = [paint("bold", f"proof from {plural(proof.runs, 'run')}, comparing {proof.compared}")]
+    lines.append("  " + paint("dim", f"{'pinned':{width}}result"))
+    lines += ["  " + paint("", f"{pinned:{width}}{result}") for pinned, result in rows]
+    if not proof.complete:
+        lines.append(f"  {paint('warning', 'incomplete:')} {paint('', f'could not pin {listing(proof.unexplained)}')}")
+    return "\n".join(lines)
+
+
+def summary(report: ReportData, hidden: int = 0) -> str:
+    """What follows the verdict's word."""
+    counts = [sum(finding.severity == severity for finding in report.findings) for severity in SEVERITIES[:2]]
+    found = [plural(count, severity) for count, severity in zip(counts, SEVERITIES, strict=False) if count]
+    seen = plural(report.streams, "stream")
+    if report._counted:
+        seen += f" and {plural(report.draws, 'draw')}"
+    if report.processes > 1:
+        seen += f" in {report.processes} processes"
+    if report.verdict == "inconclusive":
+        text = f"{listing(found) or 'no finding'}, but that proves nothing"
+    elif found:
+        text = f"{listing(found)}, from {seen}"
+    elif len(report.runs) > 1 and not report.ignored:
+        text = f"{seen} were the same in both runs"
+    else:
+        text = f"no {'other ' if report.ignored else ''}fault in {seen}"
+        if len(report.runs) == 1:
+            text += "; counts, order and most unstable seeds show only against a second run"
+    extras = [f"{len(report.ignored)} ignored"] * bool(report.ignored)
+    extras += [f"{plural(hidden, 'note')} not shown"] * bool(hidden)
+    return f"{text} ({', '.join(extras)})" if extras else text
+
+
+def render_report(report: ReportData, paint: Paint = no_colour, notes: bool = False) -> str:
+    shown = [finding for finding in report.findings if notes or not finding._on_request]
+    parts = [render_finding(finding, report._file_digests, paint) for finding in shown]
+    if report.proof:
+        parts.append(_render_proof(report.proof, paint))
+    style = {"clean": "good", "faulty": "error", "inconclusive": "warning"}[report.verdict]
+    ending = [paint(style, report.verdict) + paint("", f": {summary(report, len(report.findings) - len(shown))}")]
+    ending += [f"  - {paint('', text)}" for text in (*report.reasons, *report.caveats, *report._excused * notes)]
+    return "\n\n".join([*parts, "\n".join(ending)])

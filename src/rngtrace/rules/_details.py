@@ -1,0 +1,35 @@
+"""Lines of context that several rules give."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from rngtrace.format.events import UNSEEN, Action
+from rngtrace.format.frames import Location
+from rngtrace.model import blame
+from rngtrace.model.trace import Slot, Stream
+from rngtrace.report.findings import Detail
+from rngtrace.words import in_scope
+
+ASYNCHRONOUS_HELP = "this training is asynchronous by design, so its order of work varies and no seed will fix it"
+_VERBS = {Action.NEW: "made", Action.COPY: "copied", Action.SPAWN: "spawned"}
+
+
+def first_draw(slot: Slot, label: str = "first draw") -> Detail:
+    if slot.method == UNSEEN:
+        return Detail(label, None, "not seen: C code, or a method bound before tracing, moved the state")
+    return Detail(label, blame.acting(slot.stack).location, slot.method + in_scope(slot.scope))
+
+
+def started_at(stream: Stream, label: str | None = None, text: str = "") -> Detail:
+    return Detail(label or f"{_VERBS.get(stream.action, 'seeded')} at", blame.acting(stream.stack).location, text)
+
+
+def construction(stream: Stream) -> Location | None:
+    """The line that made the generator, if the stream began there."""
+    return blame.acting(stream.stack).location if stream.action is Action.NEW else None
+
+
+def also_at(places: Iterable[blame.Place]) -> list[Detail]:
+    """A few of the lines after the first."""
+    return [Detail("also at", location) for location in list(dict.fromkeys(place.location for place in places))[1:4]]

@@ -1,0 +1,37 @@
+"""What `duplicate-stream` and `repeated-seed` share."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from rngtrace.compare.repeats import Repeat
+from rngtrace.format.codec import show_seed
+from rngtrace.report.findings import Detail, Severity
+from rngtrace.rules._details import also_at
+from rngtrace.rules._rule import Cause, Wording
+
+
+class RepeatCause(Cause):
+    makes_runs_differ = False
+
+    def __init__(self, repeat: Repeat, rank: int) -> None:
+        self._repeat, self.twins = repeat, repeat.twins[0]
+        super().__init__(
+            severity=Severity.NOTE if repeat.excuse else Severity.WARNING,
+            on_request=bool(repeat.excuse),
+            place=self.twins.place,
+            processes=[stream.process for twins in repeat.twins for stream in twins.streams],
+            scope=self.twins.streams[1].scope or (),
+            rank=rank,
+        )
+
+    @property
+    def seed(self) -> str:
+        return "the same state" if self.twins.first.seed is None else f"seed {show_seed(self.twins.first.seed)}"
+
+    def worded(self, message: str, help: str, label: str, details: Sequence[Detail]) -> Wording:
+        details = [*details, *also_at(twins.place for twins in self._repeat.twins)]
+        if excuse := self._repeat.excuse:
+            return Wording(f"{message}; {excuse.reason}", "nothing to do, if that is meant", label, details)
+        details.append(Detail("if meant", None, f"add `# rngtrace: ignore[{self.code}]` to the line"))
+        return Wording(message, help, label, details)

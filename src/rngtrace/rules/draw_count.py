@@ -1,0 +1,78 @@
+"""`draw-count`: the same seeds, but a line draws a different number of times."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from rngtrace.compare.divergence import ExtraStream, LibraryShift, OtherBranch, OtherCount, WentOn
+from rngtrace.compare.known import Varies
+from rngtrace.compare.runs import RunPair
+from rngtrace.model import blame
+from rngtrace.report.findings import Detail
+from rngtrace.rules import _details
+from rngtrace.rules._draws import DrawCause
+from rngtrace.rules._rule import Explanation, Rule, Wording
+from rngtrace.words import times
+
+_TIME_HELP = "time-based stopping or pacing does this: count steps, not seconds"
+
+
+class DrawCount(DrawCause[OtherCount]):
+    code = "draw-count"
+
+    def __init__(self, divergences: Sequence[OtherCount], runs: RunPair) -> None:
+        super().__init__(divergences, runs)
+        self.varies = Varies.CLOCK if self.first.timer else None
+        self.made_at = _details.construction(self.first.stream) if isinstance(self.first.how, ExtraStream) else None
+
+    def _help(self) -> str:
+        if self.first.timer:
+            return _TIME_HELP
+        if self.first.process.pooled:
+            return "a pool hands its tasks to whichever worker is free: give each task a seed, not each worker"
+        if isinstance(self.first.how, OtherBranch):
+            return "find what decides how often this line runs: a timer, a set's order, a file left by an earlier run"
+        return f"something decides anew in each run how long this goes on; {_TIME_HELP}"
+
+    def _parting(self, how: WentOn | ExtraStream | OtherBranch) -> Detail:
+        if isinstance(how, WentOn):
+            text = f"the same seed and the same {how.same_draws:,} draws; then run {how.run + 1} went on"
+            return Detail("runs part", None, text)
+        if isinstance(how, ExtraStream):
+            return _details.started_at(self.first.stream, text=f"only run {how.run + 1} has this stream")
+        text = f"at draw {how.position + 1:,} of {self.first.stream.title}, where run {how.run + 1} draws here instead"
+        return Detail("runs part", blame.acting(how.slot.stack).location, text)
+
+    def wording(self) -> Wording:
+        first, (one, other) = self.first, self.first.counts
+        if isinstance(first.how, LibraryShift):
+            message = f"a library's own draws ({first.slot.bookkeeping}) moved {first.stream.title} unevenly"
+            help = "seed after this has run, or draw from a generator of your own"
+            return self.worded(message, help, "draws here", [_details.first_draw(first.how.shifted, "shifts")])
+        details = [self._parting(first.how)]
+        if first.timer and first.timer.timer:
+            details.append(Detail("time check", first.timer.location._replace(line=first.timer.timer)))
+        message = f"with the same seeds, this line drew {times(one)} in one run and {times(other)} in the other"
+        return self.worded(message, self._help(), f"{first.slot.method}: {one:,} against {other:,}", details)
+
+
+RULE = Rule(
+    code=DrawCount.code,
+    rank=30,
+    names={OtherCount: DrawCount},
+    explanation=Explanation(
+        "The seeds are the same, but a line draws a different number of times.",
+        "Something besides the seed decides how long a loop runs, most often a timer. Every later draw from the "
+        "stream is shifted as well.",
+        """
+        import random
+        import time
+
+        random.seed(0)
+        total, steps, start = 0, 0, time.time()
+        while time.time() - start < 0.2:
+            total, steps = total + random.random(), steps + 1
+        """,
+        ("time.time() - start < 0.2", "steps < 1000"),
+    ),
+)

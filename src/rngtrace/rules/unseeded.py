@@ -1,0 +1,165 @@
+"""`unseeded`: a stream from OS entropy, or a global one that nobody seeded, was drawn from."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator
+
+from rngtrace.compare.known import Varies
+from rngtrace.format.events import Action, Origin
+from rngtrace.libraries.known import MACHINERY
+from rngtrace.model import blame
+from rngtrace.model.trace import Slot, Stream, Trace
+from rngtrace.report.findings import Detail, Severity
+from rngtrace.rules import _details
+from rngtrace.rules._rule import Cause, Explanation, Rule, Wording
+from rngtrace.words import listing, plural, times
+
+CODE = "unseeded"
+
+
+def _called_from(slot: Slot, place: blame.Place) -> Detail:
+    """For a draw inside a library, the call that asked for it: that is where a seed is often due."""
+    stack = blame.own_frames(slot.stack)[blame.acting(slot.stack).depth :]
+    outside = (frame for frame in stack if frame.file != stack[0].file and frame.package not in MACHINERY)
+    caller = blame.locate(next(outside, None)) if stack and not stack[0].user else None
+    shown_anyway = place.site is not place.frame and caller == blame.locate(place.site)
+    return Detail("called from", None if shown_anyway else caller)
+
+
+class _Unseeded(Cause):
+    code = CODE
+
+    def __init__(self, roots: list[Stream], draws: int | None) -> None:
+        root = self._root = roots[0]
+        self._drawn = "drawn from" + (f" {times(draws)}" if draws else "")
+        super().__init__(
+            place=blame.missing_seed(root),
+            processes=[each.first_draw.process for each in roots],
+            scope=root.first_draw.scope,
+            varies=Varies.ENTROPY,
+            streams=roots,
+            made_at=_details.construction(root),
+        )
+
+    @property
+    def _first_draw(self) -> list[Detail]:
+        return [_details.first_draw(self._root.first_draw), _called_from(self._root.first_draw, self.place)]
+
+
+class NeverSeeded(_Unseeded):
+    def identity(self) -> Hashable:
+        """Which line happens to draw first does not matter."""
+        return self.code, blame.missing_seed_key(self._root)
+
+    def wording(self) -> Wording:
+        root, details, call = self._root, self._first_draw, self._root.profile.advice.seed_global
+        later = (s for s in root.process.streams.values() if s.generator == root.generator and s.id > root.id)
+        if seeded := next((stream for stream in later if stream.source is Origin.SEED), None):
+            details = [*details, _details.started_at(seeded, "seeded at", "too late")]
+            message = f"{root.title} was {self._drawn} before it was seeded"
+            return Wording(message, f"call {call} before this line runs", "drawn here", details)
+        message = f"{root.title} was never seeded, and was {self._drawn}"
+        help = f"call {call} at the start of the program"
+        if root.forked:
+            message = f"{root.title} is reseeded from OS entropy by every fork, and was {self._drawn}"
+            help = f"call {call} at the start of each worker, with a seed of its own"
+        elif root.process.parent:
+            help = (
+                f"a new process does not inherit its parent's seed: call {call} in each worker, with a seed of its own"
+            )
+        return Wording(message, help, "first drawn here", details)
+
+
+class FromEntropy(_Unseeded):
+    @property
+    def _parameter(self) -> str | None:
+        """The one that the blamed line left as None, if that line did not make the generator itself."""
+        return self._root.parameter if self.place.depth > blame.acting(self.place.stack).depth else None
+
+    def identity(self) -> Hashable:
+        """One line can lack several seeds: an env's, its space's, and one for each parameter."""
+        owner = self._root.owner_kind
+        lack = (owner.family or owner.name) if owner else self._parameter or self._root.action is Action.RESEED
+        return super().identity(), lack
+
+    def _subject(self) -> str:
+        root, roots = self._root, self.streams
+        what = listing(stream.title for stream in roots) if root.label or root.name else "a generator"
+        if root.is_sequence:
+            what = f"a {root.type}"
+        if len(roots) > 1 and not root.name:
+            return plural(len(roots), "generator") + (f" ({what})" if root.label else "") + " were"
+        return f"{what} was"
+
+    def _label_and_help(self) -> tuple[str, str]:
+        if owner := self._root.owner_kind:
+            return owner.unseeded_label, owner.unseeded_help
+        if name := self._parameter:
+            return f"`{name}` is left as None here", f"pass {name}=, taken from a generator that is already seeded"
+        if self._root.action is Action.RESEED:
+            return "reseeded with no seed here", "pass a seed, or leave the call out: it throws the earlier seed away"
+        return "made with no seed here", "pass a seed, taken from a generator that is already seeded"
+
+    def wording(self) -> Wording:
+        label, help = self._label_and_help()
+        made = _details.started_at(self._root)
+        details = self._first_draw if made.location == self.place.location else [made, *self._first_draw]
+        return Wording(f"{self._subject()} seeded from OS entropy, and {self._drawn}", help, label, details)
+
+
+class Bookkeeping(Cause):
+    code = CODE
+
+    def __init__(self, reason: str, slots: list[Slot]) -> None:
+        self._reason = reason
+        processes = [slot.process for slot in slots]
+        super().__init__(
+            severity=Severity.NOTE, on_request=True, place=blame.acting(slots[0].stack), processes=processes
+        )
+
+    def wording(self) -> Wording:
+        return Wording(f"a library drew from an unseeded stream for its own purposes: {self._reason}", "nothing to do")
+
+
+def _drawn_from(trace: Trace) -> Iterator[Cause]:
+    by_fix: dict[Hashable, list[Stream]] = defaultdict(list)
+    draws: Counter[Stream] = Counter()
+    for stream in trace.streams:
+        draws[stream.root] += stream.draws
+        if stream.parent is None and stream.unseeded and stream.first_use:
+            by_fix[blame.missing_seed_key(stream)].append(stream)
+    groups = [sorted(roots, key=lambda root: root.first_draw.time) for roots in by_fix.values()]
+    for roots in sorted(groups, key=lambda roots: roots[0].first_draw.time):
+        count = sum(draws[root] for root in roots) if trace.level == "draws" else None
+        yield (NeverSeeded if roots[0].source is Origin.NEVER_SEEDED else FromEntropy)(roots, count)
+
+
+def find(trace: Trace) -> list[Cause]:
+    by_reason: dict[str, list[Slot]] = defaultdict(list)
+    for stream in trace.streams:
+        for slot in stream.slots if stream.unseeded else ():
+            if slot.bookkeeping and slot.count:
+                by_reason[slot.bookkeeping].append(slot)
+    return [*_drawn_from(trace), *(Bookkeeping(reason, slots) for reason, slots in by_reason.items())]
+
+
+RULE = Rule(
+    code=CODE,
+    rank=10,
+    in_one_run=find,
+    differs_by_run=True,
+    explanation=Explanation(
+        "A stream whose state came from OS entropy, or a global one that was never seeded, was drawn from.",
+        "Each generator has a state of its own. Seeding one global stream does nothing for the others, for a "
+        "generator made with no seed, or for a new process. One that is never drawn from is harmless.",
+        """
+        import random
+
+        random.seed(0)
+        rng = random.Random()
+        print(rng.random())
+        """,
+        ("Random()", "Random(0)"),
+    ),
+)

@@ -1,0 +1,60 @@
+"""Name the processes that this one starts, and say what they need to join its runs."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+
+from rngtrace.format.events import LaunchEvent, UnseenEvent
+from rngtrace.record.context import Context, current_rank
+from rngtrace.record.recorder import guarded, recorder, thread_name
+from rngtrace.record.stacks import current_stack
+
+
+def context_for_children(name: str | None = None, role: str | None = None, launch: int | None = None) -> Context:
+    own = recorder.files[-1].name if recorder.files else "main"
+    return replace(
+        recorder.context,
+        runs=[file.folder for file in recorder.files],
+        parent=recorder.process_id,
+        rank=current_rank(),
+        prefix="" if own == "main" else f"{own}/",
+        name=name,
+        role=role,
+        launch=launch,
+    )
+
+
+# What follows a child's label, given how many with that label came before it.
+def counted(earlier: int) -> str:
+    return f"-{earlier}"
+
+
+def counted_if_repeated(earlier: int) -> str:
+    return f"#{earlier + 1}" if earlier else ""
+
+
+@guarded
+def record_launch(
+    how: str, label: str | None, role: str | None = None, suffix: Callable[[int], str] = counted, foreign: bool = False
+) -> Context:
+    """Name a child that is about to start, by what it runs and its number among the children that run the same."""
+    number = next(recorder.ids)
+    context = context_for_children(role=role, launch=number)
+    if label is not None:
+        context.name = f"{context.prefix}{label}{suffix(recorder.launches[label])}"
+        recorder.launches[label] += 1
+    stack = recorder.stack_id(current_stack())
+    recorder.emit(
+        LaunchEvent(id=number, how=how, name=context.name, stack=stack, thread=thread_name(), foreign=foreign or None)
+    )
+    return context
+
+
+@guarded
+def announce_running_children() -> None:
+    """Workers that were started before a block are out of its sight."""
+    module = sys.modules.get("multiprocessing.process")
+    if module is not None and getattr(module, "_children", None) and len(recorder.files) == 1:
+        recorder.emit(UnseenEvent(name="processes started before the block"))

@@ -1,0 +1,171 @@
+"""Start and stop tracing: patch on the first entry, undo on the last exit, and follow forks."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import sys
+from _thread import RLock
+from collections import Counter
+from dataclasses import replace
+from typing import NamedTuple
+
+from rngtrace.format import CONTEXT_VARIABLE
+from rngtrace.hooks.installer import Installer
+from rngtrace.record import labels, results
+from rngtrace.record.context import EXEC, FORKSERVER, Context
+from rngtrace.record.draws import record_unseen_draws
+from rngtrace.record.pins import PinLookup
+from rngtrace.record.recorder import guarded, recorder, thread_state
+from rngtrace.record.streams import LIBRARIES
+from rngtrace.record.system import real
+from rngtrace.record.writer import TraceFile
+from rngtrace.tracing.launches import announce_running_children, context_for_children, record_launch
+
+
+class OpenBlock(NamedTuple):
+    """An open `trace()` block, and what to go back to."""
+
+    file: TraceFile | None
+    outer: Context
+    outer_pins: PinLookup
+    outer_launches: Counter[str]
+
+
+class Session:
+    def __init__(self) -> None:
+        self.installer = Installer()
+        self._holders = 0  # open blocks, plus one if the whole process is traced
+        self._blocks_lock = RLock()  # threads may open and close blocks at once
+        self._whole_process = False
+        self._variable_before: str | None = None
+        self._forking: dict[int, Context | None] = {}  # for each thread that is forking, what its child will join
+
+    def hold(self, fresh: bool = False) -> None:
+        """Switch the hooks on. `fresh` says that no program code has run yet, so nothing has been seeded."""
+        self._holders += 1
+        if self._holders == 1:
+            recorder.on = not recorder.failed
+            labels.active = results
+            self.installer.install(fresh)
+
+    def release(self) -> None:
+        self._holders -= 1
+        if self._holders:
+            return
+        recorder.on = recorder.failed = False
+        labels.active = None
+        self.installer.undo()
+        recorder.facts.clear()
+        for library in LIBRARIES:
+            library.forget_all()
+
+    def _advertise(self) -> None:
+        """Let children that are started unseen, by a shell or from C, join the run too."""
+        value = context_for_children().dumps() if recorder.files else self._variable_before
+        if value is None:
+            os.environ.pop(CONTEXT_VARIABLE, None)
+        else:
+            os.environ[CONTEXT_VARIABLE] = value
+
+    def _switch(self, keep: list[TraceFile], folders: list[str], context: Context, **how: bool) -> None:
+        if folders and not recorder.files:
+            self._variable_before = os.environ.get(CONTEXT_VARIABLE)
+        try:
+            if recorder.failed:
+                for file in recorder.files:
+                    if file not in keep:
+                        file.close()
+                recorder.files = keep
+            else:
+                self._take_stock()
+                recorder.set_files(keep, folders, context, **how)
+                recorder.on_draw = None
+                if context.debug and folders:
+                    from rngtrace.record.follow import Follower
+
+                    recorder.on_draw = Follower(recorder.pins.expected_draws)
+        except Exception as error:
+            recorder.fail(error)
+        self._advertise()
+
+    @guarded
+    def _take_stock(self) -> None:
+        record_unseen_draws()
+        self.installer.take_stock()
+
+    def join(self, context: Context, fresh: bool = False) -> None:
+        """Trace this whole process from now on, under the name and into the runs that `context` gives."""
+        if self._whole_process and context == recorder.context:
+            return
+        self._switch([], context.runs, context)
+        if not self._whole_process:
+            self._whole_process = True
+            atexit.register(self.finish)
+            self.hold(fresh)
+
+    def finish(self, failed: bool = False) -> None:
+        """The process is about to exit."""
+        if recorder.on and recorder.pid == real.getpid():
+            uncaught = hasattr(sys, "last_value") and not hasattr(sys, "ps1") and "_pytest" not in sys.modules
+            self._switch([], [], recorder.context, failed=failed or uncaught)
+            recorder.on = False
+
+    def open_block(self, folder: str, context: Context) -> OpenBlock:
+        with self._blocks_lock:
+            before, pins, launches = list(recorder.files), recorder.pins, recorder.launches
+            outer = recorder.context if before else Context()
+            if before:  # the runs around this one must lose nothing
+                context = context.covering(outer)
+            self._switch(before, [folder], replace(context, name="main"), block=True)
+            file = recorder.files[-1] if len(recorder.files) > len(before) else None
+            if before and not context.pins:
+                recorder.pins = pins
+            self.hold()
+            announce_running_children()
+            return OpenBlock(file, outer, pins, launches)
+
+    def close_block(self, block: OpenBlock, failed: bool) -> None:
+        with self._blocks_lock:
+            # In a forked child the block's file is the parent's; the child's own is the one in the same run.
+            folder = block.file and block.file.folder
+            self._switch([file for file in recorder.files if file.folder != folder], [], block.outer, failed=failed)
+            recorder.pins, recorder.launches = block.outer_pins, block.outer_launches
+            self.release()
+
+    def before_fork(self) -> None:
+        if recorder.on and recorder.context.role != FORKSERVER:
+            self._forking[thread_state.number] = thread_state.launch or record_launch("fork", "fork")
+
+    def after_fork_in_parent(self) -> None:
+        self._forking.pop(thread_state.number, None)
+
+    def after_fork_in_child(self) -> None:
+        if recorder.pid == real.getpid():
+            return
+        context = self._forking.pop(thread_state.number, None)
+        thread_state.launch, self._blocks_lock = None, RLock()
+        try:
+            recorder.become_child()
+        except Exception as error:
+            recorder.fail(error)
+        if not recorder.on:
+            return
+        if context is not None and context.role == EXEC:
+            recorder.on = False
+        elif context is not None:  # a fork server's child learns its name later, from its start-up data
+            try:
+                recorder.set_files([], context.runs, context)
+            except Exception as error:
+                recorder.fail(error)
+            self._advertise()
+
+
+session = Session()
+recorder.on_fork = session.after_fork_in_child
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=session.before_fork,
+        after_in_parent=session.after_fork_in_parent,
+        after_in_child=session.after_fork_in_child,
+    )

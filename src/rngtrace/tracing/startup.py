@@ -1,0 +1,64 @@
+"""Start tracing as the interpreter starts. The package's `.pth` file calls this when a variable asks for it."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+_started = False
+
+
+def start() -> None:
+    global _started
+    if _started:  # `site` can run the line twice
+        return
+    _started = True
+    loaded = set(sys.modules)
+    try:
+        _start()
+        _unshadow(set(sys.modules) - loaded)
+    except Exception as error:
+        from rngtrace.record.system import say
+
+        say(f"this process is not traced: {error}")
+
+
+def _start() -> None:
+    from rngtrace import folders
+    from rngtrace.format import CONTEXT_VARIABLE, RUN_VARIABLE
+    from rngtrace.record.context import Context, configure, name_process, program_name
+
+    # Reading a run must not make a newer one, and a resource tracker outlives the program.
+    if program_name(sys.orig_argv) == "rngtrace" or "resource_tracker import main" in " ".join(sys.orig_argv):
+        return
+    if inherited := os.environ.get(CONTEXT_VARIABLE):
+        context = Context.loads(inherited)
+    else:
+        context = configure()
+        if shared := os.environ.get(RUN_VARIABLE):
+            os.makedirs(shared, exist_ok=True)
+            context.runs = [os.path.abspath(shared)]
+        else:
+            parent = os.environ["RNGTRACE"]
+            context.runs = [folders.new_run_in(folders.DEFAULT_FOLDER if parent == "1" else parent)]
+    name_process(context)
+
+    from rngtrace.tracing.session import session
+
+    session.join(context, fresh=True)
+
+
+def _unshadow(imported: set[str]) -> None:
+    """A program's own `queue.py` must win over the standard one, although the tracer imported that first."""
+    script = sys.argv[0] if sys.argv else ""
+    folder = os.path.dirname(script) if os.path.isfile(script) else ""
+    try:
+        local = {name.removesuffix(".py") for name in os.listdir(folder or ".")}
+    except OSError:
+        return
+    for package in local.intersection(imported) - {"rngtrace"}:
+        path = os.path.join(folder, package)
+        if os.path.isfile(f"{path}.py") or os.path.isfile(os.path.join(path, "__init__.py")):
+            for name in imported:
+                if name.partition(".")[0] == package:
+                    sys.modules.pop(name, None)

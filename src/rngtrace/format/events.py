@@ -11,7 +11,8 @@ from rngtrace.format.frames import Frame, Location
 from rngtrace.format.record import ALWAYS, Bound, Count, Hex, Id, Record, Time, Word
 from rngtrace.format.tail import BLOCK_DRAWS
 
-MAX_FRAMES = 1000
+_Frames = Annotated[Sequence[Frame], Bound(lambda frames: len(frames) <= 1000)]
+_BlockSize = Annotated[Count, Bound(lambda count: count <= 64 * BLOCK_DRAWS)]
 UNSEEN = "(unseen)"  # the method of a draw that showed only as a state that had moved
 
 
@@ -121,7 +122,7 @@ class BlockEvent(Event, kind="block"):
 
 class StackEvent(Event, kind="stack"):
     id: Id
-    frames: Annotated[Sequence[Frame], Bound(lambda frames: len(frames) <= MAX_FRAMES)]
+    frames: _Frames
 
 
 class SourceFileEvent(Event, kind="source"):
@@ -196,7 +197,7 @@ class WatchEvent(Event, kind="watch"):
 
 class DrawsEvent(Event, kind="draws"):
     first: Count
-    count: Annotated[Count, Bound(lambda count: count <= 64 * BLOCK_DRAWS)]
+    count: _BlockSize
     counts: dict[str, Count]
     order: str
     digests: str

@@ -1,0 +1,71 @@
+"""What was not seen is said."""
+
+import pytest
+from builder import Run, audit, twice
+
+from rngtrace.format import events
+
+
+def faulting(main):
+    main.emit(events.FaultEvent(reason="disk full"))
+    main.kill()
+
+
+def killed_worker(main):
+    worker = main.start("worker")
+    worker.seed(1, at=1).draw(2)
+    worker.kill()
+
+
+@pytest.mark.parametrize(
+    ("change", "reasons"),
+    [
+        (lambda main: main.run.exits(0), []),
+        (lambda main: (main.run.exits(4), main.end(failed=True)), ["the program exited with status 4"]),
+        (lambda main: main.run.exits(-9), ["the program was killed by SIGKILL"]),
+        (lambda main: (main.run.exits(-15, stopped=True), main.kill()), []),
+        (lambda main: main.end(failed=True), ["main failed before its end"]),
+        (lambda main: main.kill(), ["main was cut off, or is still running"]),
+        (lambda main: main.start("worker").end(failed=True), []),
+        (lambda main: main.start("worker").kill(), []),
+        (faulting, ["tracing stopped early in main: disk full"]),
+        (killed_worker, ["the last draws of worker are missing: copy the .tail files with the run"]),
+        (lambda main: main.emit(events.BlindEvent(name="torch", reason="moved")), ["torch could not be traced: moved"]),
+        (lambda main: main.launch("tool"), []),
+        (lambda main: main.launch("tool", foreign=True), ["tool ran untraced, in a Python that did not load rngtrace"]),
+        (
+            lambda main: main.launch("Runner[1]", how="actor"),
+            ["Runner[1] ran untraced: Ray was started before tracing, or on another machine"],
+        ),
+        (lambda main: (main.launch("Runner[1]", how="actor"), main.start("Runner[2]", how="actor", role="actor")), []),
+    ],
+)
+def test_reasons(change, reasons):
+    run = Run()
+    run.main.seed(0, at=1).draw(2)
+    change(run.main)
+    report = audit(run)
+    assert (report.reasons, report.verdict) == (reasons, "inconclusive" if reasons else "clean")
+
+
+@pytest.mark.parametrize(
+    ("change", "caveat"),
+    [
+        (killed_worker, "worker was cut off at work"),
+        (lambda main: (killed_worker(main), main.run.exits(stopped=True)), "the program was stopped at the time limit"),
+        (lambda main: main.emit(events.UnseenEvent(name="jax")), "not traced: jax"),
+        (lambda main: main.probe(0, at=1, unread=["timer"]), "probed but not compared"),
+        (lambda main: (main.start("idle").kill(), main.seed(0, at=1).draw(2), main.kill()), None),
+    ],
+)
+def test_caveats(change, caveat):
+    run = Run()
+    change(run.main)
+    assert [text[: len(caveat or "")] for text in audit(run).caveats] == ([caveat] if caveat else [])
+
+
+def test_a_doubt_names_its_run_unless_both_have_it():
+    assert twice(lambda main, run: main.run.exits(run)).reasons == [
+        "no draw was seen",
+        "in run 2, the program exited with status 1",
+    ]

@@ -1,0 +1,138 @@
+"""What `check` and `--prove` decide to run, against programs that are functions of their pins."""
+
+import pytest
+from builder import Run, found, user
+
+from rngtrace.diagnosis.ignores import Settings
+from rngtrace.diagnosis.reporting import build_report
+from rngtrace.experiment.check import find_causes
+from rngtrace.experiment.prove import prove
+from rngtrace.experiment.runner import Runner
+from rngtrace.format.codec import decode_seed
+
+
+class Scripted(Runner):
+    """`program(main, world)` returns its output."""
+
+    def __init__(self, program, **header):
+        super().__init__("")
+        self._program, self._header = program, header
+
+    def run(self, variant):
+        self.runs += 1
+        self.hash = 0 if variant.variables else self.runs
+        self._pins = variant.pins.values.get("main", {}) if variant.pins else {}
+        run = Run(**self._header)
+        self._main, self.status = run.main, 0
+        output = str(self._program(run.main, self))
+        return run.exits(self.status, output=output).trace()
+
+    def varying(self, line, source="entropy"):
+        """A number from a stream whose seed differs in each run, unless it is pinned."""
+        pin = self._pins.get(f"{line}#1")
+        seed = decode_seed(pin) if pin else 100 * line + self.runs
+        self._main.seed(seed, at=line, source=source).draw(line)
+        return seed
+
+
+def check(program):
+    return build_report(find_causes(Scripted(program)).diagnosis(), Settings())
+
+
+def proof(program, **header):
+    diagnosis, proof = prove(Scripted(program, **header))
+    return build_report(diagnosis, Settings(), proof)
+
+
+def changes(report):
+    return {f.origin.line if f.origin else 0: f.changes_result for f in report.findings if f.severity != "note"}
+
+
+def test_pinned_entropy_lets_a_cause_behind_it_show():
+    report = check(lambda main, world: (world.varying(1), main.seed(0, at=2).draw(3, times=world.runs)))
+    assert (found(report), len(report.runs)) == ([("unseeded", 1), ("draw-count", 3)], 2)
+
+
+def test_an_unstable_seed_is_pinned_in_a_third_run_and_its_echoes_go():
+    def program(main, world):
+        main.seed(0, at=2).draw(user(3, timer=2), times=world.varying(1, "seed"))
+
+    report = check(program)
+    assert (found(report), len(report.runs)) == ([("unstable-seed", 1)], 3)
+
+
+def test_a_race_that_does_not_recur_in_the_third_run_stands():
+    def program(main, world):
+        world.varying(1, "seed")
+        rng = main.seed(0, at=2)
+        for thread in ["a", "b"][:: -1 if world.runs == 2 else 1]:
+            rng.draw(3, thread=thread)
+
+    assert found(check(program)) == [("unstable-seed", 1), ("draw-order", 3)]
+
+
+def test_a_proof_frees_each_cause_alone():
+    report = proof(lambda main, world: (world.varying(1), world.varying(2) * 0, world.varying(3, "seed")))
+    assert changes(report) == {1: True, 2: False, 3: True} and report.proof.complete
+    assert report.proof.rows[-1] == ("all 3", "identical")
+
+
+def test_causes_that_change_nothing_together_are_not_split():
+    report = proof(lambda main, world: (world.varying(1) * 0, world.varying(2) * 0))
+    assert (changes(report), report.proof.runs) == ({1: False, 2: False}, 3)
+
+
+def test_a_proof_stops_at_its_limit():
+    report = proof(lambda main, world: [world.varying(line) for line in range(1, 50)])
+    assert report.proof.runs == 40 and set(changes(report).values()) == {True, None}
+
+
+def by_hash(main, world):
+    main.seed(0, at=1).draw(2, digest=world.hash)
+    return world.hash
+
+
+def test_the_hash_seed_is_a_cause_if_fixing_it_settles_the_result():
+    report = proof(by_hash)
+    assert changes(report) == {2: True} and report.proof.rows[-1] == ("the hash seed", "identical")
+    assert changes(proof(lambda main, world: main.seed(0, at=1).draw(2) and world.hash)) == {0: True}
+
+
+def test_the_hash_seed_is_not_tried_if_it_was_fixed_or_nothing_is_left():
+    assert proof(by_hash, hash_seed="0").proof.runs == 2
+    assert proof(lambda main, world: main.seed(0, at=1).draw(2) and 0).proof.runs == 2
+
+
+def test_a_result_that_still_differs_is_never_clean():
+    report = proof(lambda main, world: main.seed(0, at=1).draw(2) and world.runs)
+    assert (report.verdict, report.proof.unexplained) == ("inconclusive", ["something that the trace does not show"])
+
+
+def timer(main, late):
+    main.seed(0, at=1).draw(user(3, timer=2), times=1 + late)
+
+
+def race(main, late):
+    rng = main.seed(0, at=1)
+    for thread in ["a", "b"][:: 1 - 2 * late]:
+        rng.draw(3, thread=thread)
+
+
+@pytest.mark.parametrize("by_chance", [timer, race])
+def test_what_fails_to_recur_by_chance_is_not_put_down_to_the_hash_seed(by_chance):
+    report = proof(lambda main, world: (by_chance(main, world.runs == 2), world.runs == 2))
+    assert changes(report) == {3: None} and not report.proof.complete
+
+
+def test_repeats_take_no_part_in_a_proof():
+    report = proof(lambda main, world: [main.seed(0, at=1).draw(2) and 0 for _ in range(2)])
+    assert (report.proof.complete, report.proof.runs, changes(report)) == (True, 2, {1: None})
+
+
+@pytest.mark.parametrize(("status", "complete"), [(1, True), (-9, False)])
+def test_a_crash_that_the_pins_bring_back_is_a_result(status, complete):
+    def program(main, world):
+        world.status = status
+        return world.varying(1)
+
+    assert proof(program).proof.complete is complete

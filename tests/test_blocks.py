@@ -2,6 +2,7 @@
 
 import _random
 import asyncio
+import gc
 import logging
 import os
 import random
@@ -248,3 +249,18 @@ def test_blocks_in_several_threads(project):
 def test_check_notes_a_returned_value_that_differs(project):
     report = rngtrace.check(lambda: random.Random(0).random() + int(os.environ["RNGTRACE_ATTEMPT"]))
     assert codes(report) == [("result-differs", "note")] and "returned different values" in str(report)
+
+
+def test_code_that_is_made_as_the_program_runs_is_not_kept(project, monkeypatch):
+    monkeypatch.setattr("rngtrace.record.stacks._MAX_CODES", 100)
+    monkeypatch.setattr("rngtrace.record.stacks._MAX_STACKS", 100)
+    monkeypatch.setattr("rngtrace.record.draws._MAX_SLOTS", 100)
+    rng = np.random.default_rng(0)
+    first = compile("rng.shuffle([1, 2])", "<made>", "exec")
+    with rngtrace.trace():
+        exec(first, {"rng": rng})
+        first = weakref.ref(first)
+        for index in range(400):
+            exec(compile("rng.shuffle([1, 2])", f"<made {index}>", "exec"), {"rng": rng})
+        gc.collect()
+        assert first() is None

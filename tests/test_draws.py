@@ -308,3 +308,10 @@ def test_threads_that_overwrite_each_others_seed_are_one_cause(project):
         for index in range(2):
             threading.Thread(target=fit, args=(index,)).start()
     """)
+
+
+def test_files_directly_in_a_temporary_folder_in_a_sets_order(project):
+    project.expect("""
+        import random
+        random.Random(0).shuffle(list({f"/tmp/image{index}.png" for index in range(30)}))  # <- draw-input
+    """)

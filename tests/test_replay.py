@@ -1,7 +1,8 @@
 import os
 
 import numpy as np
-from helpers import EXAMPLES, PYTHON, faults, needs
+import pytest
+from helpers import EXAMPLES, PYTHON, ROOT, faults, needs
 
 import rngtrace
 
@@ -124,6 +125,13 @@ def test_the_flaky_example_crashes_the_same_way_every_time(project):
     for _ in range(10):
         result = project.rngtrace("replay", "runs", "--", PYTHON, script)
         assert (result.stdout, result.returncode) == (crash.stdout, 1) and result.stderr.startswith(crash.stderr)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_the_sample_of_format_1_replays(project):
+    traces = ROOT / "tests" / "traces"
+    result = project.rngtrace("replay", traces / "format-1", "--", PYTHON, traces / "sample.py")
+    assert "replayed: all 20,106 draws matched the recording" in result.stderr
 
 
 def changes(report):

@@ -323,3 +323,13 @@ def test_deep_copies_of_bound_methods_and_the_lifetime_of_locals(project):
         print(train())
     """)
     assert plain.stdout.endswith("None\n")
+
+
+def test_reading_a_time_check_does_not_warn_of_the_source_again(project):
+    source = """
+        import random, time
+        pattern = "\\d"
+        if time.time() > 0:
+            random.Random(0).random()
+    """
+    assert project.assert_unchanged(source, "-W", "always").stderr.count("invalid escape") == 1

@@ -65,7 +65,7 @@ def _leaders(files: list[Path]) -> set[str]:
     return {header.name for header in _headers(files) if isinstance(header, ProcessEvent) and header.parent is None}
 
 
-class _Candidate(NamedTuple):
+class _Folder(NamedTuple):
     """A folder of trace files."""
 
     files: list[Path]
@@ -73,9 +73,9 @@ class _Candidate(NamedTuple):
     run: str | None = None  # the same for folders that were written under one path
 
 
-def _candidate(files: list[Path]) -> _Candidate:
+def _described(files: list[Path]) -> _Folder:
     header = next(_headers(files), None)
-    return _Candidate(files, header.time if header else 0, header.run if isinstance(header, ProcessEvent) else None)
+    return _Folder(files, header.time if header else 0, header.run if isinstance(header, ProcessEvent) else None)
 
 
 def find_run(path: str | os.PathLike[str]) -> tuple[Path, list[Path]]:
@@ -88,7 +88,7 @@ def find_run(path: str | os.PathLike[str]) -> tuple[Path, list[Path]]:
             return path, [path]
         if files := _trace_files(path):
             return path, files
-        runs = list(map(_candidate, _runs_below(path, _SEARCH_DEPTH)))
+        runs = list(map(_described, _runs_below(path, _SEARCH_DEPTH)))
     except OSError as error:
         raise RngtraceError(f"cannot read {path}: {error.strerror}") from None
     if not runs:

@@ -126,6 +126,15 @@ def _record_derived(generator: Any, action: Action, sequence: Any) -> None:
     streams.open_stream(LIBRARY, generator, event, current_stack())
 
 
+def _has_spawn_key(kwargs: dict[str, Any]) -> bool:
+    return type(kwargs.get("spawn_key")) in (tuple, list) and len(kwargs["spawn_key"]) > 0
+
+
+def _with_seed(seed: Seed, parameter: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Any]:
+    others = {name: value for name, value in kwargs.items() if name != parameter}
+    return (seed if isinstance(seed, int) else list(seed), *args[1:]), others
+
+
 def _wrap_seeding(parameter: str, action: Action) -> Any:
     """For `BitGenerator.__init__`, `_legacy_seeding` and `SeedSequence.__init__`, whose first argument is the seed."""
 
@@ -134,15 +143,14 @@ def _wrap_seeding(parameter: str, action: Action) -> Any:
         def traced(self: Any, /, *args: Any, **kwargs: Any) -> Any:
             wanted = recorder.on and not is_nested()
             value = args[0] if args else kwargs.get(parameter)
-            spawned = len(kwargs.get("spawn_key", ())) > 0 if type(kwargs.get("spawn_key")) in (tuple, list) else False
+            spawned = _has_spawn_key(kwargs)
             seeding = None
             if wanted and not (spawned and value is not None):
                 seeding = _begin(value, self if action is Action.RESEED else None)
             if seeding and value is None:
                 thread_state.entropy = seeding.seed if isinstance(seeding.seed, int) else None
             elif seeding and seeding.replaced:
-                seed = seeding.seed if isinstance(seeding.seed, int) else list(seeding.seed)
-                args, kwargs = (seed, *args[1:]), {k: v for k, v in kwargs.items() if k != parameter}
+                args, kwargs = _with_seed(seeding.seed, parameter, args, kwargs)
             try:
                 result = original(self, *args, **kwargs)
             except BaseException as error:

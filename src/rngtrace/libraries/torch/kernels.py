@@ -102,6 +102,18 @@ def _describe_op(torch: Any, library: Library, name: str) -> Method:
     return method
 
 
+def _generator_on_device(cuda: Any, subject: Any, given: Any) -> Any:
+    if subject.is_meta:
+        return None
+    if not subject.is_cuda:
+        recorder.state_fact(BlindEvent(name=f"torch on {subject.device.type}", reason="this device is not traced"))
+    elif cuda.is_current_stream_capturing():
+        recorder.state_fact(UnseenEvent(name="replays of CUDA graphs"))
+    else:
+        return given or cuda.default_generators[subject.get_device()]
+    return None
+
+
 def _make_kernel(torch: Any, op: Any, method: Method) -> Any:
     names = [argument.name for argument in op._schema.arguments]
     defaults = [argument.default_value for argument in op._schema.arguments]
@@ -128,15 +140,7 @@ def _make_kernel(torch: Any, op: Any, method: Method) -> Any:
             return None
         if subject.is_cpu:
             return given or cpu_generator
-        if subject.is_meta:
-            return None
-        if not subject.is_cuda:
-            recorder.state_fact(BlindEvent(name=f"torch on {subject.device.type}", reason="this device is not traced"))
-        elif cuda.is_current_stream_capturing():
-            recorder.state_fact(UnseenEvent(name="replays of CUDA graphs"))
-        else:
-            return given or cuda.default_generators[subject.get_device()]
-        return None
+        return _generator_on_device(cuda, subject, given)
 
     @outermost
     def kernel(keys: Any, *args: Any, **kwargs: Any) -> Any:

@@ -13,22 +13,17 @@ from rngtrace.format.events import KINDS, Event
 from rngtrace.format.record import ALWAYS, Bound
 
 Decoder = Callable[[Any], Any]  # raises ValueError for a value that does not fit
+_SCALARS: dict[type, list[type]] = {bool: [bool], int: [int], float: [int, float], str: [str]}
 
 
-def _exactly(*types: type) -> Decoder:
+def _exactly(*types: type, bounds: Sequence[Bound] = ()) -> Decoder:
+    tests = [bound.holds for bound in bounds]
+
     def decode(value: Any) -> Any:
         if type(value) not in types:
             raise ValueError
-        return value
-
-    return decode
-
-
-def _bounded(inner: Decoder, bounds: list[Bound]) -> Decoder:
-    def decode(value: Any) -> Any:
-        value = inner(value)
-        for bound in bounds:
-            if not bound.holds(value):
+        for holds in tests:
+            if not holds(value):
                 raise ValueError
         return value
 
@@ -58,29 +53,35 @@ def _fields_of(cls: Any) -> Decoder:
     hints = get_type_hints(cls, include_extras=True)
     hints = {name: hint for name, hint in hints.items() if get_origin(hint) is not ClassVar}
     defaults = getattr(cls, "_field_defaults", dir(cls))
-    required = [name for name, hint in hints.items() if name not in defaults or ALWAYS in get_args(hint)]
+    required = {name for name, hint in hints.items() if name not in defaults or ALWAYS in get_args(hint)}
     decoders = {name: _decoder_for(hint) for name, hint in hints.items()}
 
     def decode(stored: Any) -> Any:
         fields, name, stored = {}, "", _dict(stored)
         try:
-            for name in required:
-                if name not in stored:
-                    raise ValueError
             for name, value in stored.items():
-                if decoder := decoders.get(name):
-                    fields[name] = decoder(value)
+                if name in decoders:
+                    fields[name] = decoders[name](value)
         except ValueError:
             raise ValueError(name) from None
+        if not required <= fields.keys():
+            raise ValueError(min(required - fields.keys()))
         return cls(**fields)
 
     return decode
 
 
+def _annotated(hint: Any, bounds: list[Bound]) -> Decoder:
+    if hint in _SCALARS:
+        return _exactly(*_SCALARS[hint], bounds=bounds)
+    inner, check = _decoder_for(hint), _exactly(tuple, bounds=bounds)
+    return lambda value: check(inner(value))
+
+
 def _decoder_for(hint: Any) -> Decoder:
     origin, arguments = get_origin(hint), get_args(hint)
     if origin is Annotated:
-        return _bounded(_decoder_for(arguments[0]), [mark for mark in arguments if isinstance(mark, Bound)])
+        return _annotated(arguments[0], [mark for mark in arguments if isinstance(mark, Bound)])
     if origin in (Union, UnionType):  # None stands for a field that is left out, and is never stored
         return _either(*(_decoder_for(option) for option in arguments if option is not NoneType))
     if origin in (list, Sequence):
@@ -102,7 +103,7 @@ def _decoder_for_class(cls: Any) -> Decoder:
     if issubclass(cls, tuple):
         items = [_decoder_for(hint) for hint in get_type_hints(cls, include_extras=True).values()]
         return lambda value: cls(*(item(each) for item, each in zip(items, _list(value), strict=True)))
-    return _exactly(int, float) if cls is float else _exactly(cls)
+    return _exactly(*_SCALARS[cls])
 
 
 def decode_event(stored: dict[str, Any]) -> Event:

@@ -14,7 +14,9 @@ OBJECT_TUPLES = (Frame, Location)  # stored as objects; every other named tuple 
 
 
 def _as_json(value: Any) -> Any:
-    if isinstance(value, OBJECT_TUPLES):
+    if type(value) is Location:  # in every seeding, so it is spelt out
+        return {"file": value.file, "line": value.line, "function": value.function}
+    if isinstance(value, Frame):
         defaults = value._field_defaults
         return {name: item for name, item in zip(value._fields, value, strict=True) if item != defaults.get(name, ...)}
     return vars(value) if isinstance(value, Record) else list(value)

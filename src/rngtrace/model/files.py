@@ -65,7 +65,7 @@ def _leaders(files: list[Path]) -> set[str]:
     return {header.name for header in _headers(files) if isinstance(header, ProcessEvent) and header.parent is None}
 
 
-class _Folder(NamedTuple):
+class _RunFolder(NamedTuple):
     """A folder of trace files."""
 
     files: list[Path]
@@ -73,9 +73,9 @@ class _Folder(NamedTuple):
     run: str | None = None  # the same for folders that were written under one path
 
 
-def _described(files: list[Path]) -> _Folder:
+def _described(files: list[Path]) -> _RunFolder:
     header = next(_headers(files), None)
-    return _Folder(files, header.time if header else 0, header.run if isinstance(header, ProcessEvent) else None)
+    return _RunFolder(files, header.time if header else 0, header.run if isinstance(header, ProcessEvent) else None)
 
 
 def find_run(path: str | os.PathLike[str]) -> tuple[Path, list[Path]]:

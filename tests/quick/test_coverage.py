@@ -1,9 +1,10 @@
 """What was not seen is said."""
 
 import pytest
-from builder import Run, audit, twice
+from builder import Run, audit, diff, twice
 
 from rngtrace.format import events
+from rngtrace.model import coverage
 
 
 def faulting(main):
@@ -69,3 +70,29 @@ def test_a_doubt_names_its_run_unless_both_have_it():
         "no draw was seen",
         "in run 2, the program exited with status 1",
     ]
+
+
+def test_damage_and_the_level():
+    trace = Run(level="seeds").trace()
+    assert coverage.caveats(trace) == ["level `seeds` does not check the count, order or arguments of draws"]
+    trace.damage.append("main.jsonl:3: not JSON")
+    assert str(coverage.doubts(trace)[-1]) == "the trace is damaged at main.jsonl:3: not JSON"
+    trace.damage.append("main.jsonl:4: not JSON")
+    assert str(coverage.doubts(trace)[-1]).endswith("and 1 more line")
+
+
+def test_a_foreign_python_that_joined_and_a_worker_that_ended():
+    run = Run()
+    worker = run.main.start("tool", how="subprocess")
+    run.main.events[-1].foreign = True
+    worker.seed(0, at=1).draw(2)
+    report = audit(run)
+    assert (report.reasons, report.caveats) == ([], [])
+
+
+def test_a_run_in_which_nothing_was_traced():
+    empty, other = Run().exits(), Run()
+    empty.processes.clear()
+    other.main.seed(0, at=1).draw(2)
+    report = diff(other, empty)
+    assert report.findings == [] and report.reasons[0].startswith("in run 2, nothing was traced")

@@ -240,3 +240,115 @@ def test_level_seeds_compares_no_draws():
         return run and rng.process.seed(1 << 30, at=4).draw(5)
 
     assert found(twice(program, level="seeds")) == []
+
+
+def test_the_counts_are_those_of_the_whole_site():
+    def program(main, run):
+        main.seed(0, at=1).draw(2, times=3 + run)
+        main.seed(1, at=1).draw(2, times=10)
+
+    assert "drew 13 times in one run and 14 times" in twice(program).findings[0].message
+
+
+def test_a_stream_that_changes_places_with_another():
+    (finding,) = twice(lambda main, run: main.seed(0, at=1 + 5 * run).draw(2)).findings
+    assert finding.code == "draw-count"
+
+
+@pytest.mark.parametrize("lacking", [0, 1])
+def test_a_stream_that_in_one_run_only_seeds_another(lacking):
+    def program(main, run):
+        rng = main.seed(0, at=1)
+        main.copy(rng.save(), at=3).draw(4)
+        return run == lacking or rng.draw(2, times=2)
+
+    assert found(twice(program)) == [("draw-count", 2)]
+
+
+def test_streams_that_nothing_draws_from_are_not_compared():
+    assert twice(lambda main, run: main.seed(run, at=1)).findings == []
+
+
+def test_of_two_lines_in_another_order_the_timed_one_is_blamed():
+    def program(main, run):
+        rng = main.seed(0, at=1)
+        for line in [2, user(3, timer=1)][:: 1 - 2 * run]:
+            rng.draw(line)
+
+    assert found(twice(program)) == [("draw-order", 3)]
+
+
+def test_only_the_users_callers_tell_two_turns_apart():
+    def program(main, run):
+        rng = main.seed(0, at=1)
+        for caller in [5, 6][:: 1 - 2 * run]:
+            rng.draw([library("vendor", line=caller + 50), caller])
+
+    assert details(twice(program).findings[0])["run 1 drew"] == (5, "random")
+
+
+@pytest.mark.parametrize(("moved", "status"), [(1, 0), (0, 1)])
+def test_a_race_is_no_count_if_the_totals_agree_or_a_run_was_cut_off(moved, status):
+    def program(main, run):
+        rng = main.seed(0, at=1).draw(2, thread="a", times=1 + run).draw(3, thread="b")
+        rng.reseed(1, at=4).draw(2, thread="a", times=2 - run * moved)
+        main.run.exits(status)
+
+    assert found(twice(program)) == [("draw-order", 3)]
+
+
+def test_a_count_and_an_order_under_one_timer_are_a_cause_and_its_echo():
+    def program(main, run):
+        main.seed(0, at=1).draw(user(3, timer=2), times=1 + run)
+        rng = main.start("worker").seed(1, at=4)
+        for line in [5, user(6, timer=2)][:: 1 - 2 * run]:
+            rng.draw(line)
+
+    (finding,) = twice(program).findings
+    assert (finding.code, finding.processes, finding.consequences) == ("draw-count", ["main"], 1)
+
+
+def test_excused_records_do_not_excuse_another_line():
+    def program(main, run):
+        main.seed(0, at=1).draw(2, digest=run, population=Population.of([run], True)).draw(3, digest=run)
+
+    assert found(twice(program)) == [("draw-input", 3)]
+
+
+def test_the_main_thread_or_entropy_makes_no_reseeding_race():
+    def program(main, first, seed):
+        main.seed(1, at=1, thread=first).reseed(seed, at=1, thread="b").draw(2, thread=first)
+
+    assert found(twice(lambda main, run: program(main, None, 2))) == []
+    assert [code for code, _ in found(twice(lambda main, run: program(main, "a", None)))] == ["unseeded"]
+
+
+def test_the_users_line_counts_below_a_library():
+    def program(main, run):
+        main.seed(0, at=1).draw([library("random"), 2], times=2 - run).draw([library("random"), 3], times=1 + run)
+
+    assert [code for code, _ in found(twice(program))] == ["draw-count"]
+
+
+def test_a_thread_inside_a_block_has_none_of_its_frames():
+    def program(main, run):
+        main.emit(events.BlockEvent(stack=main.stack([user(10, "experiment"), 20])))
+        main.seed(0, at=1).draw([user(2 + run, "work"), library("threading")]).draw(21)
+
+    assert found(twice(program, block=True)) == [("draw-count", 2)]
+
+
+def test_an_extra_child_is_a_difference_when_draws_are_counted():
+    def program(main, run):
+        state = main.seed(0, at=1).draw(2).save()
+        return run and main.copy(state, at=3).draw(4)
+
+    assert found(twice(program)) == [("draw-count", 4)]
+    assert found(twice(lambda main, run: run and main.seed(0, at=1).draw(2), level="seeds")) == [("draw-count", 2)]
+
+
+def test_an_extra_stream_that_only_seeds_another_is_one_difference():
+    def program(main, run):
+        return run and main.copy(main.seed(0, at=1).save(), at=3).draw(4)
+
+    assert found(twice(program)) == [("draw-count", 4)]

@@ -136,3 +136,38 @@ def test_a_crash_that_the_pins_bring_back_is_a_result(status, complete):
         return world.varying(1)
 
     assert proof(program).proof.complete is complete
+
+
+def test_the_table_says_what_was_pinned():
+    rows = proof(lambda main, world: (world.varying(1), world.varying(2) * 0)).proof.rows
+    assert rows == [
+        ("nothing", "differs"),
+        ("unseeded at program.py:2 only", "differs"),
+        ("unseeded at program.py:1 only", "identical"),
+        ("both", "identical"),
+    ]
+
+
+def test_a_few_causes_are_freed_one_by_one():
+    report = proof(lambda main, world: [world.varying(line) for line in range(1, 5)])
+    assert len(report.proof.rows) == 6
+
+
+def test_a_cause_that_remains_is_not_put_down_to_the_hash_seed():
+    report = proof(lambda main, world: (world.varying(1), by_hash(main, world)))
+    assert changes(report) == {1: True, 2: True} and report.proof.rows[-1] == ("both", "identical")
+    assert report.proof.rows[1] == ("unseeded at program.py:1 only", "differs")
+
+
+def test_nothing_is_freed_while_the_result_still_differs():
+    report = proof(lambda main, world: (world.varying(1), timer(main, world.runs), world.runs))
+    assert changes(report) == {1: None, 3: None} and report.proof.unexplained == ["draw-count at program.py:3"]
+
+
+def test_a_note_needs_no_explaining():
+    assert proof(lambda main, world: (world.varying(1), main.inherit("state").draw(2) and 0)).proof.complete
+
+
+def test_a_command_that_is_not_traced_is_run_once():
+    report = proof(lambda main, world: main.run.processes.clear())
+    assert (report.proof.runs, report.proof.unexplained) == (1, ["nothing was traced"])

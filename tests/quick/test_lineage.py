@@ -146,3 +146,18 @@ def test_a_throwaway_sequence_and_its_generator_are_one_stream(module, types):
     run.main.seed(7, at=library(module, line=2), derived=True)
     streams = run.trace().streams
     assert [stream.type for stream in streams] == types and streams[-1].unseeded
+
+
+def test_a_process_takes_its_own_values_from_after_its_start():
+    run = Run()
+    worker = run.main.start("worker")
+    worker.seed(0, at=1).draw(2, gives=2000)
+    worker.seed(2000, at=3)
+    assert parents(run)[3] == 1
+
+
+def test_an_ancestor_keeps_its_own_first_draw():
+    run = Run()
+    rng = run.main.seed(0, at=1).draw(2)
+    run.main.copy(rng.save(), at=3).draw(4)
+    assert [stream.first_use.stack[0].line for stream in run.trace().streams] == [2, 4]

@@ -171,3 +171,63 @@ def test_copies_in_the_users_code_and_generators_with_a_constant_seed():
     assert "by pickling" in once(pickled_to_one_worker).findings[0].message
     (finding,) = once(lambda main: in_a_loop(main, source=Origin.CONSTANT, library="torch")).findings
     assert "a new torch.Generator()" in finding.message and "manual_seed" in finding.help
+
+
+def test_a_seed_given_inside_a_worker_is_blamed_there_and_not_at_the_draw():
+    report = once(lambda main: in_workers(main, [library("vendor", line=30), BOOTSTRAP], DRAW))
+    assert found(report) == [("duplicate-stream", 30)]
+
+
+def test_copies_that_a_library_makes_and_uses_within_one_call():
+    def program(main, saved):
+        state = main.seed(0, at=1).save() if saved else "from a file"
+        return [main.copy(state, [library("vendor"), 3], call=7).draw(4) for _ in range(2)]
+
+    assert found(once(lambda main: program(main, True))) == found(once(lambda main: program(main, False))) == []
+
+
+def test_copies_of_a_state_whose_original_was_not_seen():
+    (finding,) = once(
+        lambda main: [main.copy("state", library("vendor")).draw(library("vendor", line=7)) for _ in range(2)]
+    ).findings
+    assert finding.origin.line == 7 and [detail.label for detail in finding.details] == ["if meant"]
+
+
+def test_a_copy_shows_its_original():
+    assert once(pickled_to_one_worker).findings[0].details[0].label == "copied from"
+
+
+def test_a_spawned_worker_that_draws_in_a_thread_is_not_importing():
+    assert found(once(lambda main: in_workers(main, user(1, "work"), user(2, "work")))) == [("duplicate-stream", 1)]
+
+
+def test_streams_that_only_a_library_draws_from_or_whose_state_is_unknown():
+    assert once(lambda main: [main.seed(0, at=1).draw([library("uuid"), 2]) for _ in range(2)]).findings == []
+    assert once(lambda main: [main.seed(seed, at=1).draw(2, state=None) for seed in range(2)]).findings == []
+
+
+def test_streams_that_are_never_drawn_from_do_not_make_a_repeat_a_collision():
+    def program(main):
+        in_a_loop(main)
+        return [main.seed(seed, at=1) for seed in range(1, 30)]
+
+    assert found(once(program)) == [("duplicate-stream", 1)]
+
+
+def test_a_repeat_may_have_parents_that_are_no_repeat():
+    def program(main):
+        for seed in range(2):
+            main.seed(seed, at=1).draw(2, gives=1 << 30)
+            main.seed(1 << 30, at=3).draw(4)
+
+    assert found(once(program)) == [("duplicate-stream", 3)]
+
+
+def test_copies_at_two_lines_are_two_causes():
+    def program(main):
+        for line in (1, 2):
+            for _ in range(2):
+                main.copy(f"state {line}", at=line, generator=line).draw(5)
+
+    report = once(program)
+    assert len(report.findings) == 2 and "reset to the same state" in report.findings[0].message

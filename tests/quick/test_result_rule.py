@@ -1,7 +1,7 @@
 """`result-differs`, and what counts as a result."""
 
 import pytest
-from builder import Run, found, notes, twice
+from builder import Run, found, library, notes, twice
 
 from rngtrace.format import events
 from rngtrace.model.results import Basis, results_of
@@ -100,3 +100,36 @@ def test_suspects():
         "numba was loaded, and is not traced",
     ]
     assert suspects(lambda main, run: None) == ["PYTHONHASHSEED is not fixed, so sets of strings change their order"]
+
+
+def test_the_leaf_that_differs_and_its_values():
+    def program(main, run, text):
+        values = {"a": events.ProbedValue("same", "1"), "b": events.ProbedValue(str(run), text or str(run))}
+        main.emit(events.ProbeEvent(name="metrics", values=values, stack=main.stack(1)))
+
+    (finding,) = twice(lambda main, run: program(main, run, None)).findings
+    assert (finding.message[:3], finding.label) == ("`b`", "0, then 1")
+    assert twice(lambda main, run: program(main, run, "array(9,)")).findings[0].label == ""
+    assert twice(lambda main, run: main.probe(run, at=1, thread="a")).findings[0].label == ""
+
+
+@pytest.mark.parametrize("having", [0, 1])
+def test_a_result_that_only_one_run_recorded_is_not_compared(having):
+    assert found(twice(lambda main, run: run == having and main.step(0, at=1))) == []
+    assert found(twice(lambda main, run: run == having and main.run.exits(lines=["a"]))) == []
+
+
+def test_a_line_that_one_run_lacks_beside_a_pool_that_was_cut_off():
+    def program(main, run):
+        main.start("pool-worker-0", role="pool").kill()
+        main.run.exits(lines=["a", "b"][: 1 + run])
+
+    assert [detail.text for detail in twice(program).findings[0].details[:2]] == ["nothing", "b"]
+
+
+def test_no_seed_fixes_the_results_of_asynchronous_training():
+    def program(main, run):
+        main.launch("worker", library("ray.rllib.algorithms.impala"), how="other")
+        main.probe(run, at=1)
+
+    assert "asynchronous by design" in twice(program).findings[0].help

@@ -222,3 +222,157 @@ def test_a_worker_that_changed_its_name_has_seen_its_own_streams():
     assert once(lambda main: main.inherit("state", source=Origin.SEED).draw(2)).findings == []
     assert len(once(lambda main: main.inherit("state", source=Origin.SEED).draw(2), block=True).findings) == 1
     assert len(once(lambda main: main.inherit("state").draw(2)).findings) == 1
+
+
+def test_how_unseeded_generators_are_named():
+    def subject(count, **fields):
+        report = once(lambda main: [main.seed(None, at=1, **fields).draw(2) for _ in range(count)])
+        return report.findings[0].message.partition(" seeded from")[0]
+
+    assert (subject(1), subject(2)) == ("a generator was", "2 generators were")
+    assert subject(2, name="the global stream") == "the global stream was"
+    assert subject(1, type="SeedSequence") == "a SeedSequence was"
+
+
+def test_one_line_may_lack_another_seed_in_each_run():
+    report = twice(lambda main, run: main.seed(None, at=1, role=("env", "space")[run]).draw(2))
+    assert [finding.label for finding in report.findings] == ["the env has no seed yet", "the space has no seed"]
+
+
+def test_each_run_may_show_another_line():
+    assert found(twice(lambda main, run: main.seed(None, at=1 + run).draw(5)))[:2] == [("unseeded", 1), ("unseeded", 2)]
+
+
+def test_one_cause_in_two_folders():
+    report = twice(lambda main, run: main.seed(None, user(1, file=f"/copy{run}/program.py")).draw(2))
+    assert found(report) == [("unseeded", 1)]
+
+
+def test_workers_that_two_functions_start_each_need_a_seed():
+    def program(main):
+        for function in ("train", "plot"):
+            main.start(function, user(9, function)).never_seeded().draw(2)
+
+    assert len(once(program).findings) == 2
+
+
+@pytest.mark.parametrize(
+    ("made", "draw", "labels"),
+    [
+        (1, [2, user(9, file="/project/other.py")], ["first draw"]),
+        (1, [library("vendor"), 1], ["first draw", "called from"]),
+        ([library("vendor"), 8], [library("vendor"), 8], ["first draw", "your code"]),
+        ([library("vendor"), 8], [library("vendor"), 9], ["first draw", "called from", "your code"]),
+    ],
+)
+def test_a_caller_is_shown_once_and_only_for_a_librarys_draw(made, draw, labels):
+    (finding,) = once(lambda main: main.seed(None, made).draw(draw)).findings
+    assert [detail.label for detail in finding.details] == labels
+
+
+def test_a_draw_that_was_not_seen_has_no_line():
+    (detail,) = once(lambda main: main.seed(None, at=1).draw([], method="(unseen)")).findings[0].details
+    assert detail.location is None and detail.text.startswith("not seen")
+
+
+def test_a_global_stream_that_was_only_copied_is_blamed_where_the_copy_draws():
+    def program(main, bookkeeping):
+        rng = main.never_seeded()
+        if bookkeeping:
+            rng.draw([library("uuid"), 1])
+        main.start("worker").forked(rng).draw(2)
+
+    assert (
+        found(once(lambda main: program(main, False)))
+        == found(once(lambda main: program(main, True)))
+        == [("unseeded", 2)]
+    )
+
+
+def test_a_users_module_may_have_a_librarys_name():
+    own = user(3)._replace(module="copy")
+    assert found(once(lambda main: main.seed(None, [own, 9]).draw(2))) == [("unseeded", 3)]
+
+
+def test_a_seeding_before_a_fork_is_not_too_late():
+    def program(main):
+        main.seed(0, at=1, name="the global stream", generator=1)
+        main.never_seeded(generator=1, forked=True).draw(2)
+
+    assert "by every fork" in once(program).findings[0].message
+
+
+def test_how_an_unstable_seed_is_worded():
+    def worded(at=1, **fields):
+        (finding,) = twice(lambda main, run: main.seed(5 + run, at, **fields).draw(2)).findings
+        return finding.message.partition(" between runs")[0], [detail.label for detail in finding.details]
+
+    assert worded() == ("a generator is seeded with a value that differs", ["first draw"])
+    assert worded(name="it")[0] == worded(label="it")[0] == "it is seeded with a value that differs"
+    assert worded(CLOCK)[1] == ["first draw"]
+    assert worded(user(3, reads=Reading("clock", 1)))[1] == ["taken in at", "first draw"]
+    assert "given a state" in twice(lambda main, run: main.copy(str(run), at=1).draw(2)).findings[0].message
+
+
+def test_text_and_huge_seeds_that_are_not_the_time():
+    assert seeded([1, 2], text="'train'") == seeded([1 << 2000, 5]) == seeded([5, START * 1000]) == ""
+
+
+def test_a_timestamp_is_a_cause_even_after_another():
+    def program(main, run):
+        main.seed(0, at=1).draw(2, digest=run)
+        main.seed(START * 1000 + run, at=3).draw(4)
+
+    assert found(twice(program)) == [("draw-input", 2), ("unstable-seed", 3)]
+
+
+def test_a_copy_of_a_stream_that_differs_is_no_second_cause():
+    def program(main, run):
+        main.copy(main.seed(100 + run, at=1).save(), at=CLOCK._replace(line=3)).draw(4)
+
+    assert found(twice(program)) == [("unstable-seed", 1)]
+
+
+def test_an_unseeded_stream_that_the_program_made_in_one_run_only_shows_that_it_took_another_way():
+    report = twice(lambda main, run: run and main.seed(None, at=1).draw(2))
+    assert found(report) == [("unseeded", 1), ("draw-count", 2)]
+
+
+@pytest.mark.parametrize("failed", [0, 1])
+def test_a_run_that_failed_may_not_have_reached_an_unseeded_stream(failed):
+    report = twice(lambda main, run: (run and main.never_seeded().draw(2), main.run.exits(failed * (1 - run))))
+    assert any("not held still" in caveat for caveat in report.caveats) is not failed
+
+
+def test_a_worker_that_draws_from_a_copy_is_dated_by_its_parents_seeding():
+    def program(main, run):
+        main.seed(0, at=1).draw(2, times=50).draw(3, digest=run)
+        main.start("worker").forked(main.seed(None, at=4)).draw(5)
+
+    assert ("draw-input", 3) in found(twice(program))
+
+
+def test_an_unseeded_stream_from_outside_is_not_also_inherited_state():
+    def program(main, run):
+        main.inherit(f"state {run}", state="pinned", source=Origin.NEVER_SEEDED, name="the global stream").draw(2)
+
+    assert found(twice(program, block=True)) == [("unseeded", 2)]
+
+
+def test_a_stream_from_outside_is_known_by_its_key_and_its_state():
+    def program(main, run):
+        main.inherit("same", key="a", source=Origin.SEED, seed=hex(run)).draw(2)
+
+    assert found(twice(program, block=True)) == []
+
+
+def test_how_inherited_state_is_worded():
+    def program(main, run):
+        main.seed(0, at=1).draw(3)
+        main.seed(None, at=4).draw(5)
+        main.stream(1, "a", source=Origin.SEED, inherited=True, found=str(run), key="a").draw(2)
+
+    _, warning = twice(program, block=True).findings
+    assert "found it in different states" in warning.message and warning.details[0].location.line == 1
+    (note,) = once(lambda main: (main.seed(0, at=1).draw(3), main.inherit("a").draw(2)), block=True).findings
+    assert "its seeding was not seen" in note.message and note.details[0].text.startswith("unknown")

@@ -23,6 +23,7 @@ from rngtrace.model.coverage import Doubt
 from rngtrace.model.reader import read_trace
 from rngtrace.model.trace import Trace
 from rngtrace.report.printable import Report
+from rngtrace.report.stored import store_report
 from rngtrace.report.text import safe
 from rngtrace.run import Run
 
@@ -54,14 +55,16 @@ def diff(first: RunLike, second: RunLike) -> Report:
 
 
 def check(function: Callable[..., object], /, *args: Any, **kwargs: Any) -> Report:
-    """Call `function(*args, **kwargs)` twice in this process, or three times if it has unstable seeds."""
+    """Call `function(*args, **kwargs)` twice in this process, and again with causes pinned if those show any."""
     if not callable(function):
         raise RngtraceError(f"check needs a function to call, not {type(function).__name__}: check(train, seed=0)")
     settings = load_settings()
     with CallRunner(folders.new_run_in(folders.DEFAULT_FOLDER, "check"), function, *args, **kwargs) as runner:
         diagnosis = find_causes(runner).diagnosis()
     diagnosis.doubts += map(Doubt, runner.errors)
-    return build_report(diagnosis, settings)
+    report = build_report(diagnosis, settings)
+    store_report(report, runner.folder)
+    return report
 
 
 class replay:

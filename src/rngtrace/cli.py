@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 from rngtrace import commands
 from rngtrace.errors import RngtraceError
 from rngtrace.experiment.launch import Interrupted
+from rngtrace.experiment.runner import MAX_RUNS
 from rngtrace.format import LEVELS
 from rngtrace.report.text import safe
 from rngtrace.version import __version__
@@ -37,6 +38,12 @@ def _duration(text: str) -> float:
     if not match or not float(match[1]):
         raise argparse.ArgumentTypeError(f"{text!r} is not a duration such as 60s, 5m or 1h")
     return float(match[1]) * {"m": 60, "h": 3600}.get(match[2], 1)
+
+
+def _run_count(text: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,9}", text) or int(text) < 2:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of runs; a check needs at least 2")
+    return int(text)
 
 
 def _pattern(text: str) -> re.Pattern[str]:
@@ -72,6 +79,21 @@ def build_parser() -> argparse.ArgumentParser:
     sub.add_argument("-o", "--output", metavar="DIR", help="keep the runs here (default: a new folder in .rngtrace)")
     sub.add_argument("--prove", action="store_true", help="rerun to show which causes change the result")
     sub.add_argument("--result", type=_pattern, metavar="REGEX", help="the lines of output that must be the same")
+    sub.add_argument(
+        "--result-file",
+        dest="files",
+        action="append",
+        default=[],
+        metavar="GLOB",
+        help="files that must be the same; may be repeated",
+    )
+    sub.add_argument(
+        "--max-runs",
+        type=_run_count,
+        default=MAX_RUNS,
+        metavar="N",
+        help=f"run the program at most N times (default: {MAX_RUNS})",
+    )
     sub.add_argument("--for", dest="limit", type=_duration, metavar="TIME", help="stop each run after, say, 60s")
 
     sub = add("run", "trace one run, and exit with the program's status", "[options] -- CMD...")
@@ -106,7 +128,7 @@ def build_parser() -> argparse.ArgumentParser:
     sub.add_argument("--kind", choices=KINDS)
     sub.add_argument("--follow", action="store_true", help="keep printing until the run ends")
 
-    sub = add("report", "write one offline page about one run or two")
+    sub = add("report", "write one offline page about a check, one run or two")
     sub.add_argument("runs", metavar="RUN", nargs="+", help=_RUN)
     sub.add_argument("-o", "--output", metavar="FILE.html", required=True)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import shlex
 import sys
 import tempfile
@@ -24,12 +25,14 @@ from rngtrace.experiment.prove import prove
 from rngtrace.experiment.replay import describe_replay
 from rngtrace.experiment.sources import HashSeed, Variant
 from rngtrace.format import COMMAND_FILE
+from rngtrace.model.files import find_run
 from rngtrace.model.reader import read_trace
 from rngtrace.model.trace import Trace
 from rngtrace.record.context import configure
 from rngtrace.report import terminal
 from rngtrace.report.findings import EXIT_STATUS
 from rngtrace.report.printable import Report
+from rngtrace.report.stored import REPORT_FILE, load_report, store_report
 from rngtrace.report.text import safe
 from rngtrace.views import ci
 from rngtrace.views import log as log_view
@@ -84,6 +87,10 @@ def check(options: Namespace) -> int:
     require_command(options.program)
     if options.prove and options.limit:
         raise RngtraceError("--prove compares the results of whole runs, so it can't be used with --for")
+    if options.files and options.limit:
+        raise RngtraceError(
+            "a run that is stopped leaves its files half written, so --result-file can't be used with --for"
+        )
     settings = load_settings()
     configure()
     if options.output is None:
@@ -92,20 +99,24 @@ def check(options: Namespace) -> int:
         folder = folders.claim_run(options.output)
         if any(Path(folder).glob("run-[0-9]*")):
             raise RngtraceError(f"{options.output} already holds a run; choose another folder")
-    capture = Capture(1 if options.format == "text" else 2, options.result, options.limit)
-    runner = CommandRunner(folder, options.program, capture, tell)
+    capture = Capture(1 if options.format == "text" else 2, options.result, options.limit, options.files)
+    runner = CommandRunner(folder, options.program, capture, tell, options.max_runs)
     diagnosis, proof = prove(runner) if options.prove else (find_causes(runner).diagnosis(), None)
+    found = build_report(diagnosis, settings, proof)
+    store_report(found, folder)
     tell(f"the runs are in {_typed(folder)}")
     if options.format == "text":
         print()
-    return _show(build_report(diagnosis, settings, proof), options)
+    return _show(found, options)
 
 
 def run(options: Namespace) -> int:
     require_command(options.program)
     context = configure(options.level, options.strict)
     context.runs = [folders.claim_run(options.output)]
-    status = launch(options.program, context, Variant("run", [HashSeed()] if options.pin_hash_seed else []).variables)
+    status = launch(
+        options.program, context, Variant("run", [HashSeed()] if options.pin_hash_seed else []).variables
+    ).status
     if any(path.name != COMMAND_FILE for path in Path(context.runs[0]).glob("*.jsonl")):
         tell(f"next: rngtrace audit {_typed(context.runs[0])}")
     else:
@@ -137,7 +148,7 @@ def replay(options: Namespace) -> int:
     with tempfile.TemporaryDirectory(prefix="rngtrace-", ignore_cleanup_errors=True) as scratch:
         context.runs = [folders.claim_run(options.output or os.path.join(scratch, "run"))]
         context.pins = pinning.write(pins, os.path.join(scratch, "pins.json"))
-        status = launch(options.program, context, variables)
+        status = launch(options.program, context, variables).status
         if variables:
             tell(f"pinned PYTHONHASHSEED to the recorded {hash_seed}")
         try:
@@ -183,14 +194,24 @@ def log(options: Namespace) -> int:
         trace = read_trace(trace.path)
 
 
+def _folder_of_a_check(path: str) -> Path | None:
+    """If `path` is one, or a folder of runs whose newest is one. A run that is named itself is only that run."""
+    run = find_run(path)[0]
+    is_a_checks = re.fullmatch(r"run-\d+", run.name) and (run.parent / "run-1").is_dir()
+    return run.parent if is_a_checks and run != Path(path) else None
+
+
 def report(options: Namespace) -> int:
     if len(options.runs) > 2:
         raise RngtraceError("a report is about one run or two")
     if options.output.endswith(folders.TRACE_SUFFIXES):
         raise RngtraceError(f"{options.output} is a trace's name; choose one that ends in .html")
-    traces = [_read(path) for path in options.runs]
+    check_folder = _folder_of_a_check(options.runs[0]) if len(options.runs) == 1 else None
+    stored = load_report(check_folder) if check_folder and (check_folder / REPORT_FILE).exists() else None
+    paths = [str(run) for run in sorted(check_folder.glob("run-[12]"))] if check_folder else options.runs
+    traces = list(map(_read, stored.runs[:2] if stored else paths))
     diagnosis = diagnose.diff(*traces) if len(traces) == 2 else diagnose.audit(traces[0])
-    found = build_report(diagnosis, load_settings())
+    found = stored or build_report(diagnosis, load_settings())
     page = render_page(found, diagnosis)
     try:
         Path(options.output).parent.mkdir(parents=True, exist_ok=True)

@@ -38,7 +38,7 @@ def _pool_was_cut_off(gap: Shortfall) -> bool:
 
 
 def _daemon_was_running(gap: Shortfall) -> bool:
-    return gap.process is not None and not gap.process.pooled and gap.thread is not None and bool(gap.process.running)
+    return gap.process is not None and not gap.process.pooled and gap.thread in gap.process.running
 
 
 def _fills_a_queue(gap: Shortfall) -> bool:

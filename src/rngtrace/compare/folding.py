@@ -137,7 +137,7 @@ class _Folder:
 
 
 def fold(divergences: Iterable[Divergence], runs: RunPair) -> Folded:
-    ordered = _in_order(divergences, runs)
+    ordered = _in_order((d for d in divergences if not (d.explained_by and d.explained_by.thrown_away)), runs)
     folder = _Folder(ordered)
     for divergence in ordered:
         folder.take(divergence)

@@ -29,6 +29,10 @@ class KnownCause(Protocol):
     @property
     def streams(self) -> Sequence[Stream]: ...
 
+    @property
+    def thrown_away(self) -> bool:
+        """Whether nothing follows from its streams' numbers."""
+
     def add_echoes(self, count: int) -> None: ...
 
 

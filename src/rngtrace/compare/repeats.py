@@ -6,11 +6,13 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from rngtrace.compare.excuses import Excuse, first_excuse
-from rngtrace.evaluation import is_evaluation
+from rngtrace.compare.loops import Loop, loops_around
+from rngtrace.evaluation import is_evaluation, words_of
 from rngtrace.format.events import Action, Origin
 from rngtrace.format.frames import Stack
 from rngtrace.libraries import known
@@ -20,6 +22,7 @@ from rngtrace.model.blame import Place
 from rngtrace.model.trace import Stream, Trace
 
 _MANY, _CHANCE = 20, 0.25  # among many seeds drawn from a small range, a few collide
+_TRIALS = {"trial", "trials", "objective", "fold", "sweep", "fitness", "fmin", "minimize"}
 
 
 class Twins(NamedTuple):
@@ -28,10 +31,15 @@ class Twins(NamedTuple):
     streams: list[Stream]
     made_there: int  # how many streams that chain made in all
     repeats_there: int  # and how many of them repeat an earlier one
+    loops: list[set[Loop]]  # around each frame of `chain`
 
     @property
     def first(self) -> Stream:
         return self.streams[0]
+
+    @property
+    def chain(self) -> Stack:
+        return _frames(self.first)
 
     @property
     def processes(self) -> int:
@@ -109,6 +117,33 @@ def _meant_by(code: str, twins: Twins) -> bool:
     return any(known.lookup({code: code}, *frame.qualified_function) for frame in inner)
 
 
+def _one_after_the_other(twins: Twins) -> bool:
+    """Generators that live side by side are a team, such as agents or envs, and not settings tried in turn."""
+    spans = [(stream.time, max(slot.time for slot in stream.drawn_slots)) for stream in twins.streams]
+    in_turn = all(before[1] <= after[0] for before, after in pairwise(spans))
+    return in_turn and twins.first.source is Origin.SEED
+
+
+def _for_each_setting(twins: Twins) -> bool:
+    return set().union(*twins.loops) == {Loop.SETTINGS} and _one_after_the_other(twins)
+
+
+def _for_each_trial(twins: Twins) -> bool:
+    """A search calls the user's function back, so its loop is not in sight, but its name is."""
+    for frame, loops in zip(twins.chain, twins.loops, strict=True):
+        if Loop.ROUNDS in loops:
+            return False
+        if _TRIALS.intersection(words_of(frame.function)):
+            return twins.first.source is Origin.SEED
+    return False
+
+
+def _for_each_fit(twins: Twins) -> bool:
+    """An estimator makes its generator anew from the seed that it was given, and that is its own affair."""
+    inside = twins.chain[: blame.nearest_user(twins.chain).depth]
+    return twins.first.source is Origin.SEED and any("fit" in words_of(frame.function) for frame in inside)
+
+
 EXCUSES: tuple[Excuse[Twins], ...] = (
     Excuse("trials", _in_separate_trials, "they are in separate trials"),
     Excuse(
@@ -124,6 +159,9 @@ EXCUSES: tuple[Excuse[Twins], ...] = (
     ),
     Excuse("first-weights", _initialise_ranks, "every rank must start from the same weights"),
     *(Excuse(code, partial(_meant_by, code), reason) for code, reason in known.MEANT_REPEATS.items()),
+    Excuse("fits", _for_each_fit, "an estimator starts each fit from the seed that it was given"),
+    Excuse("settings", _for_each_setting, "one seed for each setting or fold makes them comparable"),
+    Excuse("search", _for_each_trial, "one seed for each trial makes them comparable"),
     Excuse(
         "collision",
         lambda twins: twins.made_there >= _MANY and twins.repeats_there < _CHANCE * twins.made_there,
@@ -132,8 +170,25 @@ EXCUSES: tuple[Excuse[Twins], ...] = (
 )
 
 
+def _frames(stream: Stream) -> Stack:
+    return blame.own_frames(stream.stack) + blame.launch_frames(stream.process)
+
+
 def _chain(stream: Stream) -> Hashable:
-    return tuple(frame.module_line for frame in blame.own_frames(stream.stack) + blame.launch_frames(stream.process))
+    return tuple(frame.module_line for frame in _frames(stream))
+
+
+def _are_separate_calls(group: list[Stream]) -> bool:
+    """Calls that only share a line are as separate as they would be on two. A stack's id tells them apart."""
+    processes = {stream.process for stream in group}
+    if len(processes) == 1:
+        return len({stream.stack_id for stream in group}) == len(group)
+    launches = {process.launch.stack_id for process in processes if process.launch}
+    return len({process.parent for process in processes}) == 1 and len(launches) == len(group)
+
+
+def _loops(trace: Trace, stream: Stream) -> list[set[Loop]]:
+    return [set(loops_around(trace.source_of(f.file), f.line)) if f.user else set() for f in _frames(stream)]
 
 
 def _same_starts(trace: Trace) -> list[list[Stream]]:
@@ -146,7 +201,7 @@ def _same_starts(trace: Trace) -> list[list[Stream]]:
     for state, streams in by_state.items():
         for stream in streams if len(streams) > 1 else ():
             groups[state, _chain(stream)].append(stream)
-    return [group for group in groups.values() if len(group) > 1]
+    return [group for group in groups.values() if len(group) > 1 and not _are_separate_calls(group)]
 
 
 def _is_an_echo(group: list[Stream], repeated: set[Stream]) -> bool:
@@ -162,7 +217,8 @@ def _find_twins(trace: Trace) -> list[Twins]:
     repeats = Counter(_chain(stream) for group in groups for stream in group[1:])
     repeated = {stream for group in groups for stream in group}
     causes = (group for group in groups if not _is_an_echo(group, repeated))
-    return [Twins(group, made[_chain(group[0])], repeats[_chain(group[0])]) for group in causes]
+    loops = {chain: _loops(trace, first) for chain, first in {_chain(group[0]): group[0] for group in groups}.items()}
+    return [Twins(group, made[chain], repeats[chain], loops[chain]) for group in causes for chain in [_chain(group[0])]]
 
 
 def _call(twins: Twins) -> Hashable:

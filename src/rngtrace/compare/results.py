@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import NamedTuple
@@ -11,11 +11,14 @@ from typing import NamedTuple
 from rngtrace.compare.alignment import first_unequal
 from rngtrace.compare.divergence import Divergence, Stage
 from rngtrace.compare.runs import RunPair
+from rngtrace.format.events import ProbedValue
 from rngtrace.format.frames import Stack
 from rngtrace.model.results import Results, results_of
-from rngtrace.model.trace import Probe
+from rngtrace.model.trace import Probe, Series
+from rngtrace.words import natural_order
 
 _AT_THE_END = 1 << 62
+_MISSING = ProbedValue("", "missing")
 
 
 class WatchedStep(NamedTuple):
@@ -33,6 +36,22 @@ class ProbedStep(NamedTuple):
     second: Probe | None  # None, with no step, among probes that come in any order
     step: int | None
 
+    def _values(self) -> list[Mapping[str, ProbedValue]]:
+        return [self.first.values, self.second.values if self.second else {}]
+
+    @property
+    def leaf(self) -> str:
+        ours, theirs = self._values()
+        leaves = {**ours, **theirs}
+        differing = (leaf for leaf in leaves if ours.get(leaf, _MISSING).digest != theirs.get(leaf, _MISSING).digest)
+        return next(differing, self.first.name)
+
+    @property
+    def texts(self) -> tuple[str, str] | None:
+        """The two values, if their short texts show the difference."""
+        one, other = (values.get(self.leaf, _MISSING).text for values in self._values())
+        return (one, other) if self.second and one != other else None
+
 
 class ProbedLength(NamedTuple):
     name: str
@@ -44,22 +63,42 @@ class PrintedLine(NamedTuple):
     texts: tuple[str | None, str | None]
 
 
+class FileContent(NamedTuple):
+    path: str
+    line: int | None  # None unless it is text that was kept
+    texts: tuple[str | None, str | None] = (None, None)
+
+
+class FileList(NamedTuple):
+    paths: tuple[str | None, str | None]  # a file of each run that the other lacks
+
+
+What = WatchedStep | WatchedLength | ProbedStep | ProbedLength | PrintedLine | FileContent | FileList
+
+
 @dataclass(eq=False, kw_only=True)
 class OtherResult(Divergence):
     stage = Stage.RESULT
     key: Hashable = None  # all results that differ are one cause
-    what: WatchedStep | WatchedLength | ProbedStep | ProbedLength | PrintedLine
+    what: What
     stack: Stack = ()
     scope: Sequence[str] = ()
+
+
+def _first_other_step(first: Series, second: Series) -> int | None:
+    index = first_unequal(first.digests, second.digests)
+    if index is None and len(first) == len(second) and first.total and second.total and first.total != second.total:
+        return len(first) - 1  # the narrow digests of the last step collided
+    return index
 
 
 def _watched(runs: RunPair, results: Results) -> Iterator[OtherResult]:
     for (process, watch), series in results.watches.items():
         other = runs.twin(process, 1)
         twin = other.watches.get(watch) if other else None
-        if not twin or not series:
+        if not twin or not series or twin.chained != series.chained:  # of releases that digest in other ways
             continue
-        if (index := first_unequal(series.digests, twin.digests)) is not None:
+        if (index := _first_other_step(series, twin)) is not None:
             at, stack, what = series.position(index), series.slot(index).stack, WatchedStep(watch.name, index + 1)
             yield OtherResult(process=process, at=at, what=what, stack=stack, scope=process.scope_at(at, None))
         elif len(series) != len(twin):
@@ -125,8 +164,33 @@ def _printed(runs: RunPair, first: Sequence[str] | None, second: Sequence[str] |
             return
 
 
+def _file_content(runs: RunPair, paths: tuple[str, str]) -> FileContent:
+    texts = [((t.ending and t.ending.file_texts) or {}).get(path) for t, path in zip(runs.traces, paths, strict=True)]
+    if texts[0] is not None and texts[1] is not None:
+        for number, lines in enumerate(zip_longest(texts[0].splitlines(), texts[1].splitlines()), 1):
+            if lines[0] != lines[1]:
+                return FileContent(paths[0], number, lines)
+    return FileContent(paths[0], None)
+
+
+def _written(runs: RunPair, first: Mapping[str, str] | None, second: Mapping[str, str] | None) -> Iterator[OtherResult]:
+    """Files pair by their path. Those in a folder that is named anew in each run pair by their order."""
+    if not (first and second) or any(trace.stopped for trace in runs.traces):
+        return
+    only = [
+        sorted(ours.keys() - theirs.keys(), key=natural_order) for ours, theirs in ((first, second), (second, first))
+    ]
+    pairs = [(path, path) for path in first if path in second] + list(zip(*only, strict=False))
+    what: What | None = next((_file_content(runs, pair) for pair in pairs if first[pair[0]] != second[pair[1]]), None)
+    if len(only[0]) != len(only[1]):
+        what = FileList((next(iter(only[0][len(only[1]) :]), None), next(iter(only[1][len(only[0]) :]), None)))
+    if what:
+        yield OtherResult(process=runs.traces[0].processes[0], at=_AT_THE_END, what=what, last_resort=True)
+
+
 def result_divergences(runs: RunPair) -> Iterator[OtherResult]:
     first, second = results = [results_of(trace) for trace in runs.traces]
     yield from _probed(runs, results)
     yield from _printed(runs, first.lines, second.lines)
+    yield from _written(runs, first.files, second.files)
     yield from _watched(runs, first)

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import ast
 import re
 import time
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 
 from rngtrace.format.frames import Location
 from rngtrace.model import blame
 from rngtrace.model.trace import Stream
+from rngtrace.syntax import nodes_of
 
 _SLACK_S = 3
 
@@ -29,6 +31,12 @@ def _is_the_date(stream: Stream) -> bool:
     days = {time.strftime("%Y%m%d", convert(stream.time)) for convert in (time.localtime, time.gmtime)}
     coarse = {int(stream.time // unit) for unit in (60, 3600, 86400)}
     return any(word in coarse or (word < 10**20 and str(word)[:8] in days) for word in stream.seed_words)
+
+
+def is_spelt_out(stream: Stream, sources: Iterable[str]) -> bool:
+    """A literal is the same tomorrow, whatever it looks like today."""
+    literals = (node.value for source in sources for node in nodes_of(source) if isinstance(node, ast.Constant))
+    return not set(map(str, stream.seed_words)).isdisjoint(map(str, literals))
 
 
 def _is_a_timestamp(stream: Stream) -> bool:

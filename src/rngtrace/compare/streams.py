@@ -61,7 +61,7 @@ def _in_one_run_only(runs: RunPair, run: int, stream: Stream) -> Divergence | No
         return _explained(stream, race)
     cause = runs.known.behind_seed(stream)
     # These exist whether or not the program asks, so having one is no sign that it took another way.
-    if cause and (stream.in_a_pool or stream.inherited or stream.source is Origin.NEVER_SEEDED):
+    if cause and (cause.thrown_away or stream.in_a_pool or stream.inherited or stream.source is Origin.NEVER_SEEDED):
         excused = runs.excuses_shortfall(1 - run, runs.twin(stream.process, 1 - run), stream.process.name)
         return None if excused else _explained(stream, cause)
     if stream.set_up_outside and stream.source is not Origin.UNKNOWN:

@@ -8,11 +8,13 @@ from dataclasses import dataclass, field
 from rngtrace.compare.divergence import Divergence
 from rngtrace.compare.excuses import Excused
 from rngtrace.compare.folding import fold
+from rngtrace.compare.outcome import Outcome, outcome_of
 from rngtrace.compare.runs import RunPair
 from rngtrace.compare.streams import stream_divergences
 from rngtrace.diagnosis.rulebook import RULES, cause_of, code_of
 from rngtrace.model import coverage
 from rngtrace.model.coverage import Doubt
+from rngtrace.model.results import Part
 from rngtrace.model.trace import Trace
 from rngtrace.report.findings import SEVERITIES
 from rngtrace.rules._rule import Cause, SoFar
@@ -42,6 +44,7 @@ class Diagnosis:
     doubts: list[Doubt]
     caveats: list[str]
     comparison: Comparison
+    outcome: Outcome | None = None  # of two runs in which nothing was pinned
 
 
 def merge(*lists: Iterable[Cause]) -> list[Cause]:
@@ -64,19 +67,47 @@ def find_divergences(runs: RunPair) -> list[Divergence]:
     return [*stream_divergences(runs), *(found for rule in RULES.values() for found in rule.in_two_runs(runs))]
 
 
-def compare(first: Trace, second: Trace, known: list[Cause]) -> Comparison:
-    """`known` are causes in `first`."""
-    known = merge(known, *(rule.in_one_run(second) for rule in RULES.values() if rule.differs_by_run))
+def _with_the_second_runs(known: list[Cause], second: Trace) -> list[Cause]:
+    theirs = [cause for rule in RULES.values() if rule.differs_by_run for cause in rule.in_one_run(second)]
+    lacking_evidence = {cause.identity() for cause in theirs if not cause.acquittal}
+    for cause in known:
+        if cause.identity() in lacking_evidence:
+            cause.acquittal = None
+    return merge(known, theirs)
+
+
+def compare(first: Trace, second: Trace, known: list[Cause], acquitted: Sequence[Cause] = ()) -> Comparison:
+    """`known` are causes in `first`. `acquitted` are those among them that were free while the results agreed."""
+    known = _with_the_second_runs(known, second)
+    for cause in known:
+        cause.echoes = 0
+        if cause.acquittal and cause in acquitted:
+            cause.acquit()
     runs = RunPair(first, second, known)
     folded = fold(find_divergences(runs), runs)
     comparison = Comparison(known, divergences=folded.divergences, excused=runs.excused)
     for group in folded.groups:
         comparison.new.append(cause_of(group.members, runs))
         comparison.new[-1].add_echoes(group.echoes)
-    if folded.explained and (cause := folded.explained.members[0].explained_by):
+    if folded.explained and (explaining := folded.explained.members[0].explained_by):
         comparison.first_explained = folded.explained.members[0]
-        cause.add_echoes(folded.explained.echoes)
+        explaining.add_echoes(folded.explained.echoes)
     return comparison
+
+
+def compare_free_runs(first: Trace, second: Trace) -> tuple[Comparison, Outcome]:
+    outcome, known = outcome_of(first, second), causes_in_one_run(first)
+    # Two stored runs may have no result but their exit status, which shows too little.
+    agreed = (
+        not outcome.differs
+        and set(outcome.parts) - {Part.STATUS}
+        and not any(t.interrupted and not t.stopped for t in (first, second))
+    )
+    comparison = compare(first, second, known, known if agreed else ())
+    if any(cause.thrown_away for cause in known) and any(not c.streams for c in comparison.new):
+        # Seeded streams drew otherwise, which may be what those numbers did after all.
+        comparison = compare(first, second, causes_in_one_run(first))
+    return comparison, outcome
 
 
 def _of_all_runs(of_each: list[list[Doubt]]) -> list[Doubt]:
@@ -89,7 +120,7 @@ def _of_all_runs(of_each: list[list[Doubt]]) -> list[Doubt]:
     return list(dict.fromkeys(gathered))
 
 
-def conclude(traces: Sequence[Trace], comparison: Comparison) -> Diagnosis:
+def conclude(traces: Sequence[Trace], comparison: Comparison, outcome: Outcome | None = None) -> Diagnosis:
     """`comparison` is of the first and the last of `traces`."""
     causes = comparison.causes
     compared = [traces[0], traces[-1]] if len(traces) > 1 else traces
@@ -101,7 +132,7 @@ def conclude(traces: Sequence[Trace], comparison: Comparison) -> Diagnosis:
     if comparison.first_explained:
         code = code_of(comparison.first_explained)
         caveats.append(f"one `{code}` cause was not held still, so other causes may hide behind it")
-    return Diagnosis(traces, causes, _of_all_runs(list(map(coverage.doubts, traces))), caveats, comparison)
+    return Diagnosis(traces, causes, _of_all_runs(list(map(coverage.doubts, traces))), caveats, comparison, outcome)
 
 
 def audit(trace: Trace) -> Diagnosis:
@@ -109,4 +140,4 @@ def audit(trace: Trace) -> Diagnosis:
 
 
 def diff(first: Trace, second: Trace) -> Diagnosis:
-    return conclude([first, second], compare(first, second, causes_in_one_run(first)))
+    return conclude([first, second], *compare_free_runs(first, second))

@@ -13,9 +13,9 @@ from typing import Any
 from rngtrace.diagnosis.rulebook import RULES
 from rngtrace.errors import RngtraceError
 from rngtrace.format.frames import Location
-from rngtrace.report.excerpts import source_line
 from rngtrace.report.findings import Severity
 from rngtrace.rules._rule import Cause
+from rngtrace.source_files import source_line
 from rngtrace.words import unknown
 
 if sys.version_info >= (3, 11):

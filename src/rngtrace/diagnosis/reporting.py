@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from rngtrace.compare.excuses import Excused
 from rngtrace.diagnosis.diagnose import Diagnosis
 from rngtrace.diagnosis.ignores import Settings, is_ignored
+from rngtrace.diagnosis.outcomes import result_for
 from rngtrace.model import blame
+from rngtrace.model.results import Part
 from rngtrace.model.trace import Process
 from rngtrace.report.findings import Detail, Finding, Proof
 from rngtrace.report.printable import Report
@@ -55,21 +58,38 @@ def _worded(excused: Iterable[Excused]) -> list[str]:
     return [f"a difference in {listing(names)} was let pass: {reason}" for reason, names in by_reason.items()]
 
 
+def _unexplained(diagnosis: Diagnosis, some_ignored: bool) -> str:
+    parts = diagnosis.outcome.parts if diagnosis.outcome else []
+    name = "rngtrace.probe" if Part.RETURNED in parts else "--result REGEX"
+    if some_ignored:
+        return f"the result differs, perhaps for a cause that is ignored; name what must match with {name}"
+    if Part.RETURNED in parts:
+        return f"the result differs, and no traced generator explains it; if it holds a timing, give what must match to {name}"
+    return (
+        f"the result differs, and no traced generator explains it; if that is noise, name what must match with {name}, "
+        "and if not, try --prove, which tests the order of sets"
+    )
+
+
 def build_report(diagnosis: Diagnosis, settings: Settings, proof: Proof | None = None) -> Report:
     traces, first = diagnosis.traces, diagnosis.traces[0]
     ignored = [cause for cause in diagnosis.causes if is_ignored(cause, settings)]
-    return Report(
+    result = result_for(diagnosis.outcome) if diagnosis.outcome and diagnosis.outcome.parts else None
+    report = Report(
         [finding_for(cause) for cause in diagnosis.causes if cause not in ignored],
         reasons=list(map(str, diagnosis.doubts)),
-        caveats=diagnosis.caveats,
+        caveats=[*diagnosis.caveats, *_worded(diagnosis.comparison.excused)],
         runs=[trace.path for trace in traces],
         streams=sum(bool(stream.series) for stream in first.streams),
         draws=min(trace.draws for trace in traces) if first.stopped else first.draws,
         processes=sum(any(stream.series for stream in p.streams.values()) for p in first.processes),
         ignored=list(map(finding_for, ignored)),
         proof=proof,
-        _excused=_worded(diagnosis.comparison.excused),
+        result=result,
         _fail_on=settings.fail_on,
         _counted=all(trace.level == "draws" for trace in traces),
         _file_digests=first.file_digests,
     )
+    if result and result.differs and report.verdict != "faulty":
+        return replace(report, reasons=[*report.reasons, _unexplained(diagnosis, bool(report.ignored))])
+    return report

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from rngtrace.experiment.runner import ATTEMPT_VARIABLE, Runner
 from rngtrace.model.trace import Ending
 from rngtrace.record.context import Context
-from rngtrace.record.results import digest_of
+from rngtrace.record.results import describe_returned
 from rngtrace.tracing.session import session
 
 
@@ -37,7 +37,8 @@ class CallRunner(Runner):
         block = session.open_block(context.runs[0], context)
         ending = None
         try:
-            ending = Ending(0, output=str(digest_of(self._function(*self._args, **self._kwargs))), returned=True)
+            digest, text = describe_returned(self._function(*self._args, **self._kwargs)) or (None, None)
+            ending = Ending(0, output=digest, returned=True, text=text)
         except Exception as error:
             self.errors.append(f"call {self.runs} raised {type(error).__name__}: {error}")
         finally:

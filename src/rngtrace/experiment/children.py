@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+import os
 import signal
 import subprocess
 import threading
@@ -11,6 +13,8 @@ from types import FrameType
 from typing import Any
 
 import psutil
+
+from rngtrace.format import CONTEXT_VARIABLE
 
 _GRACE_S = 3.0
 _PASSED_ON = [
@@ -23,6 +27,23 @@ def _is_alive(process: psutil.Process) -> bool:
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     except psutil.Error:
         return False
+
+
+def _carrying(run: str) -> list[psutil.Process]:
+    """A launcher is gone before anyone can note its children, but each has the run's folder in its environment."""
+    found = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if process.pid != os.getpid() and json.dumps(run) in process.environ().get(CONTEXT_VARIABLE, ""):
+                found.append(process)
+    return found
+
+
+def _describe(process: psutil.Process) -> str:
+    """Its arguments may be secret."""
+    with suppress(psutil.Error):
+        return f"{process.name()} (pid {process.pid})"
+    return f"pid {process.pid}"
 
 
 class Supervisor:
@@ -90,6 +111,13 @@ class Supervisor:
                 signal.signal(number, handler)
             self._dismiss_witness()
         return stopped
+
+    def left_running(self, run: str) -> list[str]:
+        """What is still at work a moment after the program has ended. It is left to run, as it would be untraced."""
+        deadline = time.monotonic() + _GRACE_S
+        while (left := list(filter(_is_alive, {*self._family, *_carrying(run)}))) and time.monotonic() < deadline:
+            time.sleep(0.05)
+        return sorted(map(_describe, left))
 
     def _end_all(self) -> None:
         for number in (signal.SIGTERM, getattr(signal, "SIGKILL", signal.SIGTERM)):

@@ -14,6 +14,8 @@ from xxhash import xxh3_64, xxh3_64_hexdigest
 _MAX_LINES = 10_000
 _MAX_LINE_BYTES = 1 << 20
 _SHOWN = 300
+_MAX_KEPT_BYTES = 64 << 20
+_PIPE_BYTES = 1 << 20
 
 
 class SharedInput:
@@ -57,15 +59,32 @@ class OutputReader:
     def __init__(self, pipe: IO[bytes], target: int, pattern: re.Pattern[str] | None) -> None:
         self.digest = xxh3_64()
         self.lines: list[str] = []
+        self._kept = bytearray()
+        self._bytes = 0
+        self._waiting = False
         self._overflow = xxh3_64()
         self._pipe, self._target, self._pattern = pipe, target, pattern
         self._thread = threading.Thread(target=self._read, daemon=True)
         self._thread.start()
 
+    def _next_chunk(self) -> bytes:
+        self._waiting = True
+        chunk = os.read(self._pipe.fileno(), 1 << 16)
+        self._waiting = False
+        return chunk
+
+    @property
+    def text(self) -> str | None:
+        """None if it was too long to keep."""
+        return self._kept.decode(errors="backslashreplace") if self._bytes <= _MAX_KEPT_BYTES else None
+
     def _read(self) -> None:
         pending = b""
-        while chunk := os.read(self._pipe.fileno(), 1 << 16):
+        while chunk := self._next_chunk():
             self.digest.update(chunk)
+            self._bytes += len(chunk)
+            if self._bytes <= _MAX_KEPT_BYTES:
+                self._kept += chunk
             *lines, pending = (pending[-_MAX_LINE_BYTES:] + chunk).split(b"\n")
             for line in lines:
                 self._consider(line)
@@ -86,4 +105,12 @@ class OutputReader:
             self.lines[_MAX_LINES:] = [f"further lines ({self._overflow.hexdigest()})"]
 
     def finish(self) -> None:
-        self._thread.join(timeout=3)  # a process that the program left running may hold the pipe for ever
+        """Wait for all that the program printed, however slowly our own output is read.
+
+        A process that it left running may hold the pipe for ever. So stop once the pipe has been empty for a while,
+        or has given more than it could have held when the program ended.
+        """
+        enough, empty_for = self._bytes + _PIPE_BYTES, 0.0
+        while self._thread.is_alive() and self._bytes <= enough and empty_for < 2:
+            self._thread.join(0.05)
+            empty_for += 0.05 * self._waiting

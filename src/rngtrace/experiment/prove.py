@@ -10,21 +10,19 @@ import os
 from dataclasses import dataclass
 
 from rngtrace.compare.known import Varies
+from rngtrace.compare.outcome import outcome_of
 from rngtrace.diagnosis.diagnose import Diagnosis, merge
 from rngtrace.experiment import pinning
 from rngtrace.experiment.check import Search, find_causes
 from rngtrace.experiment.runner import Runner
 from rngtrace.experiment.sources import HashSeed, Source, Streams, Variant, source_of
 from rngtrace.model.coverage import Doubt, Ground
-from rngtrace.model.results import results_of
-from rngtrace.model.trace import Trace
+from rngtrace.model.results import Part
 from rngtrace.report.findings import Proof, Severity
 from rngtrace.rules._rule import Cause
-from rngtrace.rules.result_differs import HashSeedMatters
+from rngtrace.rules.result_differs import HashSeedMatters, ResultDiffers
 from rngtrace.words import listing, plural
 
-MAX_RUNS = 40
-_ROUNDS = 3
 _ONE_BY_ONE = 4
 
 
@@ -50,14 +48,6 @@ def _unpinnable(search: Search) -> list[Cause]:
     return [cause for cause in _to_explain(search) if not source_of(cause, search.traces[0])]
 
 
-def _agree(first: Trace, second: Trace) -> bool:
-    return results_of(first).match(results_of(second))
-
-
-def _settled(search: Search) -> bool:
-    return _agree(search.traces[0], search.traces[-1])
-
-
 def _gone_with_the_hash_seed(free: Search, fixed: Search) -> list[Cause]:
     """A timer or a race can fail to show by chance; that is not the hash seed's doing."""
     remaining = {cause.identity() for cause in fixed.comparison.causes}
@@ -68,21 +58,31 @@ def _gone_with_the_hash_seed(free: Search, fixed: Search) -> list[Cause]:
 class _Prover:
     def __init__(self, runner: Runner) -> None:
         self._runner = runner
-        self._search = find_causes(runner, _ROUNDS)
+        self._search = find_causes(runner)
         self._candidates: list[_Candidate] = []
         self._rows: list[tuple[str, str]] = []
+        self._outcome = self._search.outcome  # with the hash seed free too
+
+    @property
+    def _differed(self) -> bool:
+        return self._outcome is not None and self._outcome.differs
 
     def _try_hash_seed(self) -> list[Cause]:
         """The first run's hash seed is unknown, so trying it as a cause means starting again with one fixed."""
         free = self._search
-        if (_settled(free) and not _unpinnable(free)) or free.traces[0].header.hash_seed:
+        if (free.settled and not _unpinnable(free)) or free.traces[0].header.hash_seed:
+            return []
+        if self._runner.runs + 2 > self._runner.max_runs:
             return []
         hash_seed = HashSeed()
-        fixed = find_causes(self._runner, _ROUNDS, hash_seed)
+        fixed = find_causes(self._runner, hash_seed)
         causes = _gone_with_the_hash_seed(free, fixed)
-        if not causes and not (_settled(free) or _unpinnable(free)):  # only the result showed it
+        if not causes and not (free.settled or _unpinnable(free)):  # only the result showed it
             causes = [HashSeedMatters()]
-        if not (causes and _settled(fixed)):
+        if not (causes and fixed.settled):
+            for cause in free.comparison.causes:
+                if isinstance(cause, ResultDiffers):
+                    cause.hash_seed_was_tried = not fixed.settled
             return []
         self._search = fixed
         self._candidates.append(_Candidate("the hash seed", hash_seed, causes))
@@ -93,22 +93,23 @@ class _Prover:
         kept = [candidate for candidate in self._candidates if candidate not in freed]
         loose = {stream for each in freed if isinstance(each.source, Streams) for stream in each.source.streams}
         background = Streams([stream for stream in pinning.from_outside(first) if stream not in loose])
-        if not kept:
-            label = "nothing"
-        elif len(kept) == 1:
+        if len(kept) == 1:
             label = f"{kept[0].name} only"
         else:
             label = f"all but {listing(candidate.name for candidate in freed)}"
         variant = Variant(f"pinning {label}", [background, *(candidate.source for candidate in kept)], first)
-        differs = not _agree(first, self._runner.run(variant))
+        differs = outcome_of(first, self._runner.run(variant)).differs
         self._rows.append((label, "differs" if differs else "identical"))
         return differs
 
     def _test(self, group: list[_Candidate]) -> None:
         """Free a group of causes. If the result changes, find out which of them did it."""
-        if self._runner.runs >= MAX_RUNS:
+        if len(group) == len(self._candidates):  # the free runs have shown that
+            differs = self._differed
+        elif self._runner.has_runs_left:
+            differs = self._differs_without(group)
+        else:
             return
-        differs = self._differs_without(group)
         if len(group) == 1 or not differs:
             for cause in (cause for candidate in group for cause in candidate.causes):
                 cause.changes_result = differs
@@ -117,16 +118,24 @@ class _Prover:
         for part in [[each] for each in group] if len(group) <= _ONE_BY_ONE else [group[:half], group[half:]]:
             self._test(part)
 
+    def _compared(self) -> str:
+        parts = self._outcome.parts if self._outcome else []
+        return listing((part.value for part in parts if part is not Part.STATUS), 9) or Part.STATUS.value
+
     def _proof(self, diagnosis: Diagnosis, settled: bool) -> Proof:
-        count, compared = len(self._candidates), results_of(self._search.traces[0]).basis.value
+        count, compared = len(self._candidates), self._compared()
         unexplained = list(map(_name, _unpinnable(self._search)))
-        if not settled and not unexplained:
+        if not unexplained and (not settled or (self._differed and not count)):
             unexplained.append("something that the trace does not show")
         # A crash that the pins bring back is a result like any other.
         unexplained += [str(doubt) for doubt in diagnosis.doubts if doubt.ground is not Ground.EXIT_STATUS]
-        everything = self._candidates[0].name if count == 1 else {0: "nothing", 2: "both"}.get(count, f"all {count}")
-        rows = [*self._rows, (everything, "identical" if settled else "differs")]
-        return Proof(not unexplained, self._runner.runs, rows, unexplained, compared, count)
+        rows = [("nothing", "differs" if self._differed else "identical"), *self._rows]
+        if count:
+            everything = self._candidates[0].name if count == 1 else "both" if count == 2 else f"all {count}"
+            rows.append((everything, "identical" if settled else "differs"))
+        return Proof(
+            not unexplained, self._runner.runs, rows, unexplained, compared, count, self._differed or not settled
+        )
 
     def prove(self) -> tuple[Diagnosis, Proof]:
         if not self._search.traces[0].processes:
@@ -134,15 +143,15 @@ class _Prover:
         by_hash_seed = self._try_hash_seed()
         search = self._search
         for cause in search.comparison.causes:
-            if source := source_of(cause, search.traces[0]):
+            if not cause.thrown_away and (source := source_of(cause, search.traces[0])):
                 self._candidates.append(_Candidate(_name(cause), source, [cause]))
-        count, settled = len(self._candidates), _settled(search)
+        count, settled = len(self._candidates), search.settled
         if settled and count:
-            more = min(2 * count - 1, MAX_RUNS - self._runner.runs)
-            self._runner.tell(f"freeing {plural(count, 'cause')} in turn takes at most {plural(more, 'more run')}")
+            if self._differed and (more := min(2 * count - 2, self._runner.max_runs - self._runner.runs)):
+                self._runner.tell(f"freeing {plural(count, 'cause')} in turn takes at most {plural(more, 'more run')}")
             self._test(self._candidates)
         diagnosis = search.diagnosis()
-        diagnosis.causes = merge(by_hash_seed, diagnosis.causes)
+        diagnosis.causes, diagnosis.outcome = merge(by_hash_seed, diagnosis.causes), self._outcome
         proof = self._proof(diagnosis, settled)
         if not settled:
             diagnosis.doubts.append(Doubt(f"{proof.compared} still differed with every cause pinned"))
@@ -150,5 +159,5 @@ class _Prover:
 
 
 def prove(runner: Runner) -> tuple[Diagnosis, Proof]:
-    runner.tell(f"proving takes at most {MAX_RUNS} runs, and usually 3 plus one for each cause")
+    runner.tell(f"proving takes at most {runner.max_runs} runs, and usually 3 plus one for each cause")
     return _Prover(runner).prove()

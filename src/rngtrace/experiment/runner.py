@@ -16,13 +16,18 @@ from rngtrace.model.trace import Ending, Trace
 from rngtrace.record.context import Context, configure
 
 ATTEMPT_VARIABLE = "RNGTRACE_ATTEMPT"
+MAX_RUNS = 40
 
 
 class Runner:
-    def __init__(self, folder: str, tell: Callable[[str], None] = lambda _: None) -> None:
-        self.folder, self.tell = folder, tell
+    def __init__(self, folder: str, tell: Callable[[str], None] = lambda _: None, max_runs: int = MAX_RUNS) -> None:
+        self.folder, self.tell, self.max_runs = folder, tell, max_runs
         self.runs = 0
         self._last_seeding = 0.0
+
+    @property
+    def has_runs_left(self) -> bool:
+        return self.runs < self.max_runs
 
     def run(self, variant: Variant) -> Trace:
         self.runs += 1
@@ -40,10 +45,10 @@ class Runner:
             trace = read_trace(folder)
         except RngtraceError as error:  # what a full disk leaves
             trace = Trace(folder, damage=[str(error)])
-        trace.ending = trace.ending or ending
+        trace.ending = ending
         self._last_seeding = max((stream.time for stream in trace.streams), default=0.0)
         return trace
 
     def execute(self, context: Context, variables: dict[str, str]) -> Ending | None:
-        """Run it once. It need return the ending only if it does not store one in the run."""
+        """Run it once. A function that raised has no ending."""
         raise NotImplementedError

@@ -14,6 +14,7 @@ from rngtrace.format.tail import BLOCK_DRAWS
 _Frames = Annotated[Sequence[Frame], Bound(lambda frames: len(frames) <= 1000)]
 _BlockSize = Annotated[Count, Bound(lambda count: count <= 64 * BLOCK_DRAWS)]
 UNSEEN = "(unseen)"  # the method of a draw that showed only as a state that had moved
+EXEC = "exec"  # the `how` of a launch by which a process replaces itself
 
 
 class Action(Word):
@@ -94,6 +95,8 @@ class CommandEvent(Event, kind="command"):
     stopped: bool = False
     output: str | None = None
     lines: Sequence[str] | None = None
+    files: dict[str, str] | None = None
+    left: Sequence[str] | None = None
 
 
 class ProcessEvent(Event, kind="process"):
@@ -193,6 +196,7 @@ class WatchEvent(Event, kind="watch"):
     name: str
     stack: Id
     thread: str | None = None
+    chained: bool = False
 
 
 class DrawsEvent(Event, kind="draws"):
@@ -238,6 +242,7 @@ class LaunchEvent(Event, kind="launch"):
     name: str | None = None
     thread: str | None = None
     foreign: bool | None = None
+    void: bool = False
 
 
 class LibraryEvent(Event, kind="library"):
@@ -270,6 +275,7 @@ class FaultEvent(Event, kind="fault"):
 class EndEvent(Event, kind="end"):
     failed: bool | None = None
     running: Sequence[str] | None = None
+    totals: dict[str, str] | None = None
 
 
 Fact = LibraryEvent | SettingEvent | BlindEvent | UnseenEvent  # true of the whole process, so every file holds it

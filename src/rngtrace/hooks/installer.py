@@ -17,7 +17,8 @@ _LIBRARY_OF = {module: library for library, profile in PROFILES.items() for modu
 
 
 def _is_standard(module: ModuleType) -> bool:
-    return str(getattr(module, "__file__", "")).startswith(importlib.__path__[0].removesuffix("importlib"))
+    folder = importlib.__path__[0].removesuffix("importlib")
+    return str(getattr(module, "__file__", folder)).startswith(folder)  # a built-in module has no file
 
 
 class Installer:
@@ -36,9 +37,16 @@ class Installer:
         try:
             hooks = importlib.import_module(f"rngtrace.libraries.{library}.hooks")
             getattr(hooks, PROFILES[library].hooks[name])(module, patches, fresh)
+            self.prepare_for_results()
         except Exception as error:  # a version whose internals have moved
             patches.undo()
             recorder.state_fact(BlindEvent(name=name, reason=plain(f"{type(error).__name__}: {error}")))
+
+    @guarded
+    def prepare_for_results(self) -> None:
+        for patches in self._installed.values() if recorder.context.results else ():
+            while patches.for_results:
+                patches.for_results.pop()()
 
     def install(self, fresh: bool) -> None:
         sys.meta_path.insert(0, self._watcher)

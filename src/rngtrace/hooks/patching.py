@@ -44,6 +44,11 @@ class Patches:
     def __init__(self) -> None:
         self._undo: list[Callable[[], object]] = []
         self.settings: Callable[[], None] | None = None  # records the library's settings when a trace ends
+        self.for_results: list[Callable[[], object]] = []
+
+    def once_results_count(self, patch: Callable[[], object]) -> None:
+        """For what only `check` needs, so that plain tracing neither pays for it nor shows it."""
+        self.for_results.append(patch)
 
     def on_undo(self, action: Callable[[], object]) -> None:
         self._undo.append(action)
@@ -60,6 +65,9 @@ class Patches:
     def wrap(self, owner: Any, name: str, make: Callable[[Any], Any]) -> None:
         """Like `replace`, for a function."""
         self.replace(owner, name, lambda original: like(original, make(original)))
+
+    def add(self, cls: type, name: str, value: Any) -> None:
+        self._swap(cls, name, value, internals.set_attribute)
 
     def wrap_constructor(self, cls: type, make: Callable[[Any], Any]) -> None:
         original = cls.__init__  # type: ignore[misc]

@@ -41,6 +41,7 @@ LAUNCHERS = _all(lambda profile: profile.launchers)
 ROLES = {role.name: role for role in (POOL, RANK, *_all(lambda profile: profile.roles))}
 REIMPORTS_MAIN = _all(lambda profile: profile.reimports_main)
 POOL_THREADS = _all(lambda profile: profile.pool_threads)
+CONCURRENCY_SETTINGS = _all(lambda profile: profile.concurrency_settings)
 ASYNCHRONOUS = _all(lambda profile: profile.asynchronous)
 SHARED_MODEL_SETTINGS = _all(lambda profile: profile.shared_model_settings)
 OWNERS = {owner.name: owner for owner in _all(lambda profile: profile.owners)}

@@ -55,6 +55,7 @@ class Owner(NamedTuple):
     unseeded_help: str
     repeated_help: str | None = None
     family: str | None = None  # unseeded owners of one family on one line are one cause, apart from all others
+    placeholder_in: tuple[str, ...] = ()  # a library's methods that draw from it only for an example of its values
 
 
 class Suspect(NamedTuple):
@@ -108,6 +109,7 @@ class Profile(NamedTuple):
     roles: Sequence[Role] = ()
     reimports_main: Sequence[str] = ()  # launches, by their `how`, whose children may run the main module again
     pool_threads: Sequence[str] = ()  # prefixes of the names of threads that take any task
+    concurrency_settings: Sequence[str] = ()  # true once the user's code runs in several threads
     asynchronous: Sequence[str] = ()  # code whose order of work varies by design
     shared_model_settings: Sequence[str] = ()  # true in each process that trains a model which others train too
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 import signal
 from collections.abc import Iterator
 from enum import Enum, auto
+from itertools import islice
 from typing import NamedTuple
 
 from rngtrace.libraries.known import ROLES
-from rngtrace.model.trace import Trace
+from rngtrace.model.trace import Process, Trace
 from rngtrace.words import listing, plural
 
 
@@ -52,26 +53,48 @@ def _unfinished(trace: Trace) -> Iterator[Doubt]:
 def _empty(trace: Trace) -> Iterator[Doubt]:
     if not trace.processes:
         yield Doubt("nothing was traced: the command ran no Python that has rngtrace installed")
-    elif not any(slot.stream for process in trace.processes for slot in process.slots.values()):
+    elif not any(stream.slots or stream.first_use for stream in trace.streams):
         yield Doubt("no draw was seen", Ground.NO_DRAW)
 
 
 def _lost(trace: Trace) -> Iterator[str]:
     yield from (f"tracing stopped early in {p.name}: {p.fault}" for p in trace.processes if p.fault)
-    if lost := [p.name for p in trace.processes if not (p.ended or p.has_tail or p.is_top or p.fault) and p.slots]:
+    if lost := [p.name for p in trace.processes if not (p.ended or p.has_tail or p.is_top or p.fault)]:
         yield f"the last draws of {listing(lost)} are missing: copy the .tail files with the run"
     yield from (f"{name} could not be traced: {reason}" for name, reason in trace.blind.items())
 
 
 def _untraced_children(trace: Trace) -> Iterator[str]:
-    launches = [launch for launch in trace.launches if not launch.joined]
-    if foreign := [launch.name or "?" for launch in launches if launch.foreign]:
+    launches = [launch for launch in trace.launches if not (launch.joined or launch.void)]
+    if foreign := [launch.name or "a command" for launch in launches if launch.foreign]:
         yield f"{listing(foreign)} ran untraced, in a Python that did not load rngtrace"
+    expected = (launch for launch in launches if not (launch.foreign or launch.how in ROLES))
+    if absent := [launch.name for launch in expected if launch.name]:
+        yield f"{listing(absent)} left no trace: its file is missing or empty, or it had not started yet"
+
+
+def _missing_roles(trace: Trace) -> Iterator[str]:
+    """Some workers start on another machine or before tracing does, so only their total absence says anything."""
+    launches = [launch for launch in trace.launches if not launch.joined]
     present = {process.role for process in trace.processes}
     for role in ROLES.values():
         missing = [launch.name or "?" for launch in launches if launch.how == role.name]
         if missing and role.untraced_reason and role not in present:
             yield f"{listing(missing)} ran untraced: {role.untraced_reason}"
+
+
+def _started_by_the_user(process: Process) -> bool:
+    """As a program of its own. Libraries end their workers and helpers by a signal as a matter of course."""
+    frames = (frame for frame in (process.launch.stack if process.launch else ()) if frame.module != "subprocess")
+    return not process.is_top and any(frame.user for frame in islice(frames, 1))
+
+
+def _outlived(trace: Trace) -> Iterator[str]:
+    if trace.ending and trace.ending.left is not None:
+        if trace.ending.left:
+            yield f"{listing(trace.ending.left)} outlived the program; have the program wait for what it starts"
+    elif running := [p.name for p in trace.processes if p.cut_off and p.has_tail and _started_by_the_user(p)]:
+        yield f"{listing(running)} was killed, or is still running"
 
 
 def _damaged(trace: Trace) -> Iterator[str]:
@@ -82,7 +105,10 @@ def _damaged(trace: Trace) -> Iterator[str]:
 
 def blind_spots(trace: Trace) -> list[Doubt]:
     """The doubts that lie with the trace, not with the program."""
-    return [*_empty(trace), *map(Doubt, (*_lost(trace), *_untraced_children(trace), *_damaged(trace)))]
+    return [
+        *_empty(trace),
+        *map(Doubt, (*_lost(trace), *_untraced_children(trace), *_missing_roles(trace), *_outlived(trace), *_damaged(trace))),
+    ]
 
 
 def doubts(trace: Trace) -> list[Doubt]:

@@ -7,8 +7,9 @@ from collections import defaultdict
 from collections.abc import Hashable
 
 from rngtrace.format.events import UNSEEDED, Action, Origin
+from rngtrace.libraries.bookkeeping import reason_for_draw
 from rngtrace.libraries.known import THROWAWAY_SEQUENCES
-from rngtrace.model.trace import Derivation, Process, Stream, Trace
+from rngtrace.model.trace import Derivation, Process, Slot, Stream, Trace
 
 _TRUSTED = 1 << 16  # a smaller value must be used at once: it could equal a literal seed by chance
 _TRUSTED_WITH_OFFSET = 1 << 22
@@ -160,7 +161,19 @@ def link_streams(trace: Trace) -> None:
             if link in (Action.FORK, Action.COPY, Action.RESTORE):
                 stream.label, stream.role = stream.label or parent.label, stream.role or parent.role
         linked.add(stream)
+    _find_words_handed_out(trace)
     _settle(trace)
+
+
+def _find_words_handed_out(trace: Trace) -> None:
+    """A sequence's words exist to seed something. If that is no traced generator, it is one in C."""
+    words = [drawn for process in trace.processes for drawn in process.values if drawn.stream.is_sequence]
+    taken = {word for stream in trace.streams if stream.parent for word in stream.seed_words} if words else set()
+    for drawn in words:
+        stream = drawn.stream
+        if drawn.value not in taken and not stream.handed_out and not reason_for_draw(stream.stack):
+            place = stream.stack, stream.stack_id or 0, drawn.at, drawn.time
+            stream.handed_out = Slot(stream.process, -1, stream, "generate_state", *place)
 
 
 def _settle(trace: Trace) -> None:
@@ -170,10 +183,9 @@ def _settle(trace: Trace) -> None:
         while stream.root.parent is not None and stream.root.root not in seen:
             stream.farthest_ancestor = stream.root.root
             seen.add(stream.root)
-        if stream.series:
-            stream.first_use = stream.series.slot(0)
+        stream.first_use = stream.series.slot(0) if stream.series else stream.handed_out
     for stream in trace.streams:
-        for ancestor in stream.ancestors() if stream.series else ():
+        for ancestor in stream.ancestors() if stream.series or stream.handed_out else ():
             if ancestor.first_use is not None:
                 break
             ancestor.first_use = stream.first_use

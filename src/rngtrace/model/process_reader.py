@@ -39,12 +39,14 @@ class ProcessReader:
         self._stacks: dict[int, Stack] = {}
         self._bookkeeping: dict[int, str | None] = {}
         self._position = header.at
+        self._about_to_exec = False
 
     def take(self, event: events.Event) -> None:
         process = self.process
         if not isinstance(event, events.DrawsEvent) and (not process.positions or event.at >= process.positions[-1]):
             process.positions.append(event.at)
             process.times.append(event.time)
+        self._about_to_exec = isinstance(event, events.LaunchEvent) and event.how == events.EXEC
         handler: Callable[[events.Event], None] | None = getattr(self, f"_on_{event.kind}", None)
         if handler:
             handler(event)
@@ -115,6 +117,7 @@ class ProcessReader:
     def _on_watch(self, event: events.WatchEvent) -> None:
         slot = self._new_slot(event, None, event.name)
         slot.series = self.process.watches.setdefault(Watch(event.name, event.thread), Series(self.process))
+        slot.series.chained = event.chained
 
     def _new_slot(self, event: events.SlotEvent | events.WatchEvent, stream: Stream | None, method: str) -> Slot:
         stack = self._stacks[event.stack]
@@ -172,8 +175,11 @@ class ProcessReader:
         )
 
     def _on_launch(self, event: events.LaunchEvent) -> None:
-        stack = self._stacks[event.stack]
-        self.process.launches[event.id] = Launch(event.how, event.name, stack, event.time, bool(event.foreign))
+        launches, stack = self.process.launches, self._stacks[event.stack]
+        if not event.void:
+            launches[event.id] = Launch(event.how, event.name, stack, event.stack, event.time, bool(event.foreign))
+        elif event.id in launches:  # or else it was launched before this file was opened
+            launches[event.id].void = True
 
     def _on_fault(self, event: events.FaultEvent) -> None:
         self.process.fault = event.reason
@@ -181,6 +187,9 @@ class ProcessReader:
     def _on_end(self, event: events.EndEvent) -> None:
         process = self.process
         process.ended, process.failed, process.running = True, bool(event.failed), event.running or ()
+        for slot, total in (event.totals or {}).items():
+            if (series := process.slots[int(slot)].series) is not None:
+                series.total = total
         if event.at != self._position:
             raise ValueError("draws are missing before this line")
 
@@ -188,6 +197,7 @@ class ProcessReader:
         process = self.process
         if not process.ended and tail_path is not None:
             self._read_tail(tail_path)
+        process.ended = process.ended or (self._about_to_exec and process.has_tail)
         # Where the log says nothing, a slot still stands for its first draw.
         if process.header.level == "seeds" or not (process.ended or process.has_tail):
             for slot in process.slots.values():

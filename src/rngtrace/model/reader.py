@@ -23,7 +23,9 @@ def _take_file(trace: Trace, path: Path, lines: Iterable[Line | Damage]) -> None
         if isinstance(line, Damage):
             (trace.cut_lines if line.cut else trace.damage).append(f"{line.where}: {line.reason}")
         elif isinstance(event := line.event, CommandEvent):
-            trace.ending = Ending(event.status, event.stopped, event.output, event.lines)
+            trace.ending = Ending(
+                event.status, event.stopped, event.output, event.lines, event.files, event.left, event.time
+            )
         else:
             if isinstance(event, ProcessEvent):
                 readers.append(ProcessReader(trace, event, path))

@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeVar
 
 from rngtrace.format.codec import Seed, unpack
 from rngtrace.format.events import (
+    EXEC,
     UNSEEDED,
     Action,
     DrawsEvent,
@@ -24,6 +25,7 @@ from rngtrace.format.frames import Stack
 from rngtrace.format.record import Word
 from rngtrace.libraries import known
 from rngtrace.libraries.profile import Owner, Profile, Role
+from rngtrace.source_files import source_as_run
 
 T = TypeVar("T")
 
@@ -58,13 +60,15 @@ class Slot:
 class Series:
     """The draws of one stream, or the values of one watched result, in order."""
 
-    __slots__ = ("blocks", "digests", "offsets", "order", "process")
+    __slots__ = ("blocks", "chained", "digests", "offsets", "order", "process", "total")
 
     def __init__(self, process: Process) -> None:
         self.process = process
         self.order, self.digests = array("I"), array("H")
         self.offsets: list[int] = []  # where each of `blocks` starts in `order`
         self.blocks: list[DrawsEvent] = []
+        self.chained = False  # a result's digests each cover all the values so far
+        self.total: str | None = None  # the last of those, whole
 
     def __len__(self) -> int:
         return len(self.order)
@@ -114,6 +118,7 @@ class Stream(StreamFacts):
     # Set by `lineage`.
     parent: Stream | None = None
     link: Action | Derivation | None = None  # how it descends from its parent
+    handed_out: Slot | None = None  # for a sequence whose words went to no traced generator
     farthest_ancestor: Stream | None = None
     first_use: Slot | None = None  # the first draw from it, or else from a descendant
 
@@ -144,6 +149,10 @@ class Stream(StreamFacts):
     @property
     def drawn_slots(self) -> list[Slot]:
         return [slot for slot in self.slots if slot.count and not slot.bookkeeping]
+
+    @property
+    def uses(self) -> list[Slot]:
+        return [*self.drawn_slots, *filter(None, [self.handed_out])]
 
     @property
     def draws(self) -> int:
@@ -196,8 +205,10 @@ class Launch:
     how: str
     name: str | None
     stack: Stack
+    stack_id: int
     time: float
     foreign: bool = False
+    void: bool = False  # the child never got to run anything
     joined: bool = False
 
 
@@ -282,7 +293,9 @@ class Process:
 
     @property
     def is_top(self) -> bool:
-        return self.parent is None and not self.role.serves and self.header.launch is None
+        """The program itself, or what it replaced itself with."""
+        first = next((link for link in self.lineage() if not (link.launch and link.launch.how == EXEC)), self)
+        return first.parent is None and not first.role.serves and first.header.launch is None
 
     @property
     def is_one_of_several(self) -> bool:
@@ -319,7 +332,15 @@ class Ending(NamedTuple):
     stopped: bool = False  # at the time limit
     output: str | None = None  # a digest
     lines: Sequence[str] | None = None  # those that matched --result
+    files: Mapping[str, str] | None = None  # digests of those that matched --result-file
+    left: Sequence[str] | None = None  # the processes that outlived it, if rngtrace looked
+    time: float = 0.0
+
+    # Known only to the check that ran it: a user's data stays out of stored traces.
+    seconds: float = 0.0
     returned: bool = False  # `output` is of a function's value
+    text: str | None = None  # of the output
+    file_texts: Mapping[str, str] | None = None
 
 
 @dataclass(eq=False)
@@ -392,6 +413,26 @@ class Trace:
     @property
     def unseen(self) -> list[str]:
         return list(dict.fromkeys(name for process in self.processes for name in process.unseen))
+
+    @cached_property
+    def _sources(self) -> dict[str, str]:
+        return {}
+
+    def source_of(self, file: str) -> str:
+        """One of the user's files as it was run, or nothing."""
+        if file not in self._sources:
+            self._sources[file] = source_as_run(file, self.file_digests)
+        return self._sources[file]
+
+    def source_texts(self) -> list[str]:
+        scripts = (process.header.script for process in self.processes if process.header.script)
+        return list(map(self.source_of, dict.fromkeys([*scripts, *self.file_digests])))
+
+    @property
+    def has_workers(self) -> bool:
+        """Whether several threads or processes may have run the user's code at once."""
+        children = (process for process in self.processes if process.parent and not process.is_top)
+        return any(children) or any(map(self.settings.get, known.CONCURRENCY_SETTINGS))
 
     @property
     def is_asynchronous(self) -> bool:

@@ -16,7 +16,7 @@ from rngtrace.libraries.profile import RANK
 _RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID")
 LOG_TARGETS = ("logging", "structlog")
 # Roles of processes that only pass the trace on: one that forks workers, and a fork that is about to exec.
-FORKSERVER, EXEC = "forkserver", "exec"
+FORKSERVER, ABOUT_TO_EXEC = "forkserver", "exec"
 
 
 @dataclass

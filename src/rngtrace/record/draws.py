@@ -15,7 +15,7 @@ from rngtrace.errors import UnseededError
 from rngtrace.evaluation import is_evaluation
 from rngtrace.format.events import UNSEEN, Origin, Population, SlotEvent, ValuesEvent
 from rngtrace.record import digests
-from rngtrace.record.recorder import guarded, recorder, scope_path, thread_name, thread_state
+from rngtrace.record.recorder import guarded, open_scopes, recorder, scope_path, thread_name, thread_state
 from rngtrace.record.speedups import SKIP_GENERATOR, SKIP_SITE, speedups
 from rngtrace.record.stacks import CODES, MAX_DEPTH, LiveStack, code_of, current_stack
 from rngtrace.record.streams import LIBRARIES, Library, LiveStream, stream_of
@@ -59,7 +59,7 @@ class LiveSlot:
 
 
 def _in_evaluation_scope() -> bool:
-    return any(is_evaluation(scope.label) for scope in thread_state.scopes)
+    return any(is_evaluation(scope.label) for scope in open_scopes.get())
 
 
 def _site(frame: FrameType | None, method: Method, whole_chain: bool) -> Hashable | None:

@@ -10,6 +10,7 @@ from _thread import get_ident
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from contextvars import ContextVar
 from itertools import count
 from typing import Any, ParamSpec, TypeVar
 
@@ -40,7 +41,6 @@ _thread_numbers = count(1)
 class ThreadState(threading.local):
     def __init__(self) -> None:
         self.number = next(_thread_numbers)  # unlike the thread's id, never reused
-        self.scopes: list[Any] = []
         self.entropy: int | None = None  # for the seeding under way
         self.sequence = 0  # the id of the SeedSequence that a bit generator is being built from
         self.deferred: LiveStack | None = None  # who asked for a seeding that a library put off
@@ -50,6 +50,8 @@ class ThreadState(threading.local):
 
 
 thread_state = ThreadState()
+# Not in the thread's state: each asyncio task has its own.
+open_scopes: ContextVar[tuple[Any, ...]] = ContextVar("rngtrace_scopes", default=())
 
 
 def thread_name() -> str | None:
@@ -62,7 +64,7 @@ def thread_name() -> str | None:
 
 
 def scope_path() -> list[str]:
-    return [scope.label for scope in thread_state.scopes]
+    return [scope.label for scope in open_scopes.get()]
 
 
 class Recorder:
@@ -83,6 +85,7 @@ class Recorder:
         self.on_change: list[Callable[[], None]] = []  # called when the log or the generation changes
         self.on_fork: Callable[[], None] = lambda: None
         self.on_draw: Callable[[Any, int], None] | None = None
+        self.totals: dict[str, str] = {}  # for each watch, a wide digest of all its values so far
         self.next_tick = 0.0
         self._first_id = 0
         self._started = real.time()
@@ -159,7 +162,7 @@ class Recorder:
     def _start_log(self, first: int) -> None:
         """Nothing that was declared before is known to the open files."""
         self.log = DrawLog([file.stem for file in self.files], first)
-        self._first_id = next(self.ids)
+        self._first_id, self.totals = next(self.ids), {}
         self._share_log(self.log.memory)
         for changed in self.on_change:
             changed()
@@ -183,7 +186,12 @@ class Recorder:
             for file in self.files:
                 if file not in keep:
                     running = [plain(thread.name) for thread in threading.enumerate() if thread.daemon]
-                    self.emit(events.EndEvent(failed=failed or None, running=running[:1000] or None), [file])
+                    self.emit(
+                        events.EndEvent(
+                            failed=failed or None, running=running[:1000] or None, totals=self.totals or None
+                        ),
+                        [file],
+                    )
                     file.close()
             self.log.remove_files()
             if any(file.was_closed for file in self.files):

@@ -7,21 +7,20 @@ import re
 import sys
 from collections.abc import Iterator, Mapping
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from xxhash import xxh3_64, xxh3_64_intdigest
 
 from rngtrace.format.codec import plain
-from rngtrace.format.events import ProbedValue, ProbeEvent, ScopeEvent, WatchEvent
+from rngtrace.format.events import ProbedValue, ProbeEvent, ScopeEvent, UnseenEvent, WatchEvent
 from rngtrace.libraries.known import BOOKKEEPING_WITHIN
 from rngtrace.record.interruptions import is_from_signal_handler
-from rngtrace.record.recorder import guarded, recorder, scope_path, thread_name, thread_state
+from rngtrace.record.recorder import guarded, open_scopes, recorder, scope_path, thread_name, thread_state
 from rngtrace.record.stacks import current_stack, program_frames
 
 _MAX_LEAVES = 2000
 _MAX_DEPTH = 8
 _SKIPPED = object()
-_SAMPLED_BYTES = 1 << 16
 # Entries of a metrics dict, such as RLlib's, that differ in every run by their nature.
 _VOLATILE = re.compile(
     r"(^|_)(time|timers?|timestamp|date|duration|elapsed|throughput|fps|pid|hostname|ip|perf|latency)(_|$)"
@@ -37,13 +36,13 @@ def label_of(name: object, value: object) -> str:
 
 
 def enter_scope(scope: object) -> None:
-    thread_state.scopes.append(scope)
+    open_scopes.set((*open_scopes.get(), scope))
     _record_scope()
 
 
 def exit_scope(scope: object) -> None:
-    if scope in thread_state.scopes:  # coroutines leave their scopes in any order
-        thread_state.scopes.remove(scope)
+    if scope in open_scopes.get():  # generators leave their scopes in any order
+        open_scopes.set(tuple(other for other in open_scopes.get() if other is not scope))
         _record_scope()
 
 
@@ -52,40 +51,41 @@ def _record_scope() -> None:
     recorder.emit(ScopeEvent(path=scope_path(), thread=thread_name()))
 
 
-def _tensor_bytes(tensor: Any, whole: bool) -> bytes | None:
-    """None for data that is not on the host: reading it would force a sync."""
+def _on_the_host(tensor: Any) -> Any:
+    """None if it can't be had. Only `check` may wait for a device: plain tracing never syncs."""
     torch = sys.modules["torch"]
+    if not recorder.context.results:
+        return tensor.detach().contiguous() if tensor.is_cpu and tensor.layout == torch.strided else None
+    if tensor.is_meta or (tensor.is_cuda and torch.cuda.is_current_stream_capturing()):
+        return None
+    return tensor.detach().to_dense().to("cpu").contiguous()
+
+
+def _read_tensor(tensor: Any, described: bool) -> tuple[bytes, str] | None:
     try:
-        with torch._C.DisableTorchFunction():
-            if tensor.device.type != "cpu" or tensor.layout != torch.strided:
+        with sys.modules["torch"]._C.DisableTorchFunction():
+            host = _on_the_host(tensor)
+            if host is None or not (host.data_ptr() or not host.numel()):
                 return None
-            if not tensor.is_contiguous():
-                tensor = tensor.detach().contiguous()
-            size = tensor.numel() * tensor.element_size()
-            address = tensor.data_ptr()
+            memory = (ctypes.c_char * (host.numel() * host.element_size())).from_address(host.data_ptr())
+            shape = tuple(host.shape)
+            text = repr(host.item()) if described and host.numel() == 1 else f"tensor{shape}"
     except RuntimeError:  # a functorch wrapper or a fake tensor has no memory
         return None
-    if not address:
-        return None
-    if whole or size <= 2 * _SAMPLED_BYTES:
-        return ctypes.string_at(address, size)
-    return ctypes.string_at(address, _SAMPLED_BYTES) + ctypes.string_at(address + size - _SAMPLED_BYTES, _SAMPLED_BYTES)
+    # A probe's digest is of the bytes themselves, as in stored traces. A model is too large to copy at each step.
+    return str(shape).encode() + (bytes(memory) if described else xxh3_64(memory).digest()), text
 
 
-def _read(value: Any, whole: bool) -> tuple[bytes, str] | None:
-    """A value's exact bytes and a short text for it; None if it can't be compared."""
+def _read(value: Any, described: bool) -> tuple[bytes, str] | None:
+    """Bytes that stand for the whole value, and a short text for it; None if it can't be compared."""
     numpy, torch = sys.modules.get("numpy"), sys.modules.get("torch")
     if numpy and isinstance(value, numpy.ndarray | numpy.generic):
         if value.dtype.hasobject:
             return None
-        text = repr(value.item()) if whole and value.size == 1 else f"array{value.shape}"
+        text = repr(value.item()) if described and value.size == 1 else f"array{value.shape}"
         return str(value.shape).encode() + value.tobytes(), text
     if torch and isinstance(value, torch.Tensor):
-        data = _tensor_bytes(value, whole)
-        if data is None:
-            return None
-        shape = tuple(value.shape)
-        return str(shape).encode() + data, repr(value.item()) if whole and value.numel() == 1 else f"tensor{shape}"
+        return _read_tensor(value, described)
     if isinstance(value, int) and value.bit_length() > 256:
         return hex(value).encode(), "a large integer"
     if value is None or isinstance(value, bool | int | float | complex):
@@ -120,7 +120,7 @@ def record_probe(name: object, value: object) -> None:
         for number, (leaf, item) in enumerate(islice(_leaves(name, value), _MAX_LEAVES + 1)):
             if number == _MAX_LEAVES:
                 unread.append(f"{name} past its first {_MAX_LEAVES} entries")
-            elif read := _read(item, whole=True):
+            elif read := _read(item, described=True):
                 values[plain(leaf)] = ProbedValue(hex(xxh3_64_intdigest(read[0])), plain(read[1], 80))
             else:
                 unread.append(plain(leaf))
@@ -144,27 +144,52 @@ def _write_probe(name: str, values: dict[str, ProbedValue], unread: list[str]) -
     recorder.emit(probe)
 
 
-_watches: dict[tuple[str, int], int] = {}
+class _Watch(NamedTuple):
+    id: int
+    digest: xxh3_64  # of all its values so far
+
+
+_watches: dict[tuple[str, int], _Watch] = {}
 recorder.on_change.append(_watches.clear)
 
 
-@guarded
-def digest_of(value: object) -> int:
-    digest = xxh3_64()
-    for _, item in islice(_leaves("", value), _MAX_LEAVES):
-        if read := _read(item, whole=False):
+def _feed(digest: xxh3_64, value: object) -> bool:
+    """Returns whether all of it could be read."""
+    whole = True
+    for _, item in _leaves("", value):
+        if read := _read(item, described=False):
             digest.update(read[0])
-    return digest.intdigest()
+        whole = whole and (read is not None or item is _SKIPPED)
+    return whole
+
+
+@guarded
+def describe_returned(value: object) -> ProbedValue:
+    digest = xxh3_64()
+    if not _feed(digest, value):
+        recorder.emit(UnseenEvent(name="objects in the returned value"))
+    shown = [read[1] for _, item in islice(_leaves("", value), 8) if (read := _read(item, described=True))]
+    return ProbedValue(digest.hexdigest(), ", ".join(shown))
 
 
 @guarded
 def record_result(name: str, value: object) -> None:
-    """Log a digest of something that the program computed, in its place among the draws."""
+    """Log a digest of something that the program computed, in its place among the draws.
+
+    The log has room for 16 bits, which is enough to find the step. Each digest covers all earlier values too, so a
+    difference that one misses shows in the next, and the whole last digest is written when the process ends.
+    """
     if any(code.module in BOOKKEEPING_WITHIN for _, code in program_frames()):  # an env checker resets with no seed
         return
     key = (name, thread_state.number)
     if key not in _watches:
-        _watches[key] = next(recorder.ids)
+        _watches[key] = _Watch(next(recorder.ids), xxh3_64())
         stack = recorder.stack_id(current_stack())
-        recorder.emit(WatchEvent(id=_watches[key], name=plain(name), stack=stack, thread=thread_name()))
-    recorder.log_draw(_watches[key], digest_of(value) or 0)
+        recorder.emit(
+            WatchEvent(id=_watches[key].id, name=plain(name), stack=stack, thread=thread_name(), chained=True)
+        )
+    watch = _watches[key]
+    if not _feed(watch.digest, value):
+        recorder.state_fact(UnseenEvent(name=f"some of {name}"))
+    recorder.totals[str(watch.id)] = watch.digest.hexdigest()
+    recorder.log_draw(watch.id, watch.digest.intdigest())

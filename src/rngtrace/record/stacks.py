@@ -16,6 +16,7 @@ from rngtrace.format.codec import plain
 from rngtrace.format.frames import Frame, Location, signature
 from rngtrace.libraries.bookkeeping import reason_for_draw
 from rngtrace.libraries.known import GENERATED, HANDS_SEED_ON, LAYERED
+from rngtrace.record.guards import fills_a_queue
 from rngtrace.record.hints import Hints, read_hints
 from rngtrace.record.speedups import speedups
 
@@ -138,7 +139,7 @@ def _describe(frame: FrameType, code: Code) -> Frame:
         code.user,
         reads=hints.readings.get(line),
         timer=hints.timer_at(line),
-        feeds=code.user and ("put" in names or "put_nowait" in names),
+        feeds=code.user and ("put" in names or "put_nowait" in names) and fills_a_queue(code.code.co_filename, line),
     )
 
 

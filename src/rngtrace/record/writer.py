@@ -16,6 +16,10 @@ from rngtrace.record.system import BINARY, real
 _APPEND = os.O_WRONLY | os.O_APPEND | BINARY
 
 
+def stem_for(folder: str, name: str) -> str:
+    return os.path.join(folder, re.sub(r"[^\w.#\[\]-]", "_", name, flags=re.ASCII)[-150:])
+
+
 class TraceFile:
     """Unbuffered, so that an event has reached the OS when `write` returns and a fork has nothing to repeat."""
 
@@ -26,7 +30,7 @@ class TraceFile:
         for number in range(1, 1_000_000):
             # Creating the file claims the name: a second process that wants it becomes `name#2`.
             self.name = name if number == 1 else f"{name}#{number}"
-            self.stem = os.path.join(folder, re.sub(r"[^\w.#\[\]-]", "_", self.name, flags=re.ASCII)[-150:])
+            self.stem = stem_for(folder, self.name)
             try:
                 self._descriptor = real.open(f"{self.stem}.jsonl", _APPEND | os.O_CREAT | os.O_EXCL, 0o666)
                 break

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
 from rngtrace.format.frames import Location
@@ -77,6 +77,29 @@ class Proof:
     unexplained: list[str]
     compared: str
     causes: int = 0
+    differed: bool = True  # whether the result differed in any of its runs
+
+
+@dataclass
+class NoisyLines:
+    """Lines of output that differed only in one kind of noise."""
+
+    kind: str
+    count: int
+    lines: list[int]  # the numbers of the first few
+    example: list[str]  # the first, as each run printed it
+
+
+@dataclass
+class Result:
+    """Whether two runs, neither of them pinned, gave the same result."""
+
+    differs: bool
+    compared: list[str]
+    first_difference: str | None
+    values_at: str | None  # the first difference whose values are known
+    values: list[str]
+    noise: list[NoisyLines]
 
 
 @dataclass(eq=False)
@@ -90,7 +113,7 @@ class ReportData:
     processes: int = 0
     ignored: list[Finding] = field(default_factory=list)
     proof: Proof | None = None
-    _excused: list[str] = field(default_factory=list, repr=False)  # differences that were let pass, and why
+    result: Result | None = None
     _fail_on: str = field(default="warning", repr=False)
     _counted: bool = field(default=True, repr=False)  # false at level `seeds`
     _file_digests: dict[str, str] = field(default_factory=dict, repr=False)
@@ -118,6 +141,8 @@ class ReportData:
             "draws": self.draws if self._counted else None,
             "processes": self.processes,
         }
+        if self.result:
+            report["result"] = asdict(self.result)
         if proof := self.proof:
             report["proof"] = {
                 "complete": proof.complete,

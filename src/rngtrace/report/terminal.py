@@ -6,12 +6,12 @@ Plain escape codes, not rich: reports are printed inside traced programs, and im
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import IO
 
-from rngtrace.report.excerpts import is_edited, source_line
-from rngtrace.report.findings import SEVERITIES, Finding, Proof, ReportData
+from rngtrace.report.findings import SEVERITIES, Finding, Proof, ReportData, Result
 from rngtrace.report.text import place, safe
+from rngtrace.source_files import is_edited, source_line
 from rngtrace.words import listing, plural
 
 Paint = Callable[[str, str], str]  # a style and a text
@@ -69,9 +69,34 @@ def render_finding(finding: Finding, file_digests: dict[str, str], paint: Paint 
     return "\n".join(lines)
 
 
-def _render_proof(proof: Proof, paint: Paint) -> str:
+def _noise_rows(result: Result, in_full: bool) -> Iterator[tuple[str, str]]:
+    for noise in result.noise:
+        numbers = [*map(str, noise.lines[:4]), *[f"{noise.count - 4:,} more"] * (noise.count > 4)]
+        yield "noise", f"{noise.kind} in {'line' if noise.count == 1 else 'lines'} {listing(numbers, 5)}"
+        if in_full:
+            yield from ((f"  run {run}", text) for run, text in enumerate(noise.example, 1))
+
+
+def render_result(result: Result, paint: Paint = no_colour, notes: bool = False) -> str:
+    rows = [("compared", listing(result.compared, 9))]
+    if result.first_difference:
+        rows.append(("first at", result.first_difference))
+    if result.values_at and result.values_at != result.first_difference:
+        rows.append(("then at", result.values_at))
+    rows += [*((f"run {run}", text) for run, text in enumerate(result.values, 1)), *_noise_rows(result, notes)]
+    title = (
+        paint("error", "the result differs between two runs")
+        if result.differs
+        else paint("good", "the result was the same in two runs")
+    )
+    return "\n".join([title, *(f"  {paint('dim', label.ljust(11))} {paint('', text)}" for label, text in rows)])
+
+
+def render_proof(proof: Proof, paint: Paint) -> str:
     rows = list(proof.rows)
-    if proof.complete and proof.causes:
+    if not proof.differed:
+        rows[-1] = (rows[-1][0], "identical: the result never differed, so there was nothing to explain")
+    elif proof.complete and proof.causes:
         causes = "this cause explains" if proof.causes == 1 else f"these {proof.causes} causes explain"
         rows[-1] = (rows[-1][0], f"identical: {causes} everything")
     width = max(len(pinned) for pinned, _ in [("pinned", ""), *rows]) + 4
@@ -96,7 +121,7 @@ def summary(report: ReportData, hidden: int = 0) -> str:
         text = f"{listing(found) or 'no finding'}, but that proves nothing"
     elif found:
         text = f"{listing(found)}, from {seen}"
-    elif len(report.runs) > 1 and not report.ignored:
+    elif len(report.runs) > 1 and not (report.ignored or any(not f._on_request for f in report.findings)):
         text = f"{seen} were the same in both runs"
     else:
         text = f"no {'other ' if report.ignored else ''}fault in {seen}"
@@ -110,9 +135,11 @@ def summary(report: ReportData, hidden: int = 0) -> str:
 def render_report(report: ReportData, paint: Paint = no_colour, notes: bool = False) -> str:
     shown = [finding for finding in report.findings if notes or not finding._on_request]
     parts = [render_finding(finding, report._file_digests, paint) for finding in shown]
+    if report.result:
+        parts.insert(0, render_result(report.result, paint, notes))
     if report.proof:
-        parts.append(_render_proof(report.proof, paint))
+        parts.append(render_proof(report.proof, paint))
     style = {"clean": "good", "faulty": "error", "inconclusive": "warning"}[report.verdict]
     ending = [paint(style, report.verdict) + paint("", f": {summary(report, len(report.findings) - len(shown))}")]
-    ending += [f"  - {paint('', text)}" for text in (*report.reasons, *report.caveats, *report._excused * notes)]
+    ending += [f"  - {paint('', text)}" for text in (*report.reasons, *report.caveats)]
     return "\n\n".join([*parts, "\n".join(ending)])

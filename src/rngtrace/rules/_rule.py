@@ -8,6 +8,7 @@ from textwrap import dedent
 from typing import Any, ClassVar, NamedTuple
 
 from rngtrace.compare.divergence import Divergence
+from rngtrace.compare.excuses import Excuse
 from rngtrace.compare.known import Varies
 from rngtrace.compare.runs import RunPair
 from rngtrace.format.frames import Location
@@ -38,6 +39,8 @@ class Cause:
     varies: Varies | None = None
     streams: Sequence[Stream] = ()  # those that it makes vary
     made_at: Location | None = None  # a further line at which an ignore comment counts
+    acquittal: Excuse[Any] | None = None  # evidence that its numbers were thrown away; equal results must confirm it
+    thrown_away: bool = False  # they have
     on_request: bool = False  # a note that is shown only with --notes
     rank: int = 0  # among the causes of rules that share a rank
     echoes: int = 0
@@ -46,6 +49,9 @@ class Cause:
     def wording(self) -> Wording:
         raise NotImplementedError
 
+    def acquit(self) -> None:
+        self.thrown_away, self.severity = True, Severity.NOTE
+
     def add_echoes(self, count: int) -> None:
         self.echoes += count
 
@@ -53,7 +59,7 @@ class Cause:
         """The same for one cause as two runs show it, even from two folders."""
         frame = self.place.frame
         line = frame and (frame.file.rpartition("/")[2], frame.line, frame.function)
-        return self.code, line, self.severity is Severity.NOTE
+        return self.code, line, self.severity is Severity.NOTE and not self.thrown_away
 
     def is_superseded(self, causes: Sequence[Cause]) -> bool:
         """Whether another of the report's causes says all that this one does."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
 
+from rngtrace.compare.discarded import Discards
 from rngtrace.compare.known import Varies
 from rngtrace.format.events import Action, Origin
 from rngtrace.libraries.known import MACHINERY
@@ -33,6 +34,8 @@ class _Unseeded(Cause):
     def __init__(self, roots: list[Stream], draws: int | None) -> None:
         root = self._root = roots[0]
         self._drawn = "drawn from" + (f" {times(draws)}" if draws else "")
+        if root.first_draw is root.handed_out:
+            self._drawn = "handed on to seed a generator that is not traced"
         super().__init__(
             place=blame.missing_seed(root),
             processes=[each.first_draw.process for each in roots],
@@ -41,6 +44,20 @@ class _Unseeded(Cause):
             streams=roots,
             made_at=_details.construction(root),
         )
+
+    def wording(self) -> Wording:
+        wording = self._as_a_fault()
+        if not (self.thrown_away and self.acquittal):
+            return wording
+        why = Detail("harmless", None, f"the results were equal, and {self.acquittal.reason}")
+        message, help = (
+            f"{wording.message}, but the numbers were thrown away",
+            f"nothing to do; to be sure, {wording.help}",
+        )
+        return Wording(message, help, wording.label, [*wording.details, why])
+
+    def _as_a_fault(self) -> Wording:
+        raise NotImplementedError
 
     @property
     def _first_draw(self) -> list[Detail]:
@@ -52,7 +69,7 @@ class NeverSeeded(_Unseeded):
         """Which line happens to draw first does not matter."""
         return self.code, blame.missing_seed_key(self._root)
 
-    def wording(self) -> Wording:
+    def _as_a_fault(self) -> Wording:
         root, details, call = self._root, self._first_draw, self._root.profile.advice.seed_global
         later = (s for s in root.process.streams.values() if s.generator == root.generator and s.id > root.id)
         if seeded := next((stream for stream in later if stream.source is Origin.SEED), None):
@@ -101,7 +118,7 @@ class FromEntropy(_Unseeded):
             return "reseeded with no seed here", "pass a seed, or leave the call out: it throws the earlier seed away"
         return "made with no seed here", "pass a seed, taken from a generator that is already seeded"
 
-    def wording(self) -> Wording:
+    def _as_a_fault(self) -> Wording:
         label, help = self._label_and_help()
         made = _details.started_at(self._root)
         details = self._first_draw if made.location == self.place.location else [made, *self._first_draw]
@@ -130,9 +147,12 @@ def _drawn_from(trace: Trace) -> Iterator[Cause]:
         if stream.parent is None and stream.unseeded and stream.first_use:
             by_fix[blame.missing_seed_key(stream)].append(stream)
     groups = [sorted(roots, key=lambda root: root.first_draw.time) for roots in by_fix.values()]
+    discards = Discards(trace) if groups else None
     for roots in sorted(groups, key=lambda roots: roots[0].first_draw.time):
         count = sum(draws[root] for root in roots) if trace.level == "draws" else None
-        yield (NeverSeeded if roots[0].source is Origin.NEVER_SEEDED else FromEntropy)(roots, count)
+        cause = (NeverSeeded if roots[0].source is Origin.NEVER_SEEDED else FromEntropy)(roots, count)
+        cause.acquittal = discards.reason(roots) if discards else None
+        yield cause
 
 
 def find(trace: Trace) -> list[Cause]:

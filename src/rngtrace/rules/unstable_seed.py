@@ -87,7 +87,8 @@ def _guess(so_far: SoFar) -> Iterator[Cause]:
     for streams in _plainly_the_time(so_far.traces[0]):
         # A seed from the date or the minute is the same in two quick runs, and no less unstable.
         stands = len(so_far.traces) == 1 or any(frame.reads for frame in streams[0].stack)
-        if stands and streams[0] not in named:
+        sources = (so_far.traces[0].source_of(frame.file) for frame in streams[0].stack if frame.user)
+        if stands and streams[0] not in named and not seeds.is_spelt_out(streams[0], sources):
             yield UnstableSeed(streams, None)
 
 

@@ -13,6 +13,7 @@ from rngtrace.errors import RngtraceError
 from rngtrace.experiment.calls import CallRunner
 from rngtrace.experiment.check import find_causes
 from rngtrace.model.coverage import Ground
+from rngtrace.report.stored import store_report
 from rngtrace.report.terminal import render_report
 from rngtrace.testing.tracing import new_folder, replay_command, settings_for
 
@@ -24,8 +25,10 @@ def _check(item: Any) -> list[pytest.TestReport]:
     with CallRunner(folder, lambda: runs.append(runtestprotocol(item, False, item.parent))) as runner:
         diagnosis = find_causes(runner).diagnosis()
     report = build_report(diagnosis, settings_for(item.config))
+    store_report(report, folder)
     # A test need not draw at all, so long as neither run does.
     doubtful = any(doubt.ground is not Ground.NO_DRAW or doubt.run for doubt in diagnosis.doubts)
+    doubtful = doubtful or bool(report.result and report.result.differs)
     if not runs:
         raise RngtraceError("; ".join(runner.errors))
     number, reports = next((run for run in enumerate(runs, 1) if any(r.failed for r in run[1])), (1, runs[0]))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Callable
 from dataclasses import replace
@@ -10,6 +11,7 @@ from rngtrace.format.events import LaunchEvent, UnseenEvent
 from rngtrace.record.context import Context, current_rank
 from rngtrace.record.recorder import guarded, recorder, thread_name
 from rngtrace.record.stacks import current_stack
+from rngtrace.record.writer import stem_for
 
 
 def context_for_children(name: str | None = None, role: str | None = None, launch: int | None = None) -> Context:
@@ -58,3 +60,19 @@ def announce_running_children() -> None:
     module = sys.modules.get("multiprocessing.process")
     if module is not None and getattr(module, "_children", None) and len(recorder.files) == 1:
         recorder.emit(UnseenEvent(name="processes started before the block"))
+
+
+def has_started(child: Context) -> bool:
+    """Whether the child has written to its file."""
+    try:
+        return os.stat(f"{stem_for(child.runs[-1], child.name or '')}.jsonl").st_size > 0
+    except (OSError, IndexError):
+        return False
+
+
+@guarded
+def record_no_start(child: Context) -> None:
+    """The child failed to start, or is being ended before it has run anything. So it leaves no file, and none is due."""
+    if child.launch is not None:
+        stack = recorder.stack_id(current_stack())
+        recorder.emit(LaunchEvent(id=child.launch, how="", stack=stack, void=True))

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from rngtrace.format import CONTEXT_VARIABLE
 from rngtrace.hooks.installer import Installer
 from rngtrace.record import labels, results
-from rngtrace.record.context import EXEC, FORKSERVER, Context
+from rngtrace.record.context import ABOUT_TO_EXEC, FORKSERVER, Context
 from rngtrace.record.draws import record_unseen_draws
 from rngtrace.record.pins import PinLookup
 from rngtrace.record.recorder import guarded, recorder, thread_state
@@ -78,19 +78,20 @@ class Session:
                         file.close()
                 recorder.files = keep
             else:
-                self._take_stock()
+                self.take_stock()
                 recorder.set_files(keep, folders, context, **how)
                 recorder.on_draw = None
                 if context.debug and folders:
                     from rngtrace.record.follow import Follower
 
                     recorder.on_draw = Follower(recorder.pins.expected_draws)
+                self.installer.prepare_for_results()
         except Exception as error:
             recorder.fail(error)
         self._advertise()
 
     @guarded
-    def _take_stock(self) -> None:
+    def take_stock(self) -> None:
         record_unseen_draws()
         self.installer.take_stock()
 
@@ -151,7 +152,7 @@ class Session:
             recorder.fail(error)
         if not recorder.on:
             return
-        if context is not None and context.role == EXEC:
+        if context is not None and context.role == ABOUT_TO_EXEC:
             recorder.on = False
         elif context is not None:  # a fork server's child learns its name later, from its start-up data
             try:

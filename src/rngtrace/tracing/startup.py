@@ -23,7 +23,20 @@ def start() -> None:
         say(f"this process is not traced: {error}")
 
 
+def _in_a_subinterpreter() -> bool:
+    """The hooks edit types that all interpreters share, and the main one reports the blind spot."""
+    import _thread
+
+    if hasattr(_thread, "_is_main_interpreter"):
+        return not _thread._is_main_interpreter()
+    import ctypes
+
+    return bool(ctypes.pythonapi.PyInterpreterState_Get() != ctypes.pythonapi.PyInterpreterState_Main())
+
+
 def _start() -> None:
+    if _in_a_subinterpreter():
+        return
     from rngtrace import folders
     from rngtrace.format import CONTEXT_VARIABLE, RUN_VARIABLE
     from rngtrace.record.context import Context, configure, name_process, program_name

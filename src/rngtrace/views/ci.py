@@ -37,6 +37,11 @@ def _escape(text: str, in_property: bool = False) -> str:
 
 def github(report: Report) -> str:
     lines = []
+    if (result := report.result) and result.differs:
+        values = "".join(f"\nrun {run}: {safe(text)}" for run, text in enumerate(result.values, 1))
+        lines.append(
+            f"::notice title=rngtrace::{_escape(safe(f'the result differs, first at {result.first_difference}') + values)}"
+        )
     for finding in (finding for finding in report.findings if not finding._on_request):
         properties = f"title=rngtrace {finding.code}"
         if site := finding.site:

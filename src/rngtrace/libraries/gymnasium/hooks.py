@@ -66,12 +66,36 @@ class _Names:
         if id(env) not in self._owners:
             self._number(env)
             self._envs.append(weakref.ref(env))
-        cls = type(env)
-        if recorder.context.results and cls not in self._watched and not isinstance(env, self._gymnasium.Wrapper):
+        if not isinstance(env, self._gymnasium.Wrapper):
+            self.watch(type(env))
+
+    @guarded
+    def watch(self, cls: type) -> None:
+        if recorder.context.results and cls not in self._watched:
             self._watched.add(cls)
             for name in ("step", "reset"):
                 if isinstance(vars(cls).get(name), FunctionType):
                     self._patches.wrap(cls, name, _Watched)
+
+    def watch_vector_envs(self) -> None:
+        """A native one steps no `Env`, and may call nothing of gymnasium's, so its class is caught as it is made."""
+        vector = self._gymnasium.vector
+        base: Any = vector.VectorEnv
+        wrapper = getattr(vector, "VectorWrapper", None) or vector.VectorEnvWrapper
+
+        def watch_if_native(cls: Any) -> None:
+            if not issubclass(cls, wrapper | vector.SyncVectorEnv | vector.AsyncVectorEnv):
+                self.watch(cls)
+            for subclass in cls.__subclasses__():
+                watch_if_native(subclass)
+
+        def __init_subclass__(cls: Any, /, **options: Any) -> None:
+            super(base, cls).__init_subclass__(**options)
+            watch_if_native(cls)
+
+        for existing in base.__subclasses__():
+            watch_if_native(existing)
+        self._patches.add(base, "__init_subclass__", classmethod(__init_subclass__))
 
     def _space_name(self, space: Any) -> tuple[str, str]:
         for reference in reversed(self._envs):
@@ -154,3 +178,4 @@ def install(gymnasium: ModuleType, patches: Patches, fresh: bool) -> None:
     patches.wrap(gymnasium.Env, "reset", observe(names.meet))
     patches.wrap(gymnasium.Wrapper, "__init__", observe(after=meet_both))
     patches.replace(gymnasium.Env, "np_random", trace_assignment)
+    patches.once_results_count(names.watch_vector_envs)

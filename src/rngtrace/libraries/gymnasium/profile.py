@@ -5,7 +5,7 @@ _SEED_ONCE = "pass the seed to the first reset only, and call env.reset() with n
 
 def _space(name: str, written: str) -> Owner:
     help = f"call {written}.seed(seed); env.reset(seed=...) does not seed an env's spaces"
-    return Owner(name, "the space has no seed", help, family="space")
+    return Owner(name, "the space has no seed", help, family="space", placeholder_in=("reset", "__init__"))
 
 
 ENV = Owner("env", "the env has no seed yet", "pass a seed to the env's first reset: env.reset(seed=seed)", _SEED_ONCE)

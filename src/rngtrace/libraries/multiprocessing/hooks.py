@@ -6,19 +6,22 @@ import os
 import sys
 from types import ModuleType
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from rngtrace.format import CONTEXT_VARIABLE
 from rngtrace.hooks.patching import Patches
+from rngtrace.hooks.wrappers import observe
 from rngtrace.libraries.known import WORKERS
 from rngtrace.libraries.multiprocessing.profile import LAUNCH
 from rngtrace.libraries.profile import POOL
 from rngtrace.record.context import Context
 from rngtrace.record.imports import hide_frame
 from rngtrace.record.recorder import guarded, recorder, thread_name, thread_state
-from rngtrace.tracing.launches import counted_if_repeated, record_launch
+from rngtrace.tracing.launches import counted_if_repeated, has_started, record_launch, record_no_start
 from rngtrace.tracing.session import session
 
 _POOL_MODULES = tuple(target for worker in WORKERS if worker.role is POOL for target in worker.targets)
+_children: WeakKeyDictionary[Any, Context] = WeakKeyDictionary()  # by the `Popen` of each process
 
 
 @guarded
@@ -45,16 +48,31 @@ def install_process(module: ModuleType, patches: Patches, fresh: bool) -> None:
             try:
                 return original(self)
             except BaseException as error:
+                if context:
+                    record_no_start(context)
                 hide_frame(error)
                 raise
             finally:
                 thread_state.launch = None
+                if context and (popen := vars(self).get("_popen")) is not None:
+                    _children[popen] = context
                 if context and before:
                     os.environ[CONTEXT_VARIABLE] = before
 
         return start
 
     patches.wrap(module.BaseProcess, "start", wrap)
+
+
+@guarded
+def _before_signal(popen: Any, *number: int) -> None:
+    """A pool ends its workers when its work is done, even those that are still starting."""
+    if (child := _children.get(popen)) and child.runs and not has_started(child):
+        record_no_start(child)
+
+
+def install_signals(module: ModuleType, patches: Patches, fresh: bool) -> None:
+    patches.wrap(module.Popen, "_send_signal", observe(_before_signal))
 
 
 def join_from_start_up_data(context: str) -> None:

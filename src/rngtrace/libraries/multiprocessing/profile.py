@@ -6,6 +6,7 @@ LAUNCH = "multiprocessing"
 PROFILE = Profile(
     hooks={
         "multiprocessing.process": "install_process",
+        "multiprocessing.popen_fork": "install_signals",
         "multiprocessing.spawn": "install_spawn",
         "multiprocessing.connection": "install_connection",
         "multiprocessing.queues": "install_queues",

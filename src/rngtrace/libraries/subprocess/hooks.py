@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import shutil
 import sys
 from dataclasses import replace
@@ -12,28 +11,41 @@ from typing import Any
 
 from rngtrace.format import CONTEXT_VARIABLE
 from rngtrace.hooks.patching import Patches
-from rngtrace.record.context import EXEC, Context, program_name
+from rngtrace.record.context import ABOUT_TO_EXEC, Context, program_name
 from rngtrace.record.imports import hide_frame
 from rngtrace.record.recorder import guarded, recorder, thread_state
-from rngtrace.tracing.launches import record_launch
+from rngtrace.tracing.commands import is_python, may_start_python, starts_python
+from rngtrace.tracing.launches import record_launch, record_no_start
 
-_PYTHON = re.compile(r"python[\d.]*t?(\.exe)?")
+LAUNCH = "subprocess"
 
 
-def _runs_python_unseen(command: list[str], executable: Any) -> bool:
-    """Whether the child is a Python that might not load rngtrace."""
+def _may_lack_rngtrace(command: list[str], executable: Any) -> bool:
     path = shutil.which(os.fsdecode(executable or command[0])) or ""
     return "-S" in command[1:3] or os.path.dirname(os.path.abspath(path)) != os.path.dirname(sys.executable)
 
 
+def _words(given: Any) -> list[str] | None:
+    """None for what `subprocess` is left to judge by itself."""
+    words = given if isinstance(given, list | tuple) else [given]
+    return list(map(os.fsdecode, words)) if all(isinstance(w, str | bytes | os.PathLike) for w in words) else None
+
+
 @guarded
-def _name_command(arguments: dict[str, Any]) -> Context | None:
-    words = arguments["args"]
-    command = [os.fsdecode(word) for word in words] if isinstance(words, list | tuple) else []
-    if command and not arguments["shell"] and _PYTHON.fullmatch(os.path.basename(command[0])):
-        foreign = _runs_python_unseen(command, arguments["executable"])
-        return record_launch("subprocess", program_name(command), foreign=foreign)
-    return record_launch("subprocess", None)
+def _announce(arguments: dict[str, Any]) -> tuple[Context, bool] | None:
+    """The child's context, and whether it must be put into the child's environment."""
+    command, env = _words(arguments["args"]), arguments["env"]
+    if command is None or not recorder.files:
+        return None
+    if not arguments["shell"] and is_python(command):
+        foreign = _may_lack_rngtrace(command, arguments["executable"])
+        context, needed = record_launch(LAUNCH, program_name(command), foreign=foreign), True
+    else:
+        needed = starts_python(command)
+        context = record_launch(LAUNCH, None, foreign=needed)
+        # An inherited environment has the variable already. Any other is left as it is, unless Python may get it.
+        needed = needed or (env is not None and (CONTEXT_VARIABLE in env or may_start_python(command)))
+    return (context, needed) if context else None
 
 
 def install(module: ModuleType, patches: Patches, fresh: bool) -> None:
@@ -43,21 +55,17 @@ def install(module: ModuleType, patches: Patches, fresh: bool) -> None:
         env_at = names.index("env")
 
         def _execute_child(self: Any, *args: Any) -> Any:
-            arguments = dict(zip(names, args, strict=False))
-            words = arguments["args"]
-            readable = not isinstance(words, list | tuple) or all(
-                isinstance(w, str | bytes | os.PathLike) for w in words
-            )
-            context = _name_command(arguments) if readable and recorder.files else None
-            if context:
-                env = os.environ if args[env_at] is None else args[env_at]
-                # A program that was given its own environment keeps it, unless it is Python.
-                if CONTEXT_VARIABLE in env or context.name:
-                    args = (*args[:env_at], _with_context(env, args[env_at] is None, context), *args[env_at + 1 :])
-                thread_state.launch = replace(context, role=EXEC)
+            if announced := _announce(dict(zip(names, args, strict=False))):
+                context, needed = announced
+                if needed:
+                    env = {**(os.environ if args[env_at] is None else args[env_at]), CONTEXT_VARIABLE: context.dumps()}
+                    args = (*args[:env_at], env, *args[env_at + 1 :])
+                thread_state.launch = replace(context, role=ABOUT_TO_EXEC)
             try:
                 return original(self, *args)
             except BaseException as error:
+                if announced:
+                    record_no_start(announced[0])
                 hide_frame(error)
                 raise
             finally:
@@ -66,9 +74,3 @@ def install(module: ModuleType, patches: Patches, fresh: bool) -> None:
         return _execute_child
 
     patches.wrap(module.Popen, "_execute_child", wrap)
-
-
-def _with_context(env: Any, inherited: bool, context: Context) -> Any:
-    if inherited and not context.name:
-        return None  # the variable is already there, and so is whatever C code has put in the environment
-    return {**env, CONTEXT_VARIABLE: context.dumps()}

@@ -11,7 +11,7 @@ from typing import Any
 from xxhash import xxh3_64_hexdigest
 
 from rngtrace.format.codec import encode_seed
-from rngtrace.format.events import Action, Origin, SettingEvent, StreamEvent, UnseenEvent
+from rngtrace.format.events import Action, Origin, SettingEvent, StreamEvent
 from rngtrace.hooks.patching import Patches
 from rngtrace.hooks.wrappers import is_nested, observe, outermost
 from rngtrace.libraries.torch import kernels
@@ -219,8 +219,6 @@ def _record_parameters(optimizer: Any) -> None:
         parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
         if parameters and parameters[0].is_cpu and parameters[0].is_shared():
             recorder.state_fact(SettingEvent(name=SHARED_PARAMETERS, value=True))
-        elif not all(parameter.is_cpu for parameter in parameters):
-            recorder.state_fact(UnseenEvent(name="parameters on a device"))
         record_result(f"the parameters after {type(optimizer).__name__}.step", parameters)
 
 

@@ -1,4 +1,4 @@
-"""Read the source lines that a trace points at."""
+"""Read the source that a trace points at."""
 
 from __future__ import annotations
 
@@ -20,14 +20,23 @@ def _is_source(file: str) -> bool:
         return False
 
 
-def source_line(location: Location) -> str | None:
-    entry = linecache.cache.get(location.file)
+def _source_lines(file: str) -> list[str]:
+    entry = linecache.cache.get(file)
     is_cell = entry is not None and len(entry) == 4 and entry[1] is None  # notebooks put their cells there
     if not is_cell:
-        if not _is_source(location.file):
-            return None
-        linecache.checkcache(location.file)
-    return linecache.getline(location.file, location.line).rstrip() or None
+        if not _is_source(file):
+            return []
+        linecache.checkcache(file)
+    return linecache.getlines(file)
+
+
+def source_line(location: Location) -> str | None:
+    return "".join(_source_lines(location.file)[location.line - 1 : location.line]).rstrip() or None
+
+
+def source_as_run(file: str, recorded: dict[str, str]) -> str:
+    """The whole file, or nothing if it is gone or has been edited since."""
+    return "" if is_edited(file, recorded) else "".join(_source_lines(file))
 
 
 def is_edited(file: str, recorded: dict[str, str]) -> bool:

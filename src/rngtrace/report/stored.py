@@ -1,0 +1,49 @@
+"""A check's own report, kept in its folder: what its experiments showed can't be read from the runs again."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from rngtrace.errors import RngtraceError
+from rngtrace.format.frames import Location
+from rngtrace.report.findings import Detail, Finding, NoisyLines, Proof, Result
+from rngtrace.report.printable import Report
+
+REPORT_FILE = "report.json"
+
+
+def store_report(report: Report, folder: str) -> None:
+    path = Path(folder, REPORT_FILE)
+    try:
+        path.write_text(json.dumps({**asdict(report), "runs": [Path(run).name for run in report.runs]}))
+    except OSError:
+        pass  # on a full disk the report is still printed, and says what was lost
+
+
+def _location(stored: list[Any] | None) -> Location | None:
+    return Location(*stored) if stored else None
+
+
+def _finding(stored: dict[str, Any]) -> Finding:
+    places = {name: _location(stored[name]) for name in ("site", "origin")}
+    details = [Detail(label, _location(location), text) for label, location, text in stored["details"]]
+    return Finding(**{**stored, **places, "stack": [Location(*each) for each in stored["stack"]], "details": details})
+
+
+def load_report(folder: Path) -> Report:
+    path = folder / REPORT_FILE
+    try:
+        stored = json.loads(path.read_bytes())
+        stored.update({name: list(map(_finding, stored[name])) for name in ("findings", "ignored")})
+        stored["runs"] = [str(folder / Path(name).name) for name in stored["runs"]]
+        if result := stored["result"]:
+            stored["result"] = Result(**{**result, "noise": [NoisyLines(**each) for each in result["noise"]]})
+        stored["proof"] = stored["proof"] and Proof(**stored["proof"])
+        report = Report(**stored)
+        str(report)  # what can't be printed is refused here, with its file's name
+    except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+        raise RngtraceError(f"cannot read {path} ({error}); name the runs in that folder instead") from None
+    return report

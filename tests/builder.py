@@ -76,7 +76,7 @@ class ProcessBuilder:
     def __init__(self, run, name, **header):
         self.run, self.name, self.ids, self.events = run, name, count(1), []
         self.id = str(next(_unique))
-        self._stacks, self._watches, self._order, self._digests = {}, {}, array("I"), array("H")
+        self._stacks, self.watches, self._order, self._digests = {}, {}, array("I"), array("H")
         self._end = events.EndEvent()
         self.emit(events.ProcessEvent(format=FORMAT, id=self.id, name=name, level=run.level, **header))
         run.processes.append(self)
@@ -134,12 +134,12 @@ class ProcessBuilder:
 
     def step(self, digest, at, thread=None):
         """A watched result, such as an optimizer's."""
-        if thread not in self._watches:
-            self._watches[thread] = next(self.ids)
+        if thread not in self.watches:
+            self.watches[thread] = next(self.ids)
             self.emit(
-                events.WatchEvent(id=self._watches[thread], name="the parameters", stack=self.stack(at), thread=thread)
+                events.WatchEvent(id=self.watches[thread], name="the parameters", stack=self.stack(at), thread=thread)
             )
-        self.log(self._watches[thread], digest)
+        self.log(self.watches[thread], digest)
 
     def launch(self, name, at=90, how="multiprocessing", **fields):
         number = next(self.ids)

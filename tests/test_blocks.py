@@ -9,6 +9,7 @@ import random
 import subprocess
 import sys
 import threading
+import types
 import weakref
 
 import gymnasium
@@ -246,9 +247,19 @@ def test_blocks_in_several_threads(project):
     assert [rngtrace.audit(f"runs/{name}").reasons for name in os.listdir("runs")] == [[]] * 24
 
 
-def test_check_notes_a_returned_value_that_differs(project):
-    report = rngtrace.check(lambda: random.Random(0).random() + int(os.environ["RNGTRACE_ATTEMPT"]))
-    assert codes(report) == [("result-differs", "note")] and "returned different values" in str(report)
+def test_a_returned_value_that_differs_is_never_clean(project):
+    report = rngtrace.check(lambda: (random.Random(0).random(), int(os.environ["RNGTRACE_ATTEMPT"])))
+    assert (report.verdict, [value[-2] for value in report.result.values]) == ("inconclusive", ["1", "2"])
+
+
+def test_a_returned_record_is_compared_by_what_it_holds(project):
+    def train():
+        return types.SimpleNamespace(loss=random.Random(0).random(), names=np.array([os.urandom(4)], dtype=object))
+
+    assert rngtrace.check(train).result.differs
+    assert rngtrace.check(lambda: (random.Random(0).random(), object())).caveats == [
+        "not traced: objects in the returned value"
+    ]
 
 
 def test_code_that_is_made_as_the_program_runs_is_not_kept(project, monkeypatch):

@@ -233,11 +233,9 @@ def test_what_an_optimizer_steps_is_compared_unasked(project):
     assert "step 3 is the first" in report["findings"][0]["message"]
 
 
-def test_output_is_a_note_unless_it_is_named_a_result(project):
+def test_a_timestamp_is_noise_unless_it_is_named_a_result(project):
     source = "import random, time\nprint('SCORE', random.Random(0).random())\nprint('TOOK', time.time())"
-    report = project.expect(source)
-    assert [finding["severity"] for finding in report["findings"]] == ["note"]
-    assert project.expect(source, "--result", "^SCORE")["findings"] == []
+    assert project.expect(source)["findings"] == project.expect(source, "--result", "^SCORE")["findings"] == []
     assert faults(project.check(source, "--result", "^TOOK")) == [("result-differs", 0)]
     assert project.check(source, "--result", "^ABSENT")["verdict"] == "inconclusive"
 

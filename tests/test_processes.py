@@ -259,7 +259,7 @@ def test_ray_actors_and_tasks(project, tmp_path_factory):
         assert sorted(finding["processes"]) == ["Sampler[1]", "Sampler[2]"]
         assert finding["site"]["file"] == str(project.folder / "program.py")
     printed = [line for line in report["stderr"].splitlines() if line.startswith("[0.")]
-    assert len(printed) == 2 and printed[0] == printed[1]  # the second run's actors got the first one's entropy
+    assert printed[1] != printed[0] == printed[2]  # the third run's actors got the first one's entropy
 
 
 def test_an_env_class_whose_results_are_watched_can_be_sent_to_workers(project):

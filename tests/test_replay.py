@@ -151,7 +151,7 @@ def test_prove_tells_causes_that_matter_from_one_that_did_not(project):
     report = project.check(source, "--prove", "--result", "^RESULT")
     assert changes(report) == {3: True, 4: False, 5: True}
     assert report["proof"]["complete"] and report["proof"]["runs"] == len(
-        os.listdir(os.path.dirname(report["runs"][0]))
+        list(project.folder.glob(".rngtrace/*/run-*"))
     )
 
 
@@ -190,5 +190,5 @@ def test_a_result_that_differs_is_never_proved_clean(project):
         "import random\nprint({name: random.Random(name).random() for name in set('abcdefghij')})", "--prove"
     )
     assert faults(report) == [("result-differs", 0)] and "hash seed" in report["findings"][0]["message"]
-    report = project.check("import random, time\nprint(random.Random(0).random(), time.time())", "--prove")
+    report = project.check("import os, random\nprint(random.Random(0).random(), list(os.urandom(8)))", "--prove")
     assert (report["verdict"], report["proof"]["complete"]) == ("inconclusive", False)

@@ -86,9 +86,18 @@ def test_one_run_shows_a_seed_that_is_the_time(project):
     assert faults(project.report("audit", "run")) == [("unstable-seed", 2)]
 
 
-def test_a_seed_from_the_date_but_not_a_literal_that_is_the_date(project):
-    project.expect(f"""
+def test_a_seed_from_the_date(project):
+    project.expect("""
         import datetime, random
-        random.Random({time.strftime("%Y%m%d")}).random()
         random.Random(int(datetime.date.today().strftime("%Y%m%d"))).random()  # <- unstable-seed
+    """)
+
+
+def test_a_literal_that_is_todays_date_even_beside_the_clock(project):
+    project.expect(f"""
+        import random, time
+        def train(seed, started):
+            return random.Random(seed).random()
+        SEED = {time.strftime("%Y%m%d")}
+        print(train(SEED, started=time.time()))
     """)

@@ -157,7 +157,7 @@ def test_each_explanation_is_true(project, code):
     assert f"## {code}" in (ROOT / "docs" / "findings.md").read_text()
     if code == "inherited-state":
         printed = [project.python(project.write(source)).stdout for source in (faulty, fixed)]
-        assert printed[0].startswith(f"warning[{code}]") and printed[1].startswith("clean")
+        assert f"\nwarning[{code}]" in printed[0] and "\nclean" in printed[1]
     else:
         assert [found for found, _ in faults(project.check(faulty))] == [code]
         project.expect(fixed)

@@ -26,6 +26,12 @@ def nodes_of(source: str) -> list[ast.AST]:
         filters.remove(_SILENCER)
 
 
+def name_of(node: ast.AST) -> str:
+    """The last name in `a`, `a.b` or `a.b()`."""
+    node = node.func if isinstance(node, ast.Call) else node
+    return node.attr if isinstance(node, ast.Attribute) else node.id if isinstance(node, ast.Name) else ""
+
+
 def lines_of(block: Block) -> range:
     """From the header to the end of the body, without any `else`."""
     return range(block.lineno, (block.body[-1].end_lineno or block.lineno) + 1)

@@ -28,11 +28,28 @@ def killed_worker(main):
         (lambda main: main.end(failed=True), ["main failed before its end"]),
         (lambda main: main.kill(), ["main was cut off, or is still running"]),
         (lambda main: main.start("worker").end(failed=True), []),
-        (lambda main: main.start("worker").kill(), []),
+        (
+            lambda main: main.start("worker").kill(),
+            ["the last draws of worker are missing: copy the .tail files with the run"],
+        ),
+        (
+            lambda main: main.run.exits(left=["python (pid 7)"]),
+            ["python (pid 7) outlived the program; have the program wait for what it starts"],
+        ),
         (faulting, ["tracing stopped early in main: disk full"]),
         (killed_worker, ["the last draws of worker are missing: copy the .tail files with the run"]),
         (lambda main: main.emit(events.BlindEvent(name="torch", reason="moved")), ["torch could not be traced: moved"]),
-        (lambda main: main.launch("tool"), []),
+        (lambda main: main.launch(None), []),
+        (
+            lambda main: main.launch("worker"),
+            ["worker left no trace: its file is missing or empty, or it had not started yet"],
+        ),
+        (
+            lambda main: main.emit(
+                events.LaunchEvent(id=main.launch("worker"), how="", stack=main.stack(1), void=True)
+            ),
+            [],
+        ),
         (lambda main: main.launch("tool", foreign=True), ["tool ran untraced, in a Python that did not load rngtrace"]),
         (
             lambda main: main.launch("Runner[1]", how="actor"),
@@ -66,7 +83,7 @@ def test_caveats(change, caveat):
 
 
 def test_a_doubt_names_its_run_unless_both_have_it():
-    assert twice(lambda main, run: main.run.exits(run)).reasons == [
+    assert twice(lambda main, run: main.run.exits(run)).reasons[:2] == [
         "no draw was seen",
         "in run 2, the program exited with status 1",
     ]

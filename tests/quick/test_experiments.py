@@ -1,7 +1,7 @@
 """What `check` and `--prove` decide to run, against programs that are functions of their pins."""
 
 import pytest
-from builder import Run, found, user
+from builder import Run, found, library, user
 
 from rngtrace.diagnosis.ignores import Settings
 from rngtrace.diagnosis.reporting import build_report
@@ -14,8 +14,8 @@ from rngtrace.format.codec import decode_seed
 class Scripted(Runner):
     """`program(main, world)` returns its output."""
 
-    def __init__(self, program, **header):
-        super().__init__("")
+    def __init__(self, program, max_runs=40, **header):
+        super().__init__("", max_runs=max_runs)
         self._program, self._header = program, header
 
     def run(self, variant):
@@ -25,13 +25,17 @@ class Scripted(Runner):
         run = Run(**self._header)
         self._main, self.status = run.main, 0
         output = str(self._program(run.main, self))
-        return run.exits(self.status, output=output).trace()
+        trace = run.exits(self.status, output=output).trace()
+        trace.ending = trace.ending._replace(text=output)
+        return trace
 
-    def varying(self, line, source="entropy"):
+    def varying(self, line, source="entropy", drawn=True):
         """A number from a stream whose seed differs in each run, unless it is pinned."""
         pin = self._pins.get(f"{line}#1")
         seed = decode_seed(pin) if pin else 100 * line + self.runs
-        self._main.seed(seed, at=line, source=source).draw(line)
+        rng = self._main.seed(seed, at=line, source=source)
+        if drawn:
+            rng.draw(line if drawn is True else drawn)
         return seed
 
 
@@ -50,7 +54,7 @@ def changes(report):
 
 def test_pinned_entropy_lets_a_cause_behind_it_show():
     report = check(lambda main, world: (world.varying(1), main.seed(0, at=2).draw(3, times=world.runs)))
-    assert (found(report), len(report.runs)) == ([("unseeded", 1), ("draw-count", 3)], 2)
+    assert (found(report), len(report.runs)) == ([("unseeded", 1), ("draw-count", 3)], 3)
 
 
 def test_an_unstable_seed_is_pinned_in_a_third_run_and_its_echoes_go():
@@ -171,3 +175,48 @@ def test_a_note_needs_no_explaining():
 def test_a_command_that_is_not_traced_is_run_once():
     report = proof(lambda main, world: main.run.processes.clear())
     assert (report.proof.runs, report.proof.unexplained) == (1, ["nothing was traced"])
+
+
+def test_a_correct_program_costs_two_runs_and_so_does_one_with_nothing_to_pin():
+    assert len(check(lambda main, world: main.seed(0, at=1).draw(2) and 0).runs) == 2
+    report = check(by_hash)
+    assert (found(report), len(report.runs)) == ([("draw-input", 2)], 2)
+
+
+def test_a_fault_that_a_pin_hides_is_not_clean():
+    report = check(lambda main, world: main.seed(0, at=5).draw(6) and world.varying(1, drawn=False))
+    assert (report.verdict, len(report.runs)) == ("inconclusive", 3) and "C code" in report.caveats[0]
+
+
+def thrown_away(main, world):
+    seed = world.varying(1, drawn=[library("vendor", "__init__"), 1])
+    main.seed(0, at=1)
+    return seed
+
+
+def test_what_was_thrown_away_is_acquitted_beside_a_real_cause():
+    report = check(lambda main, world: (thrown_away(main, world) * 0, world.varying(2)))
+    assert (found(report), len(report.runs)) == ([("unseeded", 2)], 3) and "thrown away" in report.findings[1].message
+
+
+def test_what_only_looks_thrown_away_is_convicted_by_the_result():
+    report = check(thrown_away)
+    assert (found(report), len(report.runs)) == ([("unseeded", 1)], 4)
+
+
+def test_max_runs_bounds_a_check_and_a_proof():
+    report = proof(lambda main, world: (world.varying(1), world.varying(2), by_hash(main, world)), max_runs=2)
+    assert (report.proof.runs, report.proof.complete) == (2, False) and "--max-runs" in " ".join(report.caveats)
+
+
+def test_a_proof_in_which_nothing_differs_explains_nothing():
+    text = str(proof(lambda main, world: world.varying(1) * 0))
+    assert "explains everything" not in text and "nothing to explain" in text
+
+
+def test_a_hash_seed_that_was_tried_is_no_suspect():
+    def program(main, world):
+        main.seed(0, at=1).draw(2)
+        main.probe(world.runs, at=3)
+
+    assert "PYTHONHASHSEED" in str(check(program)) and "PYTHONHASHSEED" not in str(proof(program))

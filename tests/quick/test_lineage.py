@@ -3,7 +3,7 @@
 from itertools import pairwise
 
 import pytest
-from builder import Run, library
+from builder import ProcessBuilder, Run, library
 
 from rngtrace.format.events import Action, StreamAddress
 
@@ -161,3 +161,11 @@ def test_an_ancestor_keeps_its_own_first_draw():
     rng = run.main.seed(0, at=1).draw(2)
     run.main.copy(rng.save(), at=3).draw(4)
     assert [stream.first_use.stack[0].line for stream in run.trace().streams] == [2, 4]
+
+
+def test_a_child_whose_launch_was_not_seen_takes_its_parents_latest_values():
+    run = Run()
+    worker = ProcessBuilder(run, "worker", parent=run.main.id)
+    run.main.seed(0, at=1).draw(2, gives=LARGE)
+    worker.seed(LARGE + 1, at=3)
+    assert parents(run)[3] == 1

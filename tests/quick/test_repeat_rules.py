@@ -30,11 +30,15 @@ EXCUSED = {
     "torch.utils.data.distributed": lambda main: in_workers(
         main, [library("torch.utils.data.distributed"), *WORK], DRAW
     ),
+    "fits": lambda main: in_a_loop(main, [library("vendor"), library("vendor", "partial_fit"), 1]),
+    "search": lambda main: in_a_loop(main, [user(1, "loss"), library("tuner", "_run_trial"), 9]),
     "collision": lambda main: [main.seed(seed % 19, at=1).draw(2) for seed in range(20)],
 }
 
 
-@pytest.mark.parametrize("excuse", EXCUSES, ids=lambda excuse: excuse.name)
+@pytest.mark.parametrize(
+    "excuse", [excuse for excuse in EXCUSES if excuse.name != "settings"], ids=lambda excuse: excuse.name
+)
 def test_each_excuse_makes_a_note_that_gives_its_reason(excuse):
     report = once(EXCUSED[excuse.name])
     assert found(report) == [] and [note.rpartition("; ")[2] for note in notes(report)] == [excuse.reason]

@@ -1,10 +1,10 @@
 """`result-differs`, and what counts as a result."""
 
 import pytest
-from builder import Run, found, library, notes, twice
+from builder import Run, found, library, twice
 
 from rngtrace.format import events
-from rngtrace.model.results import Basis, results_of
+from rngtrace.model.results import Part, results_of
 
 
 def message(program):
@@ -63,28 +63,60 @@ def test_probes_in_a_pool_or_a_thread_may_come_in_any_order(role, thread):
 
 def test_what_the_user_names_replaces_the_default():
     run = Run().exits(output="digest")
-    assert results_of(run.trace()).basis is Basis.OUTPUT
+    assert results_of(run.trace()).parts == [Part.OUTPUT, Part.STATUS]
     run.main.step(0, at=1)
     run.main.emit(events.ProbeEvent(name="unreadable", values={}, stack=run.main.stack(2)))
-    assert results_of(run.trace()).basis is Basis.WATCHES
+    assert results_of(run.trace()).parts == [Part.WATCHES, Part.OUTPUT, Part.STATUS]
+    assert results_of(run.exits(output="digest", files={}).trace()).parts == [Part.FILES, Part.STATUS]
     run.main.probe(0, at=2)
-    assert results_of(run.trace()).basis is Basis.PROBES
-    assert results_of(run.exits(lines=[]).trace()).basis is Basis.LINES
+    assert results_of(run.exits(output="digest", lines=[], stopped=True).trace()).parts == [Part.LINES, Part.PROBES]
     assert found(twice(lambda main, run: (main.step(run, at=1), main.probe(0, at=2)))) == []
 
 
-def test_unnamed_output_that_differs_is_a_note_if_nothing_else_does():
-    def printing(main, run, **fields):
-        main.run.exits(output=str(run), **fields)
+def test_unnamed_output_or_a_status_that_differs_is_never_clean():
+    def ending(**fields):
+        return twice(
+            lambda main, run: (main.seed(0, at=1).draw(2), main.run.exits(**{k: v[run] for k, v in fields.items()}))
+        )
 
-    assert [note[:35] for note in notes(twice(printing))] == ["the two runs printed different outp"]
-    assert notes(twice(lambda main, run: printing(main, 0))) == []
-    assert notes(twice(lambda main, run: printing(main, run, lines=[]))) == []
-    assert notes(twice(lambda main, run: printing(main, run, status=1))) == []
-    assert notes(twice(lambda main, run: (printing(main, run), main.probe(run, at=1)))) == []
-    assert notes(twice(lambda main, run: (printing(main, run), main.never_seeded(7).draw(1)))) == []
-    assert "not shown" not in str(twice(printing))
-    assert "(1 note not shown)" in str(twice(lambda main, run: (printing(main, run), main.step(0, at=1))))
+    report = ending(output="ab")
+    assert (report.verdict, report.findings) == (
+        "inconclusive",
+        [],
+    ) and "only a digest" in report.result.first_difference
+    assert ending(output="aa").verdict == ending(output="ab", lines=[["x"], ["x"]]).verdict == "clean"
+    assert ending(status=[0, 3]).result.values == ["0", "3"]
+
+
+def test_files_pair_by_their_path_or_else_by_their_order():
+    def messages(*files):
+        return [
+            f.message.partition(", although")[0]
+            for f in twice(lambda main, run: main.run.exits(files=files[run])).findings
+        ]
+
+    assert messages({"a": "1", "b": "2"}, {"b": "2", "a": "1"}) == messages({"9/a": "1"}, {"10/a": "1"}) == []
+    assert messages({"a": "1", "b": "2"}, {"a": "1", "b": "3"}) == ["b differs"]
+    assert messages({"9/a": "1"}, {"10/a": "2"}) == ["9/a differs"]
+    assert messages({"a": "1"}, {"a": "1", "b": "2"}) == ["the runs wrote different numbers of files"]
+
+
+def test_a_last_step_whose_narrow_digests_collide():
+    def program(main, run, totals):
+        main.step(0, at=1), main.step(0, at=1)
+        main.end(totals={str(main.watches[None]): totals[run]})
+
+    assert message(lambda main, run: program(main, run, "ab")) == "step 2 is the first to differ in the parameters"
+    assert found(twice(lambda main, run: program(main, run, "aa"))) == []
+
+
+def test_the_randomness_is_not_called_identical_beside_an_untraced_generator():
+    def program(main, run, name):
+        main.emit(events.UnseenEvent(name=name))
+        main.probe(run, at=1)
+
+    assert "no traced generator differed" in twice(lambda main, run: program(main, run, "jax")).findings[0].message
+    assert "randomness was identical" in twice(lambda main, run: program(main, run, "a model")).findings[0].message
 
 
 def test_suspects():

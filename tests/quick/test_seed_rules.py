@@ -376,3 +376,11 @@ def test_how_inherited_state_is_worded():
     assert "found it in different states" in warning.message and warning.details[0].location.line == 1
     (note,) = once(lambda main: (main.seed(0, at=1).draw(3), main.inherit("a").draw(2)), block=True).findings
     assert "its seeding was not seen" in note.message and note.details[0].text.startswith("unknown")
+
+
+def test_a_repeat_is_reported_from_the_first_run_only():
+    assert found(twice(lambda main, run: [main.seed(0, at=1).draw(2) for _ in range(1 + run)])) == [("draw-count", 2)]
+
+
+def test_a_global_streams_seed_that_is_handed_on_as_a_number():
+    assert found(once(lambda main: (main.never_seeded(1 << 30), main.seed(1 << 30, at=1).draw(2)))) == [("unseeded", 2)]

@@ -12,7 +12,8 @@ from collections.abc import Iterator
 from enum import Enum, auto
 
 from rngtrace.evaluation import words_of
-from rngtrace.syntax import nodes_of
+from rngtrace.format.frames import Frame
+from rngtrace.syntax import name_of, nodes_of
 
 
 class Loop(Enum):
@@ -32,13 +33,8 @@ _ROUNDS = set(
 )
 
 
-def _name_of(node: ast.AST) -> str:
-    node = node.func if isinstance(node, ast.Call) else node
-    return node.attr if isinstance(node, ast.Attribute) else node.id if isinstance(node, ast.Name) else ""
-
-
 def _unwrapped(iterable: ast.expr) -> ast.expr:
-    while isinstance(iterable, ast.Call) and _name_of(iterable) in _WRAPPERS and iterable.args:
+    while isinstance(iterable, ast.Call) and name_of(iterable) in _WRAPPERS and iterable.args:
         iterable = iterable.args[0]
     return iterable
 
@@ -50,8 +46,8 @@ def _names_in(node: ast.AST) -> set[str]:
 def _handed_on(loop: ast.AST, counters: set[str]) -> bool:
     """Whether the work depends on the counter. A bare `i` only tells a callee which round it is."""
     for node in ast.walk(loop):
-        if isinstance(node, ast.Call) and not _name_of(node).startswith(_REPORTING):
-            telling = [argument for argument in node.args if _name_of(argument) not in _INDICES]
+        if isinstance(node, ast.Call) and not name_of(node).startswith(_REPORTING):
+            telling = [argument for argument in node.args if name_of(argument) not in _INDICES]
             if any(counters & _names_in(argument) for argument in (*telling, *node.keywords)):
                 return True
     return False
@@ -59,9 +55,9 @@ def _handed_on(loop: ast.AST, counters: set[str]) -> bool:
 
 def _kind(loop: ast.AST, target: ast.expr, iterable: ast.expr) -> Loop:
     variables, source = _names_in(target), _unwrapped(iterable)
-    counts = isinstance(source, ast.Call) and _name_of(source) in _COUNTERS
+    counts = isinstance(source, ast.Call) and name_of(source) in _COUNTERS
     # What a name ends in is what it is: `batch_size` is a setting, `train_batch` and `batch_idx` are not.
-    named = [*variables, *([] if counts else [_name_of(source)])]
+    named = [*variables, *([] if counts else [name_of(source)])]
     heads = [[word for word in words_of(name) if word not in (*_INDICES, "id")][-1:] for name in named]
     if any(word in _ROUNDS or word.endswith("loader") for head in heads for word in head):
         return Loop.ROUNDS
@@ -73,16 +69,22 @@ def _spans(first: ast.stmt | ast.expr, last: ast.stmt | ast.expr, line: int) -> 
     return first.lineno <= line <= (last.end_lineno or last.lineno)
 
 
-def loops_around(source: str, line: int) -> Iterator[Loop]:
-    """Innermost first, within the function that the line belongs to."""
+def _is_inside(frame: Frame, comprehension: ast.expr) -> bool:
+    """Not merely on its line. Before Python 3.11 there is no column, but a comprehension has a frame of its own."""
+    if frame.column is None:
+        return frame.function.endswith(("comp>", "expr>")) and _spans(comprehension, comprehension, frame.line)
+    start = comprehension.lineno, comprehension.col_offset
+    return start < (frame.line, frame.column) < (comprehension.end_lineno or 0, comprehension.end_col_offset or 0)
+
+
+def loops_around(source: str, frame: Frame) -> Iterator[Loop]:
+    """Innermost first, within the function that the frame belongs to."""
     for node in reversed(nodes_of(source)):
-        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and _spans(node.body[0], node, line):
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and _spans(node.body[0], node, frame.line):
             return
-        if isinstance(node, ast.While) and _spans(node, node.body[-1], line):
+        if isinstance(node, ast.While) and _spans(node, node.body[-1], frame.line):
             yield Loop.ROUNDS
-        elif isinstance(node, ast.For | ast.AsyncFor) and _spans(node.body[0], node.body[-1], line):
+        elif isinstance(node, ast.For | ast.AsyncFor) and _spans(node.body[0], node.body[-1], frame.line):
             yield _kind(node, node.target, node.iter)
-        elif isinstance(node, ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp) and _spans(
-            node, node, line
-        ):
+        elif isinstance(node, ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp) and _is_inside(frame, node):
             yield from (_kind(node, each.target, each.iter) for each in reversed(node.generators))

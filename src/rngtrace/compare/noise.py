@@ -27,11 +27,12 @@ _GAUGES = {"fps", "sps", "throughput", "eta", "remaining", "timestamp", "pid", "
 _NOT_DURATIONS = {"step", "steps", "limit", "horizon"}  # `time_step` counts
 
 
-class Clock(NamedTuple):
-    """When a run was, which tells its own timings from results that are times, such as a simulation's."""
+class RunFacts(NamedTuple):
+    """What is known of the run that printed a line. It tells its own timings from results that are times."""
 
     start: float
     seconds: float
+    pids: frozenset[int] = frozenset()
 
     def allows(self, seconds: float) -> bool:
         """CPU time adds up over the cores."""
@@ -42,27 +43,27 @@ def _value(text: str) -> float:
     return float(text.replace(",", "").replace("_", ""))
 
 
-def measures_the_run(label: str, value: str, clock: Clock) -> bool:
+def measures_the_run(label: str, value: str, run: RunFacts) -> bool:
     """Whether a number under this label is a timing, a rate or the like."""
     words = words_of(label)
     if _GAUGES.intersection(words) or re.search(r"(per[_ ]|/)s(ec|econd)?\b", label):
         return True
     is_duration = _DURATIONS.intersection(words) and words[-1] not in _NOT_DURATIONS
-    return bool(is_duration) and clock.allows(_value(value) * (1e-3 if "ms" in words else 1))
+    return bool(is_duration) and run.allows(_value(value) * (1e-3 if "ms" in words else 1))
 
 
-def _is_a_duration(match: re.Match[str], clock: Clock) -> bool:
-    return clock.allows(_value(match["noise"]) * _SECONDS[match["unit"]])
+def _is_a_duration(match: re.Match[str], run: RunFacts) -> bool:
+    return run.allows(_value(match["noise"]) * _SECONDS[match["unit"]])
 
 
-def _is_now(match: re.Match[str], clock: Clock) -> bool:
-    return abs(int(match["noise"][:10]) - clock.start) <= clock.seconds + 60
+def _is_now(match: re.Match[str], run: RunFacts) -> bool:
+    return abs(int(match["noise"][:10]) - run.start) <= run.seconds + 60
 
 
 class Noise(NamedTuple):
     kind: str
     pattern: re.Pattern[str]  # its group `noise`, or else all of it
-    holds: Callable[[re.Match[str], Clock], bool] = lambda match, clock: True
+    holds: Callable[[re.Match[str], RunFacts], bool] = lambda match, run: True
 
 
 NOISES = (
@@ -80,6 +81,7 @@ NOISES = (
             r"[\"']?[ :=#]+[\"']?(?P<noise>(?=[\w-]*[a-z-])(?=[\w-]*\d)[\w-]{5,}|\d{5,})(?![\w.])"
         ),
     ),
+    Noise("identifiers", re.compile(r"(?<![\w.])\d{3,7}(?![\w.])"), lambda match, run: int(match[0]) in run.pids),
     Noise(
         "addresses",
         re.compile(
@@ -103,12 +105,12 @@ NOISES = (
     ),
     Noise("memory use", re.compile(rf"{_START}{NUMBER} ?[kKMGT]i?B\b")),
     Noise(
-        "timings",
+        "measurements",
         re.compile(
             rf"(?<![\w/])(?P<label>[A-Za-z][A-Za-z_/]*(?: [A-Za-z]+)?(?: ?\(\w+\))?)"
             rf"[\"']?(?: *[:=|] *| +)(?:\w+\.float\d+\(|[\"'])?(?P<noise>{NUMBER})"
         ),
-        lambda match, clock: measures_the_run(match["label"], match["noise"], clock),
+        lambda match, run: measures_the_run(match["label"], match["noise"], run),
     ),
 )
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|\x08")
@@ -118,20 +120,20 @@ _LONGEST = 5000
 
 
 def as_shown(line: str) -> str:
-    """What stays on the screen, less any progress bar: how often that is redrawn is up to the clock."""
+    """What stays on the screen, less any progress bar: how often that is redrawn is up to the run."""
     if "\r" not in line and "\x1b" not in line:
         return line
     redraws = [_PROGRESS_BAR.sub("", text) for text in _ESCAPES.sub("", line).split("\r")]
     return next((text for text in reversed(redraws) if text.strip()), "")
 
 
-def without_noise(line: str, clock: Clock) -> tuple[str, dict[str, list[str]]]:
+def without_noise(line: str, run: RunFacts) -> tuple[str, dict[str, list[str]]]:
     """The line with a mark for each noisy part, and those parts by their kind."""
     found: dict[str, list[str]] = {}
     for noise in NOISES if len(line) <= _LONGEST else ():
 
         def mark(match: re.Match[str], noise: Noise = noise) -> str:
-            if not noise.holds(match, clock):
+            if not noise.holds(match, run):
                 return match[0]
             found.setdefault(noise.kind, []).append(match[0])
             before = match.start("noise") - match.start() if "noise" in match.re.groupindex and match["noise"] else 0

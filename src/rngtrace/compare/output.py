@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict, deque
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import zip_longest
 from typing import NamedTuple
 
 from rngtrace.compare import noise
-from rngtrace.compare.noise import Clock
-from rngtrace.compare.printed_timings import PrintedTimings
-from rngtrace.model.trace import Trace
+from rngtrace.compare.noise import RunFacts
+from rngtrace.compare.prints import Prints
+from rngtrace.model.trace import Ending, Trace
 
 _IN_FLIGHT = 50  # lines near the end of a stopped run, whose twins another worker may not have printed yet
 _CELLS = re.compile(r"\s*[|│]\s*|\s+")
@@ -42,17 +42,22 @@ def _lines(trace: Trace, text: str) -> list[OutputLine]:
     return [OutputLine(number, line) for number, line in enumerate(shown, 1) if line.strip()]
 
 
+def _facts(trace: Trace) -> RunFacts:
+    ending, pids = trace.ending or Ending(0), frozenset(process.header.pid for process in trace.processes)
+    return RunFacts(ending.time - ending.seconds, ending.seconds, pids)
+
+
 class _Comparer:
     def __init__(self, traces: tuple[Trace, Trace], texts: tuple[str, str]) -> None:
         self._traces = traces
         self._lines = _lines(traces[0], texts[0]), _lines(traces[1], texts[1])
-        self._clocks = [Clock(t.ending.time - t.ending.seconds, t.ending.seconds) for t in traces if t.ending]
+        self._runs = list(map(_facts, traces))
         self._stopped = any(trace.stopped for trace in traces)
         self._has_blank_lines = any("\n\n" in text for text in texts)
 
     @cached_property
-    def _timings(self) -> PrintedTimings:
-        return PrintedTimings(self._traces[0].source_texts())
+    def _prints(self) -> Prints:
+        return Prints(self._traces[0].source_texts())
 
     def _under_a_heading(self, index: int, first: str, second: str) -> bool:
         """Whether two rows of a table differ only in columns such as `fit_time`, counted from the right."""
@@ -63,16 +68,19 @@ class _Comparer:
         )
         columns = zip_longest(*(reversed(cells) for cells in (*rows, _CELLS.split(heading.strip(" |│")))), fillvalue="")
         return len(rows[0]) == len(rows[1]) and all(
-            one == other or (re.fullmatch(noise.NUMBER, one) and noise.measures_the_run(label, one, self._clocks[0]))
+            one == other or (re.fullmatch(noise.NUMBER, one) and noise.measures_the_run(label, one, self._runs[0]))
             for one, other, label in columns
         )
 
-    def _kind_of_noise(self, index: int, first: str, second: str) -> str | None:
-        (one, ours), (other, theirs) = map(noise.without_noise, (first, second), self._clocks)
-        if one == other:
-            return next((kind for kind in ours if ours[kind] != theirs.get(kind)), "padding")
-        is_timing = self._under_a_heading(index, first, second) or self._timings.differ_only_in_timings(first, second)
-        return "timings" if is_timing else None
+    def _kind_of_noise(self, first: str, second: str) -> str | None:
+        judged = self._prints.judge(first, second)
+        (one, ours), (other, theirs) = map(noise.without_noise, judged.without_timings, self._runs)
+        kinds = [kind for kind in ours if ours[kind] != theirs.get(kind)]
+        if one != other or (
+            judged.shows_a_result and {"identifiers", "memory use", "padding"}.isdisjoint(kinds or ["padding"])
+        ):
+            return None
+        return kinds[0] if kinds else "timings" if judged.without_timings != (first, second) else "padding"
 
     def in_order(self) -> OutputComparison:
         compared = OutputComparison()
@@ -81,41 +89,47 @@ class _Comparer:
                 compared.difference = None if self._stopped else (first, second)
                 break
             if first.text != second.text:
-                if not (kind := self._kind_of_noise(index, first.text, second.text)):
+                kind = self._kind_of_noise(first.text, second.text)
+                if not (kind := kind or ("timings" if self._under_a_heading(index, first.text, second.text) else None)):
                     compared.difference = first, second
                     break
                 compared.noisy.append(NoisyLine(kind, first.number, (first.text, second.text)))
         return compared
 
-    def _without_twins(self, lines: tuple[list[OutputLine], ...], masked: bool) -> Iterator[list[OutputLine]]:
-        keys = [
-            [noise.without_noise(line.text, clock)[0] if masked else line.text for line in of_run]
-            for of_run, clock in zip(lines, self._clocks, strict=True)
-        ]
-        for run in (0, 1):
-            twins, left = Counter(keys[1 - run]), []
-            for line, key in zip(lines[run], keys[run], strict=True):
-                twins[key] -= 1
-                if twins[key] < 0:
-                    left.append(line)
-            yield left
+    def _without_twins(self, lines: Sequence[list[OutputLine]], noisy: bool) -> list[list[OutputLine]]:
+        """The lines of each run that the other does not have: to the letter, or but for noise."""
+        waiting: dict[str, deque[OutputLine]] = defaultdict(deque)
+        for line in lines[1]:
+            waiting[noise.without_noise(line.text, self._runs[1])[0] if noisy else line.text].append(line)
+        left = []
+        for line in lines[0]:
+            twins = waiting[noise.without_noise(line.text, self._runs[0])[0] if noisy else line.text]
+            if twins and (not noisy or self._kind_of_noise(line.text, twins[0].text)):
+                twins.popleft()
+            else:
+                left.append(line)
+        return [left, sorted(line for twins in waiting.values() for line in twins)]
 
     def _were_glued(self, first: list[OutputLine], second: list[OutputLine]) -> bool:
         """Unbuffered, `print` writes its words and the line's end apart, so two workers' lines can run together."""
         one, other = (
-            Counter("".join(noise.without_noise(line.text, self._clocks[0])[0] for line in lines).replace(" ", ""))
+            Counter("".join(noise.without_noise(line.text, self._runs[0])[0] for line in lines).replace(" ", ""))
             for lines in (first, second)
         )
-        return self._has_blank_lines and one == other
+        return (
+            self._has_blank_lines
+            and one == other
+            and sorted(len(line.text) for line in first) != sorted(len(line.text) for line in second)
+        )
 
     def in_any_order(self) -> tuple[OutputLine | None, OutputLine | None] | None:
         """A line of each run that the other has nowhere."""
-        first, second = self._without_twins(tuple(self._without_twins(self._lines, masked=False)), masked=True)
+        first, second = self._without_twins(self._without_twins(self._lines, noisy=False), noisy=True)
         if self._stopped:
             reached = min(len(lines) for lines in self._lines) - _IN_FLIGHT
             first, second = ([line for line in left if line.number <= reached] for left in (first, second))
         for one, other in zip_longest(first, second):
-            if not (one and other and self._timings.differ_only_in_timings(one.text, other.text)):
+            if not (one and other and self._kind_of_noise(one.text, other.text)):
                 return None if self._were_glued(first, second) else (one, other)
         return None
 

@@ -188,7 +188,7 @@ def _are_separate_calls(group: list[Stream]) -> bool:
 
 
 def _loops(trace: Trace, stream: Stream) -> list[set[Loop]]:
-    return [set(loops_around(trace.source_of(f.file), f.line)) if f.user else set() for f in _frames(stream)]
+    return [set(loops_around(trace.source_of(f.file), f)) if f.user else set() for f in _frames(stream)]
 
 
 def _same_starts(trace: Trace) -> list[list[Stream]]:

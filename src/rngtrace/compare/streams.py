@@ -24,7 +24,7 @@ def _explained(stream: Stream, cause: KnownCause) -> Explained:
 
 
 def _inherited(stream: Stream, undone_by_pin: bool = False) -> OtherInheritance:
-    key = stream.name or blame.user_frame(stream.first_draw.stack)
+    key = stream.name or blame.locate(blame.user_frame(stream.first_draw.stack))
     at = _first_felt(stream)
     return OtherInheritance(
         process=stream.process, at=at, key=key, evidence=key, undone_by_pin=undone_by_pin, stream=stream

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from rngtrace.compare.excuses import Excused
+from rngtrace.compare.outcome import OtherOutput, OtherReturn, Outcome
 from rngtrace.diagnosis.diagnose import Diagnosis
 from rngtrace.diagnosis.ignores import Settings, is_ignored
 from rngtrace.diagnosis.outcomes import result_for
@@ -58,17 +59,22 @@ def _worded(excused: Iterable[Excused]) -> list[str]:
     return [f"a difference in {listing(names)} was let pass: {reason}" for reason, names in by_reason.items()]
 
 
-def _unexplained(diagnosis: Diagnosis, some_ignored: bool) -> str:
-    parts = diagnosis.outcome.parts if diagnosis.outcome else []
-    name = "rngtrace.probe" if Part.RETURNED in parts else "--result REGEX"
-    if some_ignored:
-        return f"the result differs, perhaps for a cause that is ignored; name what must match with {name}"
-    if Part.RETURNED in parts:
-        return f"the result differs, and no traced generator explains it; if it holds a timing, give what must match to {name}"
-    return (
-        f"the result differs, and no traced generator explains it; if that is noise, name what must match with {name}, "
-        "and if not, try --prove, which tests the order of sets"
+def _unexplained(outcome: Outcome, some_ignored: bool) -> str:
+    """Why a result that differs, with no finding to show for it, is not clean; and what to try next."""
+    name = (
+        "give what must match to rngtrace.probe"
+        if Part.RETURNED in outcome.parts
+        else "name the lines that must match with --result REGEX"
     )
+    if some_ignored:
+        return f"the result differs, perhaps for a cause that is ignored; {name}"
+    if outcome.differences[0] == OtherOutput(None):
+        return "the output differs, perhaps only in its noise; `rngtrace check` has the text, and can tell"
+    if isinstance(outcome.differences[0], OtherOutput):
+        return f"no traced generator explains the difference; if it is noise, {name}; if not, --prove tests the order of sets"
+    if isinstance(outcome.differences[0], OtherReturn):
+        return f"no traced generator explains the difference; if it is a timing, {name}"
+    return "the result differs"
 
 
 def build_report(diagnosis: Diagnosis, settings: Settings, proof: Proof | None = None) -> Report:
@@ -90,6 +96,6 @@ def build_report(diagnosis: Diagnosis, settings: Settings, proof: Proof | None =
         _counted=all(trace.level == "draws" for trace in traces),
         _file_digests=first.file_digests,
     )
-    if result and result.differs and report.verdict != "faulty":
-        return replace(report, reasons=[*report.reasons, _unexplained(diagnosis, bool(report.ignored))])
+    if diagnosis.outcome and diagnosis.outcome.differs and report.verdict != "faulty":
+        return replace(report, reasons=[*report.reasons, _unexplained(diagnosis.outcome, bool(report.ignored))])
     return report

@@ -15,6 +15,7 @@ from rngtrace.diagnosis.diagnose import Comparison, Diagnosis
 from rngtrace.experiment import pinning
 from rngtrace.experiment.runner import Runner
 from rngtrace.experiment.sources import HashSeed, Source, Streams, Variant, source_of
+from rngtrace.format.events import Origin
 from rngtrace.model.coverage import Doubt
 from rngtrace.model.trace import Trace
 from rngtrace.report.findings import Severity
@@ -47,6 +48,11 @@ def _faults(comparison: Comparison) -> list[Cause]:
     return [cause for cause in comparison.causes if cause.severity is not Severity.NOTE and cause.makes_runs_differ]
 
 
+def _has_idle_entropy(trace: Trace) -> bool:
+    """Entropy that seems never to be drawn from, and may have gone to C."""
+    return any(stream.source is Origin.ENTROPY for stream in pinning.from_outside(trace))
+
+
 class _Pinner:
     """Runs again with the first run's entropy, and with each unstable seed as it turns up."""
 
@@ -76,11 +82,13 @@ class _Pinner:
         search.traces.append(self._runner.run(variant))
         search.settled = not outcome_of(self._first, search.traces[-1]).differs
         # What else differed may have been an echo of what is now pinned, and gets another chance to show.
-        known = [c for c in last.causes if c in self._seeds or c.may_not_recur or c not in last.new]
+        known = [cause for cause in last.causes if cause in self._seeds or cause not in last.new]
         search.comparison = diagnose.compare(self._first, search.traces[-1], known, self._on_trial * search.settled)
+        recurred = {cause.code for cause in search.comparison.new}
+        search.comparison.new += [cause for cause in last.new if cause.may_not_recur and cause.code not in recurred]
 
     def _convict(self) -> bool:
-        """The result differs, and nothing else is to blame: pin what was on trial too."""
+        """If the result still differs, what was on trial may be to blame, so it is pinned too."""
         if self._search.settled or not self._on_trial:
             return False
         self._on_trial = []
@@ -106,11 +114,11 @@ def find_causes(runner: Runner, hash_seed: HashSeed | None = None) -> Search:
     second = runner.run(Variant(f"again, with nothing pinned{suffix}", held))
     free, outcome = diagnose.compare_free_runs(first, second)
     search = Search([first, second], free, outcome, settled=not outcome.differs)
-    if outcome.differs or any(cause.streams for cause in _faults(free)):
+    if any(cause.streams for cause in _faults(free)) or (outcome.differs and _has_idle_entropy(first)):
         _Pinner(runner, search, held, suffix).pin()
         if not _faults(search.comparison):  # the pins hid it, or it did not recur; the free runs stand
             search.comparison = free
-            if outcome.differs and search.settled and any(s.pinned for s in search.traces[-1].streams):
+            if outcome.differs and search.settled:
                 search.caveats.append(
                     "it repeated in a run with OS entropy pinned: C code may use a generator unseen, or that was chance"
                 )

@@ -30,7 +30,8 @@ class Frame(NamedTuple):
     user: bool = False  # in the user's own code: not installed, and not the standard library
     reads: Reading | None = None
     timer: Count | None = None  # the line of a time check that guards this one
-    feeds: bool = False  # its function puts things in a queue
+    feeds: bool = False  # a loop around this line puts things in a queue
+    column: Count | None = None  # where the call starts on its line; in the user's code, since Python 3.11
 
     @property
     def package(self) -> str:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import signal
 from collections.abc import Iterator
 from enum import Enum, auto
-from itertools import islice
 from typing import NamedTuple
 
 from rngtrace.libraries.known import ROLES
@@ -84,9 +83,11 @@ def _missing_roles(trace: Trace) -> Iterator[str]:
 
 
 def _started_by_the_user(process: Process) -> bool:
-    """As a program of its own. Libraries end their workers and helpers by a signal as a matter of course."""
-    frames = (frame for frame in (process.launch.stack if process.launch else ()) if frame.module != "subprocess")
-    return not process.is_top and any(frame.user for frame in islice(frames, 1))
+    """As a program of its own. Workers, and libraries' helpers, are ended by a signal as a matter of course."""
+    launch = process.launch
+    if launch is None or launch.how not in ("subprocess", "fork"):
+        return False
+    return next((frame.user for frame in launch.stack if frame.module != "subprocess"), False)
 
 
 def _outlived(trace: Trace) -> Iterator[str]:
@@ -107,7 +108,10 @@ def blind_spots(trace: Trace) -> list[Doubt]:
     """The doubts that lie with the trace, not with the program."""
     return [
         *_empty(trace),
-        *map(Doubt, (*_lost(trace), *_untraced_children(trace), *_missing_roles(trace), *_outlived(trace), *_damaged(trace))),
+        *map(
+            Doubt,
+            (*_lost(trace), *_untraced_children(trace), *_missing_roles(trace), *_outlived(trace), *_damaged(trace)),
+        ),
     ]
 
 

@@ -6,7 +6,9 @@ import ctypes
 import re
 import sys
 from collections.abc import Iterator, Mapping
+from dataclasses import fields, is_dataclass
 from itertools import islice
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from xxhash import xxh3_64, xxh3_64_intdigest
@@ -26,6 +28,10 @@ _VOLATILE = re.compile(
     r"(^|_)(time|timers?|timestamp|date|duration|elapsed|throughput|fps|pid|hostname|ip|perf|latency)(_|$)"
     r"|_ms$|_per_sec|^trial_id$|^config$"
 )
+
+
+class _Numbers(bytes):
+    """A list of plain numbers, as it is written."""
 
 
 def label_of(name: object, value: object) -> str:
@@ -90,21 +96,41 @@ def _read(value: Any, described: bool) -> tuple[bytes, str] | None:
         return hex(value).encode(), "a large integer"
     if value is None or isinstance(value, bool | int | float | complex):
         return repr(value).encode(), repr(value)
+    if isinstance(value, _Numbers):
+        return value, value[:80].decode()
     if isinstance(value, str | bytes):  # text may be private, so only its digest is kept
         return value.encode(errors="replace") if isinstance(value, str) else value, type(value).__name__
     return None
 
 
-def _leaves(name: str, value: Any, depth: int = 0) -> Iterator[tuple[str, Any]]:
+def _opened(value: Any) -> Any:
+    """What a model, a table or a record holds."""
+    torch = sys.modules.get("torch")
+    if torch and isinstance(value, torch.nn.Module):
+        return value.state_dict()
+    if type(value).__module__.startswith(("pandas.", "polars.")) and hasattr(value, "to_numpy"):
+        value = value.to_numpy()
+    if getattr(getattr(value, "dtype", None), "hasobject", False):
+        return value.tolist()
+    if is_dataclass(value) and not isinstance(value, type):
+        return {field.name: getattr(value, field.name, None) for field in fields(value)}
+    return vars(value) if isinstance(value, SimpleNamespace) else value
+
+
+def _leaves(name: str, value: Any, depth: int = 0, opening: bool = False) -> Iterator[tuple[str, Any]]:
+    """Probes don't open objects: their leaves are compared with those of stored traces, which lack them."""
+    value = _opened(value) if opening else value
     if depth < _MAX_DEPTH and isinstance(value, Mapping):
         for key in sorted(value, key=str):
-            yield from _leaves(f"{name}/{key}", _SKIPPED if _VOLATILE.search(str(key)) else value[key], depth + 1)
+            yield from _leaves(
+                f"{name}/{key}", _SKIPPED if _VOLATILE.search(str(key)) else value[key], depth + 1, opening
+            )
     elif depth < _MAX_DEPTH and isinstance(value, list | tuple):
         if all(type(item) in (int, float, bool) for item in value):
-            yield name, repr(value).encode()
+            yield name, _Numbers(repr(value).encode())
         else:
             for index, item in enumerate(value):
-                yield from _leaves(f"{name}/{index}", item, depth + 1)
+                yield from _leaves(f"{name}/{index}", item, depth + 1, opening)
     else:
         yield name, value
 
@@ -156,7 +182,7 @@ recorder.on_change.append(_watches.clear)
 def _feed(digest: xxh3_64, value: object) -> bool:
     """Returns whether all of it could be read."""
     whole = True
-    for _, item in _leaves("", value):
+    for _, item in _leaves("", value, opening=True):
         if read := _read(item, described=False):
             digest.update(read[0])
         whole = whole and (read is not None or item is _SKIPPED)
@@ -168,7 +194,9 @@ def describe_returned(value: object) -> ProbedValue:
     digest = xxh3_64()
     if not _feed(digest, value):
         recorder.emit(UnseenEvent(name="objects in the returned value"))
-    shown = [read[1] for _, item in islice(_leaves("", value), 8) if (read := _read(item, described=True))]
+    shown = [
+        read[1] for _, item in islice(_leaves("", value, opening=True), 8) if (read := _read(item, described=True))
+    ]
     return ProbedValue(digest.hexdigest(), ", ".join(shown))
 
 

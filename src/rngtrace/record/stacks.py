@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import count
+from itertools import count, islice
 from types import CodeType, FrameType
 from typing import Any
 
@@ -129,6 +129,12 @@ class LiveStack:
         return signature(self.frames)
 
 
+def _column(frame: FrameType) -> int | None:
+    positions = getattr(frame.f_code, "co_positions", None)
+    position = next(islice(positions(), max(frame.f_lasti, 0) // 2, None), None) if positions else None
+    return position[2] if position else None
+
+
 def _describe(frame: FrameType, code: Code) -> Frame:
     line, hints, names = frame.f_lineno or 0, code.hints, code.code.co_names
     return Frame(
@@ -137,6 +143,7 @@ def _describe(frame: FrameType, code: Code) -> Frame:
         plain(code.code.co_name),
         plain(code.module),
         code.user,
+        column=_column(frame) if code.user else None,
         reads=hints.readings.get(line),
         timer=hints.timer_at(line),
         feeds=code.user and ("put" in names or "put_nowait" in names) and fills_a_queue(code.code.co_filename, line),

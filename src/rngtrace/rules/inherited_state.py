@@ -52,7 +52,7 @@ def find(trace: Trace) -> list[Cause]:
     for stream in trace.streams:
         # A worker that changed its name has seen its own streams being set up.
         if stream.set_up_outside and (stream.process.header.block or stream.source is Origin.UNKNOWN):
-            groups[stream.name or blame.user_frame(stream.first_draw.stack)].append(stream)
+            groups[stream.name or blame.locate(blame.user_frame(stream.first_draw.stack))].append(stream)
     return [InheritedState(streams, differs=False) for streams in groups.values()]
 
 

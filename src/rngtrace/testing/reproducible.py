@@ -21,8 +21,13 @@ from rngtrace.testing.tracing import new_folder, replay_command, settings_for
 def _check(item: Any) -> list[pytest.TestReport]:
     runs: list[list[pytest.TestReport]] = []
     folder = new_folder(item)
-    # With the parent as the next item, fixtures of wider scope stay up.
-    with CallRunner(folder, lambda: runs.append(runtestprotocol(item, False, item.parent))) as runner:
+
+    def run() -> list[bool]:
+        # With the parent as the next item, fixtures of wider scope stay up.
+        runs.append(runtestprotocol(item, False, item.parent))
+        return [phase.passed for phase in runs[-1]]
+
+    with CallRunner(folder, run) as runner:
         diagnosis = find_causes(runner).diagnosis()
     report = build_report(diagnosis, settings_for(item.config))
     store_report(report, folder)

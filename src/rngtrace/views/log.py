@@ -56,7 +56,8 @@ def _process_entries(process: Process, counted: bool) -> Iterator[Entry]:
         # The first draws are told apart by their whole call chain; here a line of code is one entry.
         sites: dict[tuple[Frame | None, str, str | None], list[int]] = {}
         for index, slot in enumerate(stream.slots):
-            sites.setdefault((blame.acting(slot.stack).frame, slot.method, slot.thread), []).append(index)
+            frame = blame.acting(slot.stack).frame
+            sites.setdefault((frame and frame._replace(column=None), slot.method, slot.thread), []).append(index)
         for (frame, method, thread), indices in sites.items():
             slot, count = stream.slots[indices[0]], sum(stream.slots[index].count for index in indices)
             text = f"draws{_at(frame)}, {plural(count, 'call') + ' of ' if counted else ''}{method}"

@@ -125,7 +125,9 @@ class Tree:
     def _nodes(self, streams: list[Stream], depth: int) -> list[Node]:
         alike: dict[Hashable, list[Stream]] = defaultdict(list)
         for stream in streams:
-            alike[stream.title, stream.source, stream.link, stream.unseeded, seeding_frame(stream.stack)].append(stream)
+            alike[
+                stream.title, stream.source, stream.link, stream.unseeded, blame.locate(seeding_frame(stream.stack))
+            ].append(stream)
         groups = []
         for group in alike.values():
             groups += [group] if len(group) >= _FOLD_FROM and not self._everything else [[stream] for stream in group]

@@ -146,6 +146,17 @@ def test_cuda_numbers_and_graphs_are_unchanged(project, gpu):
     assert plain.returncode == 0, plain.stderr
 
 
+def test_cuda_parameters_are_compared_by_a_check(project, gpu):
+    project.expect("""
+        import os, torch
+        torch.manual_seed(0)
+        model = torch.nn.Linear(3, 1).cuda()
+        optimizer = torch.optim.SGD(model.parameters(), 0.1)
+        (model(torch.ones(3).cuda()).sum() * int(os.environ["RNGTRACE_ATTEMPT"])).backward()
+        optimizer.step()  # <- result-differs
+    """)
+
+
 def test_many_weighted_samples_from_a_sets_order(project):
     project.expect("""
         import torch

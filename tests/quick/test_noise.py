@@ -28,8 +28,8 @@ def outcome(first, second, source=None, workers=False, stopped=False):
         ("SPS: {}", "5348", "307", "measurements"),
         ("{} samples/s, loss 0.5", "1,200.5", "980", "rates"),
         ("2/2 - {}/step", "3ms", "410us", "rates"),
-        ("{} INFO done", "2026-12-25 10:00:01,123", "2026-12-25 10:00:02,456", "dates"),
-        ("runs/{}/model", "20261225-100001", "20261225-100002", "dates"),
+        ("{} INFO done", "2027-01-15 10:00:01,123", "2027-01-15 10:00:02,456", "dates"),
+        ("runs/{}/model", "20270115-100001", "20270115-100002", "dates"),
         ("started Fri Dec 25 {} 2026", "10:00:01", "10:00:03", "dates"),
         ("at {}", f"{START}.25", f"{START + 1}.5", "dates"),
         ("peak {}", "512.5 MiB", "513 MiB", "memory use"),
@@ -59,6 +59,7 @@ def test_noise(template, first, second, kind):
         ("time_step: {}", "1", "2"),
         ("lap time: {}", "9300.5", "9400.5"),  # longer than the run was
         ("arrived after {} s", "9300", "9400"),
+        ("placed {}", "2024-07-19T18:27:39.595719", "2024-07-19T18:27:40.812927"),
         ("picked /tmp/data/{}.png", "cat", "dog"),
         ("epoch  loss  dur\n1  {}  0.1", "0.5", "0.6"),
         ("a{}", "", "\nb"),

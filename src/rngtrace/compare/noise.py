@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 import re
 import tempfile
+import time
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ _START = r"(?<![\w.])"
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1, "sec": 1, "second": 1}
 _SECONDS |= {"millisecond": 1e-3, "microsecond": 1e-6, "msec": 1e-3, "min": 60, "minute": 60, "h": 3600, "hour": 3600}
 _TIME_UNIT = "|".join(sorted(_SECONDS, key=len, reverse=True))
+_DAY = 86400
 _MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
 _TEMPORARY = "|".join(map(re.escape, {tempfile.gettempdir(), "/tmp", "/var/tmp", "/dev/shm"}))
 _DURATIONS = {"time", "times", "elapsed", "duration", "dur", "took", "runtime", "walltime", "seconds", "secs", "sec"}
@@ -60,6 +62,12 @@ def _is_now(match: re.Match[str], run: RunFacts) -> bool:
     return abs(int(match["noise"][:10]) - run.start) <= run.seconds + 60
 
 
+def _is_today(match: re.Match[str], run: RunFacts) -> bool:
+    """In any time zone. Another day's date is data, even if the program computed it from today's."""
+    moments = range(int(run.start) - _DAY, int(run.start + run.seconds) + _DAY + 1, _DAY // 2)
+    return re.sub(r"\D", "", match["day"]) in {time.strftime("%Y%m%d", time.gmtime(moment)) for moment in moments}
+
+
 class Noise(NamedTuple):
     kind: str
     pattern: re.Pattern[str]  # its group `noise`, or else all of it
@@ -91,10 +99,15 @@ NOISES = (
     Noise(
         "dates",
         re.compile(
-            r"(?<!\d)20\d\d([-/_.]?)[01]\d\1[0-3]\d[-T_ ]?[0-2]\d([-:_.]?)[0-5]\d(?:\2[0-6]\d(?:[.,_-]\d+)?)?(?!\d)"
+            r"(?<!\d)(?P<day>20\d\d([-/_.]?)[01]\d\2[0-3]\d)"
+            r"[-T_ ]?[0-2]\d([-:_.]?)[0-5]\d(?:\3[0-6]\d(?:[.,_-]\d+)?)?(?!\d)"
         ),
+        _is_today,
     ),
-    Noise("dates", re.compile(rf"{_MONTH}\d\d_\d\d-\d\d-\d\d|(?<![\d:])\d+:[0-5]\d:[0-6]\d(?:[.,]\d+)?")),
+    Noise(
+        "dates",
+        re.compile(rf"{_MONTH}\d\d_\d\d-\d\d-\d\d|(?<![\d:])(?<![-/]\d\d[-/]\d\d[T ])\d+:[0-5]\d:[0-6]\d(?:[.,]\d+)?"),
+    ),
     Noise("dates", re.compile(r"(?<![\d.])(?P<noise>\d{10}(?:\.\d+|\d{3}|\d{6}|\d{9})?)(?!\d)"), _is_now),
     Noise(
         "rates",

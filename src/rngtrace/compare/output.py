@@ -14,6 +14,7 @@ from rngtrace.compare import noise
 from rngtrace.compare.noise import RunFacts
 from rngtrace.compare.prints import Prints
 from rngtrace.model.trace import Ending, Trace
+from rngtrace.words import listing
 
 _IN_FLIGHT = 50  # lines near the end of a stopped run, whose twins another worker may not have printed yet
 _CELLS = re.compile(r"\s*[|│]\s*|\s+")
@@ -80,7 +81,7 @@ class _Comparer:
             judged.shows_a_result and {"identifiers", "memory use", "padding"}.isdisjoint(kinds or ["padding"])
         ):
             return None
-        return kinds[0] if kinds else "timings" if judged.without_timings != (first, second) else "padding"
+        return listing(sorted(kinds), 9) or ("timings" if judged.without_timings != (first, second) else "padding")
 
     def in_order(self) -> OutputComparison:
         compared = OutputComparison()

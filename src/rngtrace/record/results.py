@@ -64,7 +64,8 @@ def _on_the_host(tensor: Any) -> Any:
         return tensor.detach().contiguous() if tensor.is_cpu and tensor.layout == torch.strided else None
     if tensor.is_meta or (tensor.is_cuda and torch.cuda.is_current_stream_capturing()):
         return None
-    return tensor.detach().to_dense().to("cpu").contiguous()
+    dense = tensor.detach() if tensor.layout == torch.strided else tensor.detach().to_dense()
+    return dense.to("cpu").contiguous()
 
 
 def _read_tensor(tensor: Any, described: bool) -> tuple[bytes, str] | None:

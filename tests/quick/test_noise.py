@@ -88,6 +88,9 @@ def test_the_order_of_lines_counts_unless_there_are_workers():
 
 def test_workers_lines_that_ran_together():
     assert not outcome("a 1\nb 2\n", "a 1b 2\n\n", workers=True).differs
+    assert not outcome("task 1 pid 4100\ntask 2 pid 4100\n", "tasktask 2 pid 1 4101 pid\n4101\n", workers=True).differs
+    assert not outcome("task 1 in 0.1s\ntask 2 in 0.2s\n", "task 1 in 0.3stask 2 in 0.4s\n\n", workers=True).differs
+    assert outcome("task 1 in 0.1s\ntask 2 in 0.2s\n", "task 1 in 0.3stask 3 in 0.4s\n\n", workers=True).differs
     assert outcome("\n\nloss 0.12\n", "\n\nloss 0.21\n", workers=True).differs
 
 

@@ -17,6 +17,7 @@ from rngtrace.model.trace import Ending, Trace
 from rngtrace.words import listing
 
 _IN_FLIGHT = 50  # lines near the end of a stopped run, whose twins another worker may not have printed yet
+_SMALLEST_PID = 100  # below that, as in a container, too many counts are equal to one
 _CELLS = re.compile(r"\s*[|│]\s*|\s+")
 
 
@@ -44,7 +45,10 @@ def _lines(trace: Trace, text: str) -> list[OutputLine]:
 
 
 def _facts(trace: Trace) -> RunFacts:
-    ending, pids = trace.ending or Ending(0), frozenset(process.header.pid for process in trace.processes)
+    ending, pids = (
+        trace.ending or Ending(0),
+        frozenset(p.header.pid for p in trace.processes if p.header.pid >= _SMALLEST_PID),
+    )
     return RunFacts(ending.time - ending.seconds, ending.seconds, pids)
 
 
@@ -54,7 +58,6 @@ class _Comparer:
         self._lines = _lines(traces[0], texts[0]), _lines(traces[1], texts[1])
         self._runs = list(map(_facts, traces))
         self._stopped = any(trace.stopped for trace in traces)
-        self._has_blank_lines = any("\n\n" in text for text in texts)
 
     @cached_property
     def _prints(self) -> Prints:
@@ -111,17 +114,28 @@ class _Comparer:
                 left.append(line)
         return [left, sorted(line for twins in waiting.values() for line in twins)]
 
+    def _characters(self, lines: list[OutputLine], run: int, only_pids: bool) -> Counter[str]:
+        """Less the noise, which is easier to see once the words that lines start with stand apart again."""
+        text = " ".join(line.text for line in lines)
+        for pid in self._runs[run].pids:
+            text = text.replace(str(pid), "\0")
+        if not only_pids:
+            starts = {word[0] for line in self._lines[run] if (word := re.match(r"\[?[A-Za-z]{3,}", line.text))}
+            pieces = re.split(f"(?={'|'.join(map(re.escape, starts))})", text) if starts else [text]
+            text = "".join(noise.without_noise(piece, self._runs[run])[0] for piece in pieces)
+        return Counter(re.sub(r"[\s\0]", "", text))
+
     def _were_glued(self, first: list[OutputLine], second: list[OutputLine]) -> bool:
-        """Unbuffered, `print` writes its words and the line's end apart, so two workers' lines can run together."""
-        one, other = (
-            Counter("".join(noise.without_noise(line.text, self._runs[0])[0] for line in lines).replace(" ", ""))
-            for lines in (first, second)
-        )
-        return (
-            self._has_blank_lines
-            and one == other
-            and sorted(len(line.text) for line in first) != sorted(len(line.text) for line in second)
-        )
+        """Unbuffered, `print` writes its words and the line's end apart, so workers' lines can run into each other.
+
+        They then hold the same characters in lines of other lengths.
+        """
+        if (
+            sorted(len(line.text) for line in first) == sorted(len(line.text) for line in second)
+            or len(first) + len(second) < 3
+        ):
+            return False
+        return any(self._characters(first, 0, only) == self._characters(second, 1, only) for only in (True, False))
 
     def in_any_order(self) -> tuple[OutputLine | None, OutputLine | None] | None:
         """A line of each run that the other has nowhere."""

@@ -98,6 +98,10 @@ class ProcessBuilder:
             self.emit(events.StackEvent(id=self._stacks[frames], frames=frames))
         return self._stacks[frames]
 
+    def forget_stacks(self):
+        """The next call from a known line is another call on that line."""
+        self._stacks.clear()
+
     def stream(self, at, start, **fields):
         """`start` stands for its first state."""
         number = next(self.ids)

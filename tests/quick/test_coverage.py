@@ -1,7 +1,7 @@
 """What was not seen is said."""
 
 import pytest
-from builder import Run, audit, diff, twice
+from builder import Run, audit, diff, library, twice
 
 from rngtrace.format import events
 from rngtrace.model import coverage
@@ -113,3 +113,20 @@ def test_a_run_in_which_nothing_was_traced():
     other.main.seed(0, at=1).draw(2)
     report = diff(other, empty)
     assert report.findings == [] and report.reasons[0].startswith("in run 2, nothing was traced")
+
+
+@pytest.mark.parametrize(
+    ("how", "at", "idle", "doubted"),
+    [
+        ("subprocess", [library("subprocess"), 1], False, True),
+        ("subprocess", [library("subprocess"), 1], True, False),
+        ("subprocess", [library("subprocess"), library("vendor"), 1], False, False),
+        ("multiprocessing", 1, False, False),
+    ],
+)
+def test_a_program_that_the_user_started_and_that_has_not_ended(how, at, idle, doubted):
+    run = Run()
+    run.main.start("child", at, how).kill()
+    trace = run.trace()
+    trace.by_name["child"].has_tail, trace.by_name["child"].idle = True, idle
+    assert any("still running" in doubt.text for doubt in coverage.doubts(trace)) is doubted

@@ -3,9 +3,10 @@
 import pytest
 from builder import Run, found, library, user
 
+from rngtrace.diagnosis.diagnose import Comparison
 from rngtrace.diagnosis.ignores import Settings
 from rngtrace.diagnosis.reporting import build_report
-from rngtrace.experiment.check import find_causes
+from rngtrace.experiment.check import Search, find_causes
 from rngtrace.experiment.prove import prove
 from rngtrace.experiment.runner import Runner
 from rngtrace.format.codec import decode_seed
@@ -220,3 +221,18 @@ def test_a_hash_seed_that_was_tried_is_no_suspect():
         main.probe(world.runs, at=3)
 
     assert "PYTHONHASHSEED" in str(check(program)) and "PYTHONHASHSEED" not in str(proof(program))
+
+
+def test_a_pinned_run_that_differs_too_says_nothing_of_c_code():
+    report = check(lambda main, world: main.seed(0, at=5).draw(6) and (world.varying(1, drawn=False), world.runs))
+    assert (report.verdict, report.caveats) == ("inconclusive", [])
+
+
+def test_idle_entropy_costs_no_run_while_the_results_agree():
+    assert len(check(lambda main, world: world.varying(1, drawn=False) * 0).runs) == 2
+
+
+def test_named_results_that_a_run_did_not_have():
+    for ending, doubt in (({"lines": []}, "no line of the output"), ({"files": {}}, "wrote no file")):
+        traces = [Run().exits(**ending).trace()] * 2
+        assert doubt in str(Search(traces, Comparison([])).diagnosis().doubts[-1])

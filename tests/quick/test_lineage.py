@@ -3,9 +3,9 @@
 from itertools import pairwise
 
 import pytest
-from builder import ProcessBuilder, Run, library
+from builder import ProcessBuilder, Run, audit, library
 
-from rngtrace.format.events import Action, StreamAddress
+from rngtrace.format.events import Action, StreamAddress, ValuesEvent
 
 LARGE = 1 << 30
 
@@ -169,3 +169,16 @@ def test_a_child_whose_launch_was_not_seen_takes_its_parents_latest_values():
     run.main.seed(0, at=1).draw(2, gives=LARGE)
     worker.seed(LARGE + 1, at=3)
     assert parents(run)[3] == 1
+
+
+@pytest.mark.parametrize(
+    ("at", "taken", "used"), [(1, False, True), (1, True, False), ([library("uuid"), 1], False, False)]
+)
+def test_words_of_a_sequence_that_seed_nothing_traced_went_to_c(at, taken, used):
+    run = Run()
+    sequence = run.main.seed(None, at, type="SeedSequence")
+    run.main.emit(ValuesEvent(stream=sequence.event.id, values=[hex(LARGE)]))
+    if taken:
+        run.main.seed(LARGE, at=2)
+    assert bool(run.trace().streams[0].first_use) is used
+    assert ("handed on to seed" in str(audit(run))) is used

@@ -118,3 +118,62 @@ def test_runs_that_were_stopped_are_compared_as_far_as_both_got():
 def test_the_source_tells_a_timing_from_a_result(project, source, template, is_noise, workers):
     compared = outcome(template.format("0.25"), template.format("0.31"), project.write(source), workers)
     assert compared.differs is not is_noise
+
+
+@pytest.mark.parametrize(
+    ("source", "is_noise"),
+    [
+        ("print(time.time() - loss)", False),
+        ("print(loss - time.time())", False),
+        ("took = time.time() - time.time()\nprint(took / steps)", True),
+        ("took = time.time() - time.time()\nprint(1000 * took)", True),
+        ("took = time.time() - time.time()\nprint(took * loss)", False),
+        ("took = time.time() - time.time()\nprint(square(took))", False),
+        ("print((datetime.now() - datetime.now()).total_seconds())", True),
+        ("total = 0\ntotal += time.time() - time.time()\nprint(total)", True),
+        ("x = time.time() - time.time()\nx = loss\nprint(x)", False),
+        ("self.began = time.time()\nprint(time.time() - self.began)", True),
+        ("pair = time.time(), loss\nprint(pair)", False),
+        ("print('%s%%' % time.time())", False),
+        ("write(time.time())\nlog.info()", False),
+        ("log.info(f'{time.process_time()}')", True),
+        ("print(", False),
+    ],
+)
+def test_what_makes_a_bare_number_a_timing(project, source, is_noise):
+    assert outcome("0.25", "0.31", project.write(source)).differs is not is_noise
+
+
+def test_the_print_that_fits_best_decides(project):
+    source = project.write("print(loss)\nprint('x', time.process_time())")
+    assert not outcome("x 0.25", "x 0.31", source).differs
+
+
+def test_only_numbers_are_blanked_as_timings(project):
+    assert outcome("cat", "dog", project.write("print(time.time())")).differs
+
+
+def test_the_source_overrules_a_timing_but_not_an_identifier_or_text(project):
+    source = project.write("print('job id:', number)\nprint('saved', path)\nprint('peak', size, 'MB')")
+    for template, first, second in [("job id: {}", 123456, 654321), ("saved /tmp/{}", "a", "b"), ("peak {} MB", 5, 6)]:
+        assert not outcome(template.format(first), template.format(second), source).differs
+
+
+def test_padding_colour_and_labels_with_units():
+    assert not outcome("a  1", "a    1").differs and not outcome("\x1b[31ma\x1b[0m", "a").differs
+    assert not outcome("steps_per_second: 9000", "steps_per_second: 9100").differs
+    assert not outcome("latency_ms: 900", "latency_ms: 950").differs
+
+
+def test_a_row_must_be_numbers_under_the_nearest_heading():
+    assert outcome("name  time\na  x", "name  time\na  y").differs
+    assert outcome("a  time\n1  0.1", "a  time\n9  1  0.1").differs
+    assert outcome("a  time\nb  loss\n1  0.1", "a  time\nb  loss\n1  0.2").differs
+    assert not outcome("a  time\n---\nx  1\n1  0.1", "a  time\n---\nx  1\n1  0.2").differs
+
+
+def test_workers_of_a_run_that_was_stopped_may_lack_their_last_lines():
+    lines = [f"line {'x' * number}" for number in range(200)]
+    swapped = [lines[1], lines[0], *lines[2:]]
+    assert not outcome("\n".join(lines[:150]), "\n".join(swapped), workers=True, stopped=True).differs
+    assert outcome("\n".join(lines[:150]), "\n".join(["other", *swapped[1:]]), workers=True, stopped=True).differs

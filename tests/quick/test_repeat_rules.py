@@ -235,3 +235,27 @@ def test_copies_at_two_lines_are_two_causes():
 
     report = once(program)
     assert len(report.findings) == 2 and "reset to the same state" in report.findings[0].message
+
+
+def test_calls_that_only_share_a_line():
+    def in_one_process(main):
+        for _ in range(2):
+            main.seed(0, at=1).draw(2)
+            main.forget_stacks()
+
+    def in_two(main):
+        for name in "ab":
+            main.start(name).seed(0, WORK).draw(DRAW)
+            main.forget_stacks()
+
+    assert once(in_one_process).findings == once(in_two).findings == []
+
+
+def test_a_search_or_an_estimator_does_not_excuse_copies():
+    def program(main, at):
+        state = main.seed(0, at=1).save()
+        return [main.copy(state, at).draw(4) for _ in range(2)]
+
+    for at in ([library("vendor", "fit"), 3], user(3, "objective")):
+        assert len(found(once(lambda main, at=at: program(main, at)))) == 1
+    assert len(found(once(lambda main: in_a_loop(main, [user(1, "fit"), library("vendor", "fit")])))) == 1

@@ -3,6 +3,7 @@
 import pytest
 from builder import Run, found, library, twice
 
+from rngtrace.compare.outcome import outcome_of
 from rngtrace.format import events
 from rngtrace.model.results import Part, results_of
 
@@ -165,3 +166,36 @@ def test_no_seed_fixes_the_results_of_asynchronous_training():
         main.probe(run, at=1)
 
     assert "asynchronous by design" in twice(program).findings[0].help
+
+
+def test_results_that_two_releases_digest_differently_are_not_compared():
+    def program(main, run):
+        main.step(run, at=1)
+        next(event for event in main.events if isinstance(event, events.WatchEvent)).chained = bool(run)
+
+    assert found(twice(program)) == []
+
+
+def test_a_printed_result_is_not_put_down_to_the_first_process():
+    assert (
+        twice(lambda main, run: main.run.exits(lines=[str(run)]), role="rank").findings[0].details[-1].label
+        == "suspect"
+    )
+
+
+def test_the_first_line_of_a_file_that_differs_unless_a_run_was_stopped():
+    def outcome(**ending):
+        traces = [Run().exits(files={"a": str(run)}, **ending).trace() for run in range(2)]
+        for run, trace in enumerate(traces):
+            trace.ending = trace.ending._replace(file_texts={"a": f"head\n{run}"})
+        return outcome_of(*traces).differences
+
+    assert (outcome(), outcome(stopped=True)) == ([("a", 2, ("0", "1"))], [])
+
+
+def test_returned_values_are_compared_to_the_letter():
+    traces = [Run().exits(output=str(run)).trace() for run in range(2)]
+    for run, trace in enumerate(traces):
+        trace.ending = trace.ending._replace(returned=True, text=f"0.{run} s")
+    compared = outcome_of(*traces)
+    assert (compared.parts, compared.differences) == ([Part.RETURNED], [(("0.0 s", "0.1 s"),)])

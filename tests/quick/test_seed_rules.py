@@ -5,8 +5,10 @@ import time
 import pytest
 from builder import START, Run, diff, found, library, notes, once, twice, user
 
+from rngtrace.compare.known import KnownCauses
 from rngtrace.format.events import Action, Origin
 from rngtrace.format.frames import Reading
+from rngtrace.rules.unstable_seed import UnstableSeed
 
 CLOCK = user(1, reads=Reading("clock", 1))
 
@@ -384,3 +386,10 @@ def test_a_repeat_is_reported_from_the_first_run_only():
 
 def test_a_global_streams_seed_that_is_handed_on_as_a_number():
     assert found(once(lambda main: (main.never_seeded(1 << 30), main.seed(1 << 30, at=1).draw(2)))) == [("unseeded", 2)]
+
+
+def test_a_stream_with_no_stack_has_no_place_to_be_known_by():
+    run = Run()
+    run.main.seed(1, None).draw(2)
+    streams = run.trace().streams
+    assert KnownCauses([UnstableSeed(streams, None)]).behind_seed(streams[0]) is None

@@ -118,7 +118,8 @@ def summary(report: ReportData, hidden: int = 0) -> str:
     if report.processes > 1:
         seen += f" in {report.processes} processes"
     if report.verdict == "inconclusive":
-        text = f"{listing(found) or 'no finding'}, but {'the result differs' if report.result and report.result.differs else 'that proves nothing'}"
+        why = "the result differs" if report.result and report.result.differs else "that proves nothing"
+        text = f"{listing(found) or 'no finding'}, but {why}"
     elif found:
         text = f"{listing(found)}, from {seen}"
     elif len(report.runs) > 1 and not (report.ignored or any(not f._on_request for f in report.findings)):

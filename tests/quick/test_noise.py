@@ -177,3 +177,7 @@ def test_workers_of_a_run_that_was_stopped_may_lack_their_last_lines():
     swapped = [lines[1], lines[0], *lines[2:]]
     assert not outcome("\n".join(lines[:150]), "\n".join(swapped), workers=True, stopped=True).differs
     assert outcome("\n".join(lines[:150]), "\n".join(["other", *swapped[1:]]), workers=True, stopped=True).differs
+
+
+def test_blank_lines_do_not_count():
+    assert not outcome("a\n\nb\n", "a\nb\n").differs

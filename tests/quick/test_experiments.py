@@ -236,3 +236,10 @@ def test_named_results_that_a_run_did_not_have():
     for ending, doubt in (({"lines": []}, "no line of the output"), ({"files": {}}, "wrote no file")):
         traces = [Run().exits(**ending).trace()] * 2
         assert doubt in str(Search(traces, Comparison([])).diagnosis().doubts[-1])
+
+
+def test_numbers_that_moved_other_draws_are_pinned_and_not_put_on_trial():
+    report = check(
+        lambda main, world: (count := thrown_away(main, world)) and main.seed(0, at=5).draw(6, times=count) and 0
+    )
+    assert found(report) == [("unseeded", 1)]

@@ -107,6 +107,8 @@ def compare_free_runs(first: Trace, second: Trace) -> tuple[Comparison, Outcome]
     if any(cause.thrown_away for cause in known) and any(not c.streams for c in comparison.new):
         # Seeded streams drew otherwise, which may be what those numbers did after all.
         comparison = compare(first, second, causes_in_one_run(first))
+        for cause in comparison.known:
+            cause.acquittal = None
     return comparison, outcome
 
 

@@ -271,16 +271,16 @@ def test_an_exception_from_a_signal_handler_reaches_the_program(project):
             raise TimeoutError
         signal.signal(signal.SIGALRM, give_up)
         caught = 0
-        for attempt in range(30):
+        for attempt in range(500):
             try:
-                signal.setitimer(signal.ITIMER_REAL, 0.003)
+                signal.setitimer(signal.ITIMER_REAL, 0.001)
                 for seed in range(200_000):
                     random.Random(seed).choice(["a", "b"])
             except TimeoutError:
                 caught += 1
         print(caught)
     """)
-    assert plain.stdout == "30\n"
+    assert plain.stdout == "500\n"
 
 
 def test_a_finaliser_inside_the_tracer_cannot_hang_the_program(project):

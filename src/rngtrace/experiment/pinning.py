@@ -81,9 +81,9 @@ def expected_draws(process: Process) -> ExpectedDraws:
 def write(pins: Pins, path: str) -> str:
     try:
         with open(path, "wb") as file:
-            file.write(encoding.dumps(pins))
+            file.write(encoding.dumps(encoding.as_json(pins)))
     except OSError as error:
         raise RngtraceError(f"cannot write {path}: {error.strerror}") from None
-    except orjson.JSONEncodeError as error:
+    except (orjson.JSONEncodeError, RecursionError) as error:
         raise RngtraceError(f"the trace holds a state that can't be replayed: {error}") from None
     return path

@@ -76,7 +76,7 @@ class Pipeline:
 
     @staticmethod
     def _tidy(logger: object, method: str, fields: dict[str, Any]) -> dict[str, Any]:
-        return encoding.without_blanks(fields["event"], fields)
+        return encoding.line_fields(fields["event"], fields)
 
     def write(self, files: Sequence[TraceFile], event: Event) -> bytes:
         line: bytes = self._log(event.kind, **vars(event))

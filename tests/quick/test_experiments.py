@@ -243,3 +243,13 @@ def test_numbers_that_moved_other_draws_are_pinned_and_not_put_on_trial():
         lambda main, world: (count := thrown_away(main, world)) and main.seed(0, at=5).draw(6, times=count) and 0
     )
     assert found(report) == [("unseeded", 1)]
+
+
+def test_a_race_that_shows_as_a_count_in_the_pinned_run_is_one_cause():
+    def program(main, world):
+        world.varying(1)
+        rng = main.seed(0, at=2)
+        for thread in {1: "ab", 2: "ba", 3: "abb"}[world.runs]:
+            rng.draw(3, thread=thread)
+
+    assert found(check(program)) == [("unseeded", 1), ("draw-count", 3)]

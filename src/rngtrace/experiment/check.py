@@ -48,6 +48,11 @@ def _faults(comparison: Comparison) -> list[Cause]:
     return [cause for cause in comparison.causes if cause.severity is not Severity.NOTE and cause.makes_runs_differ]
 
 
+def _recurs(cause: Cause, later: list[Cause]) -> bool:
+    """A race may show at another of its lines next time, or at the same line as a count and not an order."""
+    return any(other.code == cause.code or other.place.file_line == cause.place.file_line for other in later)
+
+
 def _has_idle_entropy(trace: Trace) -> bool:
     """Entropy that seems never to be drawn from, and may have gone to C."""
     return any(stream.source is Origin.ENTROPY for stream in pinning.from_outside(trace))
@@ -84,8 +89,8 @@ class _Pinner:
         # What else differed may have been an echo of what is now pinned, and gets another chance to show.
         known = [cause for cause in last.causes if cause in self._seeds or cause not in last.new]
         search.comparison = diagnose.compare(self._first, search.traces[-1], known, self._on_trial * search.settled)
-        recurred = {cause.code for cause in search.comparison.new}
-        search.comparison.new += [cause for cause in last.new if cause.may_not_recur and cause.code not in recurred]
+        new = search.comparison.new
+        new += [cause for cause in last.new if cause.may_not_recur and not _recurs(cause, new)]
 
     def _convict(self) -> bool:
         """If the result still differs, what was on trial may be to blame, so it is pinned too."""

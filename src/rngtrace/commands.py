@@ -23,7 +23,7 @@ from rngtrace.experiment.check import find_causes
 from rngtrace.experiment.launch import Capture, CommandRunner, exit_status, launch, require_command
 from rngtrace.experiment.prove import prove
 from rngtrace.experiment.replay import describe_replay
-from rngtrace.experiment.sources import HashSeed, Variant
+from rngtrace.experiment.sources import HashSeed
 from rngtrace.format import COMMAND_FILE
 from rngtrace.model.files import find_run
 from rngtrace.model.reader import read_trace
@@ -114,9 +114,8 @@ def run(options: Namespace) -> int:
     require_command(options.program)
     context = configure(options.level, options.strict)
     context.runs = [folders.claim_run(options.output)]
-    status = launch(
-        options.program, context, Variant("run", [HashSeed()] if options.pin_hash_seed else []).variables
-    ).status
+    variables = {"PYTHONHASHSEED": HashSeed().value} if options.pin_hash_seed else {}
+    status = launch(options.program, context, variables).status
     if any(path.name != COMMAND_FILE for path in Path(context.runs[0]).glob("*.jsonl")):
         tell(f"next: rngtrace audit {_typed(context.runs[0])}")
     else:

@@ -40,7 +40,9 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    config.addinivalue_line("markers", "reproducible: run the test twice under rngtrace, and fail on a finding")
+    config.addinivalue_line(
+        "markers", "reproducible: run the test twice under rngtrace, and fail on a finding or a result that differs"
+    )
     if _is_wanted(config.option):
         from rngtrace.testing.tracing import Tracing
 

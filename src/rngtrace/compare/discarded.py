@@ -55,9 +55,11 @@ class Draw(NamedTuple):
     later: _Later
 
 
-def _by_a_library(slot: Slot) -> bool:
-    frame = blame.acting(slot.stack).frame
-    return frame is not None and not frame.user
+def _is_an_unused_seed(draw: Draw) -> bool:
+    """What a sequence hands out is for C code to use, so there the lack of a traced user shows nothing."""
+    frame = blame.acting(draw.slot.stack).frame
+    by_a_library = frame is not None and not frame.user
+    return by_a_library and draw.slot in draw.later.seed_sized and not draw.stream.is_sequence
 
 
 def _is_a_placeholder(draw: Draw) -> bool:
@@ -81,7 +83,7 @@ EXCUSES: tuple[Excuse[Draw], ...] = (
     Excuse("placeholder", _is_a_placeholder, "an env sampled its own space for a placeholder"),
     Excuse(
         "unused-seed",
-        lambda draw: draw.slot in draw.later.seed_sized and _by_a_library(draw.slot),
+        _is_an_unused_seed,
         "a library drew a seed that no traced generator went on to use",
     ),
 )
@@ -94,13 +96,8 @@ class Discards:
         for stream in (stream for stream in trace.streams if stream.unseeded):
             self._families[stream.root].append(stream)
 
-    def _excuse(self, slot: Slot, stream: Stream) -> Excuse[Draw] | None:
-        excuse = first_excuse(EXCUSES, Draw(slot, stream, self._later))
-        # What a sequence hands out is for C code to use, so there the lack of a traced user shows nothing.
-        return None if stream.is_sequence and excuse is EXCUSES[-1] else excuse
-
     def reason(self, roots: Iterable[Stream]) -> Excuse[Draw] | None:
         """The first draw's, if every draw from these streams and their descendants was thrown away."""
         family = (stream for root in roots for stream in self._families[root])
-        excuses = [self._excuse(slot, stream) for stream in family for slot in stream.uses]
+        excuses = [first_excuse(EXCUSES, Draw(slot, stream, self._later)) for stream in family for slot in stream.uses]
         return excuses[0] if excuses and all(excuses) else None

@@ -11,6 +11,7 @@ import re
 import tempfile
 import time
 from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 from rngtrace.evaluation import words_of
@@ -22,7 +23,6 @@ _SECONDS |= {"millisecond": 1e-3, "microsecond": 1e-6, "msec": 1e-3, "min": 60, 
 _TIME_UNIT = "|".join(sorted(_SECONDS, key=len, reverse=True))
 _DAY = 86400
 _MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
-_TEMPORARY = "|".join(map(re.escape, {tempfile.gettempdir(), "/tmp", "/var/tmp", "/dev/shm"}))
 _DURATIONS = {"time", "times", "elapsed", "duration", "dur", "took", "runtime", "walltime", "seconds", "secs", "sec"}
 _DURATIONS |= {"latency", "timer", "ms", "dt"}
 _GAUGES = {"fps", "sps", "throughput", "eta", "remaining", "timestamp", "pid", "port", "rss", "memory", "mem"}
@@ -74,10 +74,15 @@ class Noise(NamedTuple):
     holds: Callable[[re.Match[str], RunFacts], bool] = lambda match, run: True
 
 
-NOISES = (
-    Noise(
-        "temporary paths", re.compile(rf"(?:{_TEMPORARY})/(?P<noise>(?:pytest-of-\w+/)?[\w.-]+)|\btmp[a-z0-9_]{{8}}")
-    ),
+@cache
+def _temporary_paths() -> Noise:
+    """Not at import, which may happen inside a user's program: `gettempdir` writes a file and fixes its answer."""
+    folders = "|".join(map(re.escape, {tempfile.gettempdir(), "/tmp", "/var/tmp", "/dev/shm"}))
+    pattern = rf"(?:{folders})/(?P<noise>(?:pytest-of-\w+/)?[\w.-]+)|\btmp[a-z0-9_]{{8}}"
+    return Noise("temporary paths", re.compile(pattern))
+
+
+_NOISES = (
     Noise(
         "identifiers",
         re.compile(r"(?i)[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|\b[0-9a-f]{12}4[0-9a-f]{3}[89ab][0-9a-f]{15}\b"),
@@ -133,7 +138,7 @@ _LONGEST = 5000
 
 
 def as_shown(line: str) -> str:
-    """What stays on the screen, less any progress bar: how often that is redrawn is up to the run."""
+    """What stays on the screen, less any progress bar: how often that is redrawn is up to the clock."""
     if "\r" not in line and "\x1b" not in line:
         return line
     redraws = [_PROGRESS_BAR.sub("", text) for text in _ESCAPES.sub("", line).split("\r")]
@@ -143,7 +148,7 @@ def as_shown(line: str) -> str:
 def without_noise(line: str, run: RunFacts) -> tuple[str, dict[str, list[str]]]:
     """The line with a mark for each noisy part, and those parts by their kind."""
     found: dict[str, list[str]] = {}
-    for noise in NOISES if len(line) <= _LONGEST else ():
+    for noise in (_temporary_paths(), *_NOISES) if len(line) <= _LONGEST else ():
 
         def mark(match: re.Match[str], noise: Noise = noise) -> str:
             if not noise.holds(match, run):

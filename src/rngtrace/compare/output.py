@@ -45,10 +45,8 @@ def _lines(trace: Trace, text: str) -> list[OutputLine]:
 
 
 def _facts(trace: Trace) -> RunFacts:
-    ending, pids = (
-        trace.ending or Ending(0),
-        frozenset(p.header.pid for p in trace.processes if p.header.pid >= _SMALLEST_PID),
-    )
+    ending = trace.ending or Ending(0)
+    pids = frozenset(process.header.pid for process in trace.processes if process.header.pid >= _SMALLEST_PID)
     return RunFacts(ending.time - ending.seconds, ending.seconds, pids)
 
 
@@ -80,9 +78,9 @@ class _Comparer:
         judged = self._prints.judge(first, second)
         (one, ours), (other, theirs) = map(noise.without_noise, judged.without_timings, self._runs)
         kinds = [kind for kind in ours if ours[kind] != theirs.get(kind)]
-        if one != other or (
-            judged.shows_a_result and {"identifiers", "memory use", "padding"}.isdisjoint(kinds or ["padding"])
-        ):
+        # The source overrules a label, but it can't tell where an identifier or a size comes from.
+        overruled = judged.shows_a_result and kinds and {"identifiers", "memory use"}.isdisjoint(kinds)
+        if one != other or overruled:
             return None
         return listing(sorted(kinds), 9) or ("timings" if judged.without_timings != (first, second) else "padding")
 
@@ -94,7 +92,9 @@ class _Comparer:
                 break
             if first.text != second.text:
                 kind = self._kind_of_noise(first.text, second.text)
-                if not (kind := kind or ("timings" if self._under_a_heading(index, first.text, second.text) else None)):
+                if kind is None and self._under_a_heading(index, first.text, second.text):
+                    kind = "timings"
+                if kind is None:
                     compared.difference = first, second
                     break
                 compared.noisy.append(NoisyLine(kind, first.number, (first.text, second.text)))

@@ -16,7 +16,7 @@ from rngtrace.model import coverage
 from rngtrace.model.coverage import Doubt
 from rngtrace.model.results import Part
 from rngtrace.model.trace import Trace
-from rngtrace.report.findings import SEVERITIES
+from rngtrace.report.findings import SEVERITIES, Severity
 from rngtrace.rules._rule import Cause, SoFar
 
 
@@ -33,6 +33,11 @@ class Comparison:
     @property
     def causes(self) -> list[Cause]:
         return merge(self.known, self.new)
+
+    @property
+    def faults(self) -> list[Cause]:
+        """The errors and warnings that can make two runs differ."""
+        return [cause for cause in self.causes if cause.severity is not Severity.NOTE and cause.makes_runs_differ]
 
 
 @dataclass
@@ -127,7 +132,7 @@ def conclude(traces: Sequence[Trace], comparison: Comparison, outcome: Outcome |
     causes = comparison.causes
     compared = [traces[0], traces[-1]] if len(traces) > 1 else traces
     for rule in RULES.values():
-        causes += list(rule.at_the_end(SoFar(compared, causes, comparison.divergences)))
+        causes += list(rule.at_the_end(SoFar(compared, causes)))
     causes = [cause for cause in causes if not cause.is_superseded(causes)]
     causes.sort(key=lambda cause: SEVERITIES.index(cause.severity))
     caveats = list(map(str, _of_all_runs([list(map(Doubt, coverage.caveats(trace))) for trace in traces])))

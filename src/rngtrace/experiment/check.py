@@ -44,10 +44,6 @@ class Search:
         return diagnosis
 
 
-def _faults(comparison: Comparison) -> list[Cause]:
-    return [cause for cause in comparison.causes if cause.severity is not Severity.NOTE and cause.makes_runs_differ]
-
-
 def _recurs(cause: Cause, later: list[Cause]) -> bool:
     """A race may show at another of its lines next time, or at the same line as a count and not an order."""
     return any(other.code == cause.code or other.place.file_line == cause.place.file_line for other in later)
@@ -119,9 +115,9 @@ def find_causes(runner: Runner, hash_seed: HashSeed | None = None) -> Search:
     second = runner.run(Variant(f"again, with nothing pinned{suffix}", held))
     free, outcome = diagnose.compare_free_runs(first, second)
     search = Search([first, second], free, outcome, settled=not outcome.differs)
-    if any(cause.streams for cause in _faults(free)) or (outcome.differs and _has_idle_entropy(first)):
+    if any(cause.streams for cause in free.faults) or (outcome.differs and _has_idle_entropy(first)):
         _Pinner(runner, search, held, suffix).pin()
-        if not _faults(search.comparison):  # the pins hid it, or it did not recur; the free runs stand
+        if not search.comparison.faults:  # the pins hid it, or it did not recur; the free runs stand
             search.comparison = free
             if outcome.differs and search.settled:
                 search.caveats.append(

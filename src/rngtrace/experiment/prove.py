@@ -18,7 +18,7 @@ from rngtrace.experiment.runner import Runner
 from rngtrace.experiment.sources import HashSeed, Source, Streams, Variant, source_of
 from rngtrace.model.coverage import Doubt, Ground
 from rngtrace.model.results import Part
-from rngtrace.report.findings import Proof, Severity
+from rngtrace.report.findings import Proof
 from rngtrace.rules._rule import Cause
 from rngtrace.rules.result_differs import HashSeedMatters, ResultDiffers
 from rngtrace.words import listing, plural
@@ -40,18 +40,14 @@ def _name(cause: Cause) -> str:
     return f"{cause.code} at {os.path.basename(frame.file)}:{frame.line}" if frame else cause.code
 
 
-def _to_explain(search: Search) -> list[Cause]:
-    return [c for c in search.comparison.causes if c.severity is not Severity.NOTE and c.makes_runs_differ]
-
-
 def _unpinnable(search: Search) -> list[Cause]:
-    return [cause for cause in _to_explain(search) if not source_of(cause, search.traces[0])]
+    return [cause for cause in search.comparison.faults if not source_of(cause, search.traces[0])]
 
 
 def _gone_with_the_hash_seed(free: Search, fixed: Search) -> list[Cause]:
     """A timer or a race can fail to show by chance; that is not the hash seed's doing."""
     remaining = {cause.identity() for cause in fixed.comparison.causes}
-    gone = (cause for cause in _to_explain(free) if cause.identity() not in remaining)
+    gone = (cause for cause in free.comparison.faults if cause.identity() not in remaining)
     return [cause for cause in gone if cause.varies not in (Varies.CLOCK, Varies.THREADS)]
 
 

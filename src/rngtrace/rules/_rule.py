@@ -85,7 +85,6 @@ class SoFar(NamedTuple):
 
     traces: Sequence[Trace]  # one run, or the two that were compared
     causes: Sequence[Cause]
-    divergences: Sequence[Divergence]
 
 
 def _nothing(subject: object) -> tuple[()]:

@@ -21,8 +21,8 @@ class trace:
     """Trace a `with` block, or each call of a decorated function, and the processes that it starts.
 
     `path` is the run's folder; by default a new one in `.rngtrace/`. A decorated function makes one run in it for
-    each call. `level` is "draws" or "seeds". `strict` raises `UnseededError` at a draw from an unseeded stream.
-    `log` is "logging" or "structlog", to see events as they happen.
+    each call. `level` is "draws", "seeds" or "sources". `strict` raises `UnseededError` at a draw from an unseeded
+    stream. `log` is "logging" or "structlog", to see events as they happen.
     """
 
     def __new__(cls, path: Any = None, **options: Any) -> Any:

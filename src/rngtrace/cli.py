@@ -11,8 +11,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from rngtrace import commands
-from rngtrace.errors import RngtraceError
-from rngtrace.experiment.launch import Interrupted
+from rngtrace.errors import Interrupted, RngtraceError
 from rngtrace.experiment.runner import MAX_RUNS
 from rngtrace.format import LEVELS
 from rngtrace.report.text import safe
@@ -74,7 +73,7 @@ def build_parser() -> argparse.ArgumentParser:
         sub.set_defaults(handler=getattr(commands, name), runs_program=usage is not None)
         return sub
 
-    sub = add("check", "run a program twice and name what makes it differ", "[options] -- CMD...")
+    sub = add("check", "run a program twice, and if it differs, until the cause is found", "[options] -- CMD...")
     _add_report_options(sub)
     sub.add_argument("-o", "--output", metavar="DIR", help="keep the runs here (default: a new folder in .rngtrace)")
     sub.add_argument("--prove", action="store_true", help="rerun to show which causes change the result")
@@ -98,7 +97,11 @@ def build_parser() -> argparse.ArgumentParser:
 
     sub = add("run", "trace one run, and exit with the program's status", "[options] -- CMD...")
     sub.add_argument("-o", "--output", metavar="RUN", help="the run's folder (default: a new one in .rngtrace)")
-    sub.add_argument("--level", choices=LEVELS, help="seeds is cheaper, and does not count draws (default: draws)")
+    sub.add_argument(
+        "--level",
+        choices=LEVELS,
+        help="seeds counts no draws; sources adds clocks and orders (default: draws)",
+    )
     sub.add_argument("--pin-hash-seed", action="store_true", help="choose and record a PYTHONHASHSEED, for replay")
     sub.add_argument("--strict", action="store_true", help="raise at the first draw from an unseeded stream")
 

@@ -107,14 +107,17 @@ def check(options: Namespace) -> int:
     tell(f"the runs are in {_typed(folder)}")
     if options.format == "text":
         print()
-    return _show(found, options)
+    status = _show(found, options)
+    if runner.interruption:
+        raise runner.interruption
+    return status
 
 
 def run(options: Namespace) -> int:
     require_command(options.program)
     context = configure(options.level, options.strict)
     context.runs = [folders.claim_run(options.output)]
-    variables = {"PYTHONHASHSEED": HashSeed().value} if options.pin_hash_seed else {}
+    variables = {"PYTHONHASHSEED": HashSeed().value} if options.pin_hash_seed or context.level == "sources" else {}
     status = launch(options.program, context, variables).status
     if any(path.name != COMMAND_FILE for path in Path(context.runs[0]).glob("*.jsonl")):
         tell(f"next: rngtrace audit {_typed(context.runs[0])}")
@@ -137,7 +140,7 @@ def replay(options: Namespace) -> int:
     if not recording.processes:
         raise RngtraceError(f"nothing was traced in {recording.path}, so there is nothing to replay")
     if options.debug and recording.level == "seeds":
-        raise RngtraceError("--break needs a recording at level `draws`")
+        raise RngtraceError("--break needs a recording at level `draws` or `sources`")
     pins, context = pinning.for_replay(recording), configure(recording.level)
     context.debug, context.strict = options.debug, False
     if options.debug:

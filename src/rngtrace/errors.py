@@ -7,3 +7,10 @@ class RngtraceError(Exception):
 
 class UnseededError(RuntimeError):
     """Raised in strict mode by a draw from a stream that nobody seeded."""
+
+
+class Interrupted(Exception):
+    """The user or the system told rngtrace to stop."""
+
+    def __init__(self, signal: int) -> None:
+        self.signal = signal

@@ -8,7 +8,6 @@ from enum import IntEnum
 from typing import ClassVar, NamedTuple
 
 from rngtrace.compare.known import KnownCause
-from rngtrace.format.frames import Frame
 from rngtrace.model.trace import Process, Slot, Stream
 
 
@@ -104,7 +103,6 @@ class LibraryShift(NamedTuple):
 class OtherCount(OtherDraws):
     how: WentOn | ExtraStream | OtherBranch | LibraryShift
     counts: tuple[int, int] = (0, 0)  # at the slot's site, in each run
-    timer: Frame | None = None
 
 
 @dataclass(eq=False, kw_only=True)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from array import array
 from collections import Counter
-from collections.abc import Hashable
 from typing import NamedTuple
 
 from rngtrace.compare.alignment import Pair, first_other_site, first_unequal
@@ -21,8 +20,6 @@ from rngtrace.compare.divergence import (
 from rngtrace.compare.excuses import Excuse
 from rngtrace.compare.runs import RunPair
 from rngtrace.format.events import Population
-from rngtrace.format.frames import Frame
-from rngtrace.model import blame
 from rngtrace.model.trace import Process, Slot, Stream
 
 
@@ -49,10 +46,6 @@ class _Parting(NamedTuple):
     at: int
 
 
-def _timer_evidence(timer: Frame | None) -> Hashable | None:
-    return (timer.file, timer.timer) if timer else None
-
-
 def _is_shared(pair: Pair) -> bool:
     return any(len({slot.thread for slot in stream.drawn_slots}) > 1 for stream in pair)
 
@@ -65,7 +58,7 @@ def _other_count(
     at: int,
     how: WentOn | ExtraStream | OtherBranch,
 ) -> OtherCount:
-    site, timer = runs.sites.of_draw(slot), blame.timed_frame(slot.stack)
+    site = runs.sites.of_draw(slot)
     first, second = (total[site] for total in runs.totals)
     if first == second and len(streams) == 2:  # the streams shared the draws out differently
         first, second = (runs.counts([stream])[site] for stream in streams)
@@ -73,23 +66,20 @@ def _other_count(
         process=process,
         at=at,
         key=site,
-        evidence=_timer_evidence(timer),
         stream=streams[0],
         slot=slot,
         how=how,
         counts=(first, second),
-        timer=timer,
     )
 
 
 def _other_order(runs: RunPair, parting: _Parting, slots: tuple[Slot, Slot]) -> OtherOrder:
-    stream, racing = parting.pair[0], _is_shared(parting.pair)
-    slot = next((slot for slot in slots if blame.timed_frame(slot.stack)), slots[0])
+    stream, slot, racing = parting.pair[0], slots[0], _is_shared(parting.pair)
     return OtherOrder(
         process=parting.process,
         at=parting.at,
         key=runs.sites.of_draw(slot),
-        evidence=("threads", stream.name or stream.stack) if racing else _timer_evidence(blame.timed_frame(slot.stack)),
+        evidence=("threads", stream.name or stream.stack) if racing else None,
         stream=stream,
         slot=slot,
         position=parting.position,
@@ -162,13 +152,13 @@ def _drew_elsewhere(runs: RunPair, parting: _Parting, slots: tuple[Slot, Slot]) 
     def here(slot: Slot) -> list[int]:
         return [count[runs.sites.of_draw(slot)] for count in counts]
 
-    def suspicion(slot: Slot) -> tuple[bool, float]:
-        return blame.timed_frame(slot.stack) is not None, (max(here(slot)) - min(here(slot))) / max(here(slot))
+    def unevenness(slot: Slot) -> float:
+        return (max(here(slot)) - min(here(slot))) / max(here(slot))
 
     uneven = [slot for slot in slots if len(set(here(slot))) > 1]
     if not uneven or (cut and shared):
         return _other_order(runs, parting, slots)
-    slot = max(uneven, key=suspicion)
+    slot = max(uneven, key=unevenness)
     other_run = 1 - slots.index(slot)
     how = OtherBranch(parting.position, other_run, slots[other_run])
     return _other_count(runs, slot, pair, parting.process, parting.at, how)

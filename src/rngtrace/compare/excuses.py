@@ -43,7 +43,7 @@ def _daemon_was_running(gap: Shortfall) -> bool:
 
 def _fills_a_queue(gap: Shortfall) -> bool:
     slot = gap.last_line
-    if slot is None or blame.timed_frame(slot.stack):
+    if slot is None:
         return False
     in_background = slot.thread is not None or (slot.process.parent is not None and not slot.process.pooled)
     return in_background and any(frame.feeds for frame in blame.own_frames(slot.stack))

@@ -3,7 +3,7 @@
 Until two runs part they are the same program in the same state, so the earliest divergence can't be an echo. After
 it anything may be: other numbers lead to other branches, counts and results. So a later divergence is taken for an
 echo of the first unless it brings evidence of its own, something that no change of numbers could have produced: a
-time check around the line, the same items in another order, a seed that is the clock. This never invents a cause.
+race, the same items in another order, a seed that is the clock. This never invents a cause.
 It can hide a second one that has no such evidence, which then shows once the first is fixed or pinned.
 """
 
@@ -12,7 +12,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 
-from rngtrace.compare.divergence import Divergence, OtherCount, OtherOrder, Stage
+from rngtrace.compare.divergence import Divergence, OtherCount, OtherInput, OtherOrder, Stage
 from rngtrace.compare.runs import RunPair
 
 _SAME_STEP = 4  # draws between a result and the draw that shows the same turn of events
@@ -83,14 +83,14 @@ class _Hindsight:
         real = (d for d in divergences if not (d.last_resort or d.undone_by_pin))
         self._randomness = _Earliest(d for d in real if d.stage is not Stage.RESULT)
         self._loops = _Earliest(d for d in divergences if isinstance(d, OtherCount | OtherOrder))
-        self._timers = _Earliest(d for d in divergences if isinstance(d, OtherCount) and d.timer)
+        self._counts = _Earliest(d for d in divergences if isinstance(d, OtherCount))
 
     def may_be_an_echo(self, divergence: Divergence) -> bool:
         if divergence.stage is Stage.RESULT:
             return self._randomness.elsewhere(divergence) or self._loops.in_the_same_step(divergence)
-        if divergence.stage is Stage.SEED:
-            return False  # a pin will test it
-        return self._timers.elsewhere(divergence) or self._timers.in_the_same_step(divergence)
+        if isinstance(divergence, OtherInput):  # a seed is left to a pin to test
+            return self._counts.elsewhere(divergence) or self._counts.in_the_same_step(divergence)
+        return False
 
 
 class _Folder:

@@ -15,7 +15,6 @@ class Varies(Enum):
 
     ENTROPY = auto()
     SEED = auto()
-    CLOCK = auto()
     THREADS = auto()
 
 

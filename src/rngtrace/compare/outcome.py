@@ -41,7 +41,7 @@ class Outcome:
         return bool(self.differences)
 
 
-def _in_the_output(traces: tuple[Trace, Trace], outcome: Outcome) -> Iterator[Difference]:
+def _in_the_output(traces: tuple[Trace, Trace], outcome: Outcome, in_any_order: bool) -> Iterator[Difference]:
     first, second = traces[0].ending, traces[1].ending
     if not (first and second) or first.output == second.output:
         return
@@ -50,13 +50,14 @@ def _in_the_output(traces: tuple[Trace, Trace], outcome: Outcome) -> Iterator[Di
     elif Part.OUTPUT in outcome.parts and (first.text is None or second.text is None):
         yield OtherOutput(None)
     elif Part.OUTPUT in outcome.parts:
-        compared = compare_output(traces, (first.text or "", second.text or ""))
+        compared = compare_output(traces, (first.text or "", second.text or ""), in_any_order)
         outcome.noisy = compared.noisy
         if compared.difference:
             yield OtherOutput(compared.difference)
 
 
-def outcome_of(first: Trace, second: Trace) -> Outcome:
+def outcome_of(first: Trace, second: Trace, in_any_order: bool = False) -> Outcome:
+    """`in_any_order` lets the printed lines, and the members of a printed set, change places."""
     results = results_of(first), results_of(second)
     outcome = Outcome([part for part in results[0].parts if part in results[1].parts])
     if first.processes and second.processes:
@@ -64,7 +65,7 @@ def outcome_of(first: Trace, second: Trace) -> Outcome:
             result_divergences(RunPair(first, second)), key=lambda d: (d.last_resort, d.process.time_at(d.at))
         )
         outcome.differences += [divergence.what for divergence in found]
-    outcome.differences += _in_the_output((first, second), outcome)
+    outcome.differences += _in_the_output((first, second), outcome, in_any_order)
     statuses = results[0].status, results[1].status
     if statuses[0] is not None and statuses[1] is not None and statuses[0] != statuses[1]:
         outcome.differences.append(OtherStatus((statuses[0], statuses[1])))

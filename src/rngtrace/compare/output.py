@@ -18,6 +18,7 @@ from rngtrace.words import listing
 
 _IN_FLIGHT = 50  # lines near the end of a stopped run, whose twins another worker may not have printed yet
 _SMALLEST_PID = 100  # below that, as in a container, too many counts are equal to one
+_PRINTED_SET = re.compile(r"(?<=\{)[^{}\n]*(?=\})")
 _CELLS = re.compile(r"\s*[|│]\s*|\s+")
 
 
@@ -149,10 +150,14 @@ class _Comparer:
         return None
 
 
-def compare_output(traces: tuple[Trace, Trace], texts: tuple[str, str]) -> OutputComparison:
-    comparer = _Comparer(traces, texts)
+def _with_sets_sorted(text: str) -> str:
+    return _PRINTED_SET.sub(lambda match: ", ".join(sorted(match[0].split(", "))), text)
+
+
+def compare_output(traces: tuple[Trace, Trace], texts: tuple[str, str], in_any_order: bool = False) -> OutputComparison:
+    comparer = _Comparer(traces, (_with_sets_sorted(texts[0]), _with_sets_sorted(texts[1])) if in_any_order else texts)
     compared = comparer.in_order()
-    if compared.difference and any(trace.has_workers for trace in traces):
+    if compared.difference and (in_any_order or any(trace.has_workers for trace in traces)):
         first, second = compared.difference
         compared.difference = comparer.in_any_order()
         if first and second and not compared.difference:

@@ -20,7 +20,7 @@ class RunPair:
         self.traces = first, second
         self.sites = Sites(first, second)
         self.known = KnownCauses(known)
-        self.have_draws = first.level == second.level == "draws"
+        self.have_draws = first.counts_draws and second.counts_draws
         self.lead = int(second.draws > first.draws)  # the longer run, whose clock dates the divergences
         self.excused: list[Excused] = []
 

@@ -50,6 +50,7 @@ class Diagnosis:
     caveats: list[str]
     comparison: Comparison
     outcome: Outcome | None = None  # of two runs in which nothing was pinned
+    experiments: Sequence[str] = ()  # the folders of further runs
 
 
 def merge(*lists: Iterable[Cause]) -> list[Cause]:

@@ -83,7 +83,8 @@ def _under(location: Location, pattern: str, root: Path) -> bool:
 
 def is_ignored(cause: Cause, settings: Settings) -> bool:
     origin = cause.place.frame
-    places = [frame.location for frame in (origin, cause.place.site) if frame]
+    sources = [frame for inlet in cause.inlets[:1] for frame in (inlet.place.frame, inlet.place.site)]
+    places = [frame.location for frame in (origin, cause.place.site, *sources) if frame]
     return cause.severity is not Severity.NOTE and (
         cause.code in settings.codes
         or any(origin and f"{origin.module}.".startswith(f"{package}.") for package in settings.packages)

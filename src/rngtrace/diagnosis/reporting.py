@@ -12,9 +12,10 @@ from rngtrace.diagnosis.diagnose import Diagnosis
 from rngtrace.diagnosis.ignores import Settings, is_ignored
 from rngtrace.diagnosis.outcomes import result_for
 from rngtrace.model import blame
+from rngtrace.model.inlets import Inlet
 from rngtrace.model.results import Part
 from rngtrace.model.trace import Process
-from rngtrace.report.findings import Detail, Finding, Proof
+from rngtrace.report.findings import Detail, Finding, Proof, SourceLine
 from rngtrace.report.printable import Report
 from rngtrace.rules._rule import Cause
 from rngtrace.words import listing, natural_order
@@ -26,6 +27,10 @@ def _whereabouts(processes: list[Process]) -> Iterator[Detail]:
         yield Detail("process" if len(names) == 1 else "processes", None, listing(names))
     if processes and (started := blame.user_frame(blame.launch_frames(processes[0]))):
         yield Detail("started at", started.location)
+
+
+def _source_line(inlet: Inlet) -> SourceLine:
+    return SourceLine(inlet.kind.value, *(inlet.place.location or (None, None, None)))
 
 
 def finding_for(cause: Cause) -> Finding:
@@ -49,6 +54,7 @@ def finding_for(cause: Cause) -> Finding:
         consequences=cause.echoes,
         changes_result=cause.changes_result,
         _on_request=cause.on_request,
+        source=_source_line(cause.inlets[0]) if cause.inlets else None,
     )
 
 
@@ -71,9 +77,9 @@ def _unexplained(outcome: Outcome, some_ignored: bool) -> str:
     if outcome.differences[0] == OtherOutput(None):
         return "the output differs, perhaps only in its noise; `rngtrace check` has the text, and can tell"
     if isinstance(outcome.differences[0], OtherOutput):
-        return f"no traced generator explains the difference; if it is noise, {name}; if not, --prove tests the order of sets"
+        return f"no cause was found for the difference; if it is noise, {name}"
     if isinstance(outcome.differences[0], OtherReturn):
-        return f"no traced generator explains the difference; if it is a timing, {name}"
+        return f"no cause was found for the difference; if it is a timing, {name}"
     return "the result differs"
 
 
@@ -85,7 +91,7 @@ def build_report(diagnosis: Diagnosis, settings: Settings, proof: Proof | None =
         [finding_for(cause) for cause in diagnosis.causes if cause not in ignored],
         reasons=list(map(str, diagnosis.doubts)),
         caveats=[*diagnosis.caveats, *_worded(diagnosis.comparison.excused)],
-        runs=[trace.path for trace in traces],
+        runs=[*(trace.path for trace in traces), *diagnosis.experiments],
         streams=sum(bool(stream.series) for stream in first.streams),
         draws=min(trace.draws for trace in traces) if first.stopped else first.draws,
         processes=sum(any(stream.series for stream in p.streams.values()) for p in first.processes),
@@ -93,7 +99,7 @@ def build_report(diagnosis: Diagnosis, settings: Settings, proof: Proof | None =
         proof=proof,
         result=result,
         _fail_on=settings.fail_on,
-        _counted=all(trace.level == "draws" for trace in traces),
+        _counted=all(trace.counts_draws for trace in traces),
         _file_digests=first.file_digests,
     )
     if diagnosis.outcome and diagnosis.outcome.differs and report.verdict != "faulty":

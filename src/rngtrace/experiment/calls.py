@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable
 
 from rngtrace.experiment.runner import ATTEMPT_VARIABLE, Runner
+from rngtrace.experiment.sources import Lookout
 from rngtrace.model.trace import Ending
 from rngtrace.record.context import Context
 from rngtrace.record.results import describe_returned
@@ -32,7 +33,7 @@ class CallRunner(Runner):
         else:
             os.environ[ATTEMPT_VARIABLE] = self._attempt
 
-    def execute(self, context: Context, variables: dict[str, str]) -> Ending | None:
+    def execute(self, context: Context, variables: dict[str, str], lookout: Lookout | None) -> Ending | None:
         os.environ[ATTEMPT_VARIABLE] = variables[ATTEMPT_VARIABLE]
         block = session.open_block(context.runs[0], context)
         ending = None
@@ -40,7 +41,8 @@ class CallRunner(Runner):
             digest, text = describe_returned(self._function(*self._args, **self._kwargs)) or (None, None)
             ending = Ending(0, output=digest, returned=True, text=text)
         except Exception as error:
-            self.errors.append(f"call {self.runs} raised {type(error).__name__}: {error}")
+            if context.level != "sources":  # an experiment may well break it
+                self.errors.append(f"call {self.runs} raised {type(error).__name__}: {error}")
         finally:
             session.close_block(block, failed=ending is None)
         return ending

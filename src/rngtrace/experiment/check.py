@@ -1,28 +1,38 @@
 """The main job: run a program twice as it is, and if that shows anything, pin causes to see what explains it.
 
 Only the two free runs decide whether the result repeats. A pin can hide a fault: entropy that goes straight to C is
-never drawn from, so a pinned run matches and shows nothing. Pinned runs only tell causes from their echoes.
+never drawn from, so a pinned run matches and shows nothing. Pinned runs only tell causes from their echoes. What no
+generator explains is left to `search`.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import partial
 
+from rngtrace.compare.divergence import OtherCount
 from rngtrace.compare.known import Varies
 from rngtrace.compare.outcome import Outcome, outcome_of
 from rngtrace.diagnosis import diagnose
 from rngtrace.diagnosis.diagnose import Comparison, Diagnosis
 from rngtrace.experiment import pinning
+from rngtrace.experiment.attribution import attribute
+from rngtrace.experiment.bench import Bench, OutOfRuns
 from rngtrace.experiment.runner import Runner
-from rngtrace.experiment.sources import HashSeed, Source, Streams, Variant, source_of
+from rngtrace.experiment.search import Conviction, SourceSearch
+from rngtrace.experiment.sources import Lookout, Source, Streams, Variant, source_of
+from rngtrace.experiment.symptoms import Symptom
 from rngtrace.format.events import Origin
 from rngtrace.model.coverage import Doubt
 from rngtrace.model.trace import Trace
 from rngtrace.report.findings import Severity
 from rngtrace.rules._rule import Cause
-from rngtrace.words import plural
+from rngtrace.rules.result_differs import ResultDiffers
+from rngtrace.words import listing, plural
 
 _MAX_PINNED_RUNS = 4
+_WORTH_STOPPING_S = 10.0
+_FREE = Variant("again, with nothing pinned")
 
 
 @dataclass
@@ -32,6 +42,10 @@ class Search:
     outcome: Outcome | None = None  # of the free runs
     settled: bool = False  # whether the last run gave the first one's result
     caveats: list[str] = field(default_factory=list)
+    doubts: list[Doubt] = field(default_factory=list)
+    last_variant: Variant = _FREE
+    sources: SourceSearch | None = None
+    convicted: list[tuple[Conviction, Cause]] = field(default_factory=list)
 
     def diagnosis(self) -> Diagnosis:
         diagnosis = diagnose.conclude(self.traces, self.comparison, self.outcome)
@@ -41,6 +55,8 @@ class Search:
         if any(ending.files == {} for ending in endings):
             diagnosis.doubts.append(Doubt("a run wrote no file that matches --result-file"))
         diagnosis.caveats += self.caveats
+        diagnosis.doubts += self.doubts
+        diagnosis.experiments = self.sources.bench.paths if self.sources else ()
         return diagnosis
 
 
@@ -57,8 +73,8 @@ def _has_idle_entropy(trace: Trace) -> bool:
 class _Pinner:
     """Runs again with the first run's entropy, and with each unstable seed as it turns up."""
 
-    def __init__(self, runner: Runner, search: Search, held: list[Source], suffix: str) -> None:
-        self._runner, self._search, self._held, self._suffix = runner, search, held, suffix
+    def __init__(self, runner: Runner, search: Search) -> None:
+        self._runner, self._search = runner, search
         self._first = search.traces[0]
         self._seeds: dict[Cause, Source] = {}
         # These are left free at first: if the result repeats all the same, they really were thrown away.
@@ -79,8 +95,9 @@ class _Pinner:
         purpose = "with the first run's entropy" + (
             f" and {plural(len(self._seeds), 'unstable seed')}" * bool(self._seeds)
         )
-        variant = Variant(purpose + self._suffix, [*self._held, entropy, *self._seeds.values()], self._first)
+        variant = Variant(purpose, [entropy, *self._seeds.values()], self._first)
         search.traces.append(self._runner.run(variant))
+        search.last_variant = variant
         search.settled = not outcome_of(self._first, search.traces[-1]).differs
         # What else differed may have been an echo of what is now pinned, and gets another chance to show.
         known = [cause for cause in last.causes if cause in self._seeds or cause not in last.new]
@@ -106,21 +123,71 @@ class _Pinner:
                 return
 
 
-def find_causes(runner: Runner, hash_seed: HashSeed | None = None) -> Search:
-    held: list[Source] = [hash_seed] if hash_seed else []
-    suffix = ", with the hash seed fixed" if hash_seed else ""
-    first = runner.run(Variant(f"recording{suffix}", held))
-    if not first.processes:
-        return Search([first], Comparison(diagnose.causes_in_one_run(first)))
-    second = runner.run(Variant(f"again, with nothing pinned{suffix}", held))
-    free, outcome = diagnose.compare_free_runs(first, second)
-    search = Search([first, second], free, outcome, settled=not outcome.differs)
-    if any(cause.streams for cause in free.faults) or (outcome.differs and _has_idle_entropy(first)):
-        _Pinner(runner, search, held, suffix).pin()
+def _has_parted_for_good(first: Trace, so_far: Trace) -> bool:
+    """Counts are only known at the end."""
+    comparison, outcome = diagnose.compare_free_runs(first, so_far)
+    return outcome.differs and not any(isinstance(found, OtherCount) for found in comparison.divergences)
+
+
+def _pin_generators(runner: Runner, search: Search) -> None:
+    free, differs = search.comparison, not search.settled
+    if any(cause.streams for cause in free.faults) or (differs and _has_idle_entropy(search.traces[0])):
+        _Pinner(runner, search).pin()
         if not search.comparison.faults:  # the pins hid it, or it did not recur; the free runs stand
             search.comparison = free
-            if outcome.differs and search.settled:
-                search.caveats.append(
-                    "it repeated in a run with OS entropy pinned: C code may use a generator unseen, or that was chance"
-                )
+
+
+def _left_to_explain(search: Search) -> tuple[Trace, Variant] | None:
+    """A run that differs from the first for a cause that experiments may find, and how it was made."""
+    faults, last = search.comparison.faults, (search.traces[-1], search.last_variant)
+    if any(cause.varies is Varies.THREADS for cause in faults):  # no experiment would repeat
+        return None
+    if all(isinstance(cause, ResultDiffers) for cause in faults) and search.settled:
+        return (search.traces[1], _FREE) if search.outcome and search.outcome.differs else None
+    unsettled = not (search.settled or search.comparison.first_explained)
+    return last if unsettled or any(cause.takes_a_source for cause in faults) else None
+
+
+def _what_is_known(sources: SourceSearch) -> str:
+    suspects = listing((lead.name for lead in sources.suspects), 5)
+    return f"; a cause is among {suspects}" if suspects else ", so other causes may hide"
+
+
+def _search_sources(runner: Runner, search: Search, other: Trace, variant: Variant) -> None:
+    first, comparison = search.traces[0], search.comparison
+    wanting = [cause for cause in comparison.faults if cause.takes_a_source]
+    divergences = [divergence for divergence in comparison.divergences if not divergence.explained_by]
+    seen = Symptom(wanting, divergences, outcome_of(first, other))
+    sources = search.sources = SourceSearch(Bench(runner, (first, other), seen), variant, wanting)
+    runner.tell("looking for the source; this takes about 6 more runs, whose output is not shown. Ctrl-C stops it")
+    try:
+        with runner.until_interrupted():
+            sources.run()
+        if runner.interruption:
+            search.caveats.append(f"the search was not finished{_what_is_known(sources)}")
+    except OutOfRuns:
+        search.caveats.append(f"--max-runs ended the search{_what_is_known(sources)}")
+    search.convicted = list(zip(sources.convictions, attribute(sources.convictions, comparison, first), strict=True))
+    search.settled = search.settled or sources.settled
+    search.caveats += sources.remarks()
+    for cause in wanting:
+        cause.first_run_only, cause.was_searched = sources.first_run_only, sources.is_finished
+
+
+def find_causes(runner: Runner) -> Search:
+    first = runner.run(Variant("recording"))
+    search = Search([first], Comparison(diagnose.causes_in_one_run(first)))
+    if not first.processes:
+        return search
+    with runner.until_interrupted():
+        seconds = first.ending.seconds if first.ending and not first.stopped and first.ending.files is None else 0
+        lookout = Lookout(partial(_has_parted_for_good, first), seconds - _WORTH_STOPPING_S)
+        second = runner.run(_FREE._replace(lookout=lookout))
+        free, outcome = diagnose.compare_free_runs(first, second)
+        search = Search([first, second], free, outcome, settled=not outcome.differs)
+        _pin_generators(runner, search)
+        if left := _left_to_explain(search):
+            _search_sources(runner, search, *left)
+    if runner.interruption:
+        search.doubts.append(Doubt("the check was interrupted"))
     return search

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from types import FrameType
 from typing import Any
@@ -86,22 +87,23 @@ class Supervisor:
             self._process.send_signal(number)
         self._post_witness()
 
-    def wait(self, limit: float | None) -> bool:
-        """Returns whether the program had to be stopped at the time limit."""
+    def wait(self, limit: float | None, has_shown_enough: Callable[[], bool] | None = None) -> bool:
+        """Returns whether the program had to be stopped."""
         self._post_witness()
         previous: dict[int, Any] = {}
         if threading.current_thread() is threading.main_thread():
             heeded = [number for number in _PASSED_ON if signal.getsignal(number) != signal.SIG_IGN]
             previous = {number: signal.signal(number, self._on_signal) for number in heeded}
         deadline = None if limit is None else time.monotonic() + limit
-        stopped = False
+        stopped, pause = False, 0.25 if has_shown_enough else 1
         try:
             while self._process.poll() is None:
                 with suppress(subprocess.TimeoutExpired):
-                    self._process.wait(1 if deadline is None else min(1, max(deadline - time.monotonic(), 0)))
+                    self._process.wait(pause if deadline is None else min(pause, max(deadline - time.monotonic(), 0)))
                 # Once the program has died, its orphans can no longer be told from other processes.
                 self._note_family()
-                if deadline is not None and time.monotonic() >= deadline and self._process.poll() is None:
+                is_late = deadline is not None and time.monotonic() >= deadline
+                if (is_late or (has_shown_enough and has_shown_enough())) and self._process.poll() is None:
                     stopped = True
                     self._end_all()
             if self.signalled:

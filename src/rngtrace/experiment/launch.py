@@ -9,32 +9,26 @@ import subprocess
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from rngtrace.errors import RngtraceError
+from rngtrace.errors import Interrupted, RngtraceError
 from rngtrace.experiment.children import Supervisor
 from rngtrace.experiment.pipes import OutputReader, SharedInput
 from rngtrace.experiment.result_files import ResultFiles
-from rngtrace.experiment.runner import Runner
-from rngtrace.format import COMMAND_FILE, CONTEXT_VARIABLE, FORMAT
+from rngtrace.experiment.runner import Runner, read_run
+from rngtrace.experiment.sources import Lookout
+from rngtrace.format import COMMAND_FILE, CONTEXT_VARIABLE, format_for
 from rngtrace.format.encoding import encode_event
 from rngtrace.format.events import CommandEvent
 from rngtrace.model.trace import Ending
 from rngtrace.record.context import Context
 
 
-class Interrupted(Exception):
-    """The user or the system told rngtrace to stop."""
-
-    def __init__(self, signal: int) -> None:
-        self.signal = signal
-
-
 @dataclass
 class Capture:
     """How a check treats the program's input and output."""
 
-    target: int = 1
+    target: int | None = 1  # without one, nothing of the program is shown
     pattern: re.Pattern[str] | None = None
     limit: float | None = None
     files: Sequence[str] = ()
@@ -53,7 +47,7 @@ def require_command(command: Sequence[str]) -> None:
 def _start(command: Sequence[str], env: dict[str, str], capture: Capture | None) -> subprocess.Popen[bytes]:
     if capture:
         capture.input.rewind()
-        if os.isatty(capture.target):  # it would otherwise hold its output back, seeing a pipe
+        if capture.target and os.isatty(capture.target):  # it would otherwise hold its output back, seeing a pipe
             env.setdefault("PYTHONUNBUFFERED", "1")
     try:
         process = subprocess.Popen(
@@ -61,6 +55,7 @@ def _start(command: Sequence[str], env: dict[str, str], capture: Capture | None)
             env=env,
             stdin=subprocess.PIPE if capture and capture.input.is_pipe else None,
             stdout=subprocess.PIPE if capture else None,
+            stderr=subprocess.DEVNULL if capture and capture.target is None else None,
             close_fds=False,
         )
     except OSError as error:
@@ -74,11 +69,39 @@ def _store(ending: Ending, run: str) -> None:
     stored = {name: getattr(ending, name) for name in ("status", "stopped", "output", "lines", "files", "left", "time")}
     # A check has the ending in hand, and the trace of a full disk says so by itself.
     with suppress(OSError), open(os.path.join(run, COMMAND_FILE), "xb") as file:
-        file.write(encode_event(CommandEvent(format=FORMAT, **stored)))
+        file.write(encode_event(CommandEvent(format=format_for("draws"), early=ending.early or None, **stored)))
+
+
+class _Watcher:
+    """Asks a lookout about a run that is under way, in a fifth of the time at most."""
+
+    def __init__(self, lookout: Lookout, run: str, output: OutputReader, keeps_lines: bool) -> None:
+        self._lookout, self._run, self._output, self._keeps_lines = lookout, run, output, keeps_lines
+        self._started = self._next = time.monotonic()
+        self._answers = 0
+
+    @property
+    def is_sure(self) -> bool:
+        """A file that is being written can mislead once."""
+        return self._answers >= 2
+
+    def __call__(self) -> bool:
+        began, output = time.monotonic(), self._output
+        if self._lookout.until and self._next <= began < self._started + self._lookout.within:
+            ending = Ending(0, True, output.digest.hexdigest(), tuple(output.lines) if self._keeps_lines else None)
+            ending = ending._replace(time=time.time(), early=True, seconds=began - self._started, text=output.text)
+            trace = read_run(self._run, ending)
+            self._answers = self._answers + 1 if trace.processes and self._lookout.until(trace) else 0
+            self._next = began + 5 * (time.monotonic() - began)
+        return self.is_sure
 
 
 def launch(
-    command: Sequence[str], context: Context, variables: dict[str, str], capture: Capture | None = None
+    command: Sequence[str],
+    context: Context,
+    variables: dict[str, str],
+    capture: Capture | None = None,
+    lookout: Lookout | None = None,
 ) -> Ending:
     """Run `command` into `context.runs[0]`. The status is negative for a signal."""
     run, started = context.runs[0], time.monotonic()
@@ -86,10 +109,11 @@ def launch(
     process = _start(command, {**os.environ, **variables, CONTEXT_VARIABLE: context.dumps()}, capture)
     output = OutputReader(process.stdout, capture.target, capture.pattern) if capture and process.stdout else None
     supervisor = Supervisor(process)
-    stopped = supervisor.wait(capture.limit if capture else None)
+    watcher = _Watcher(lookout, run, output, bool(capture.pattern)) if lookout and capture and output else None
+    stopped = supervisor.wait(capture.limit if capture else None, watcher)
     ending = Ending(process.returncode, stopped, time=time.time(), seconds=time.monotonic() - started)
     if capture and output:
-        ending = ending._replace(left=supervisor.left_running(run))
+        ending = ending._replace(left=supervisor.left_running(run), early=stopped and bool(watcher and watcher.is_sure))
         output.finish()
         lines = tuple(output.lines) if capture.pattern else None
         ending = ending._replace(output=output.digest.hexdigest(), lines=lines, text=output.text)
@@ -103,14 +127,19 @@ def launch(
 
 
 class CommandRunner(Runner):
+    starts_processes = True
+
     def __init__(
         self, folder: str, command: Sequence[str], capture: Capture, tell: Callable[[str], None], max_runs: int
     ) -> None:
         super().__init__(folder, tell, max_runs)
         self._command, self._capture = command, capture
 
-    def execute(self, context: Context, variables: dict[str, str]) -> Ending:
-        return launch(self._command, context, variables, self._capture)
+    def execute(self, context: Context, variables: dict[str, str], lookout: Lookout | None) -> Ending:
+        capture = self._capture
+        if lookout and lookout.limit:
+            capture = replace(capture, target=None, limit=capture.limit or lookout.limit)
+        return launch(self._command, context, variables, capture, lookout)
 
 
 def exit_status(status: int) -> int:

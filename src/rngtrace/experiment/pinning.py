@@ -13,7 +13,7 @@ from rngtrace.format import encoding
 from rngtrace.format.codec import encode_seed, pack
 from rngtrace.format.events import Origin
 from rngtrace.format.frames import signature
-from rngtrace.format.pins import ExpectedDraws, Pins, place_of
+from rngtrace.format.pins import ExpectedDraws, Pins, SourcePins, place_of, reading_key
 from rngtrace.model.trace import Process, Stream, Trace, unpack_block
 
 
@@ -60,7 +60,18 @@ def from_outside(trace: Trace) -> list[Stream]:
 def for_replay(trace: Trace) -> Pins:
     """One recording can't tell which seeds are unstable, so a replay holds them all."""
     seeded = (s for s in trace.streams if s.source is Origin.SEED and not is_bookkeeping(s))
-    return build(trace, [*from_outside(trace), *seeded])
+    pins = build(trace, [*from_outside(trace), *seeded])
+    pins.sources = SourcePins(readings=readings(trace))
+    return pins
+
+
+def readings(trace: Trace) -> dict[str, dict[str, tuple[int, str]]]:
+    found: dict[str, dict[str, tuple[int, str]]] = {}
+    for site in trace.sites:
+        if numbers := site.readings:
+            key = reading_key(site.key, site.slot.thread)
+            found.setdefault(site.slot.process.name, {})[key] = len(numbers), pack(numbers)
+    return found
 
 
 def expected_draws(process: Process) -> ExpectedDraws:

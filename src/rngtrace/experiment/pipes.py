@@ -56,7 +56,7 @@ class SharedInput:
 class OutputReader:
     """Copies a program's standard output to `target`, digests it, and keeps the lines that match `pattern`."""
 
-    def __init__(self, pipe: IO[bytes], target: int, pattern: re.Pattern[str] | None) -> None:
+    def __init__(self, pipe: IO[bytes], target: int | None, pattern: re.Pattern[str] | None) -> None:
         self.digest = xxh3_64()
         self.lines: list[str] = []
         self._kept = bytearray()
@@ -76,7 +76,7 @@ class OutputReader:
     @property
     def text(self) -> str | None:
         """None if it was too long to keep."""
-        return self._kept.decode(errors="backslashreplace") if self._bytes <= _MAX_KEPT_BYTES else None
+        return bytes(self._kept).decode(errors="backslashreplace") if self._bytes <= _MAX_KEPT_BYTES else None
 
     def _read(self) -> None:
         pending = b""
@@ -89,7 +89,7 @@ class OutputReader:
             for line in lines:
                 self._consider(line)
             with suppress(OSError):
-                while chunk:
+                while chunk and self._target is not None:
                     chunk = chunk[os.write(self._target, chunk) :]
         if pending:
             self._consider(pending)

@@ -7,20 +7,21 @@ longer repeats once it alone is set free; a group that changes nothing when free
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from rngtrace.compare.known import Varies
 from rngtrace.compare.outcome import outcome_of
-from rngtrace.diagnosis.diagnose import Diagnosis, merge
+from rngtrace.diagnosis.diagnose import Diagnosis
 from rngtrace.experiment import pinning
-from rngtrace.experiment.check import Search, find_causes
+from rngtrace.experiment.check import find_causes
+from rngtrace.experiment.leads import Lead
 from rngtrace.experiment.runner import Runner
-from rngtrace.experiment.sources import HashSeed, Source, Streams, Variant, source_of
+from rngtrace.experiment.sources import Streams, Variant, source_of
+from rngtrace.format.events import SourceKind
 from rngtrace.model.coverage import Doubt, Ground
 from rngtrace.model.results import Part
 from rngtrace.report.findings import Proof
 from rngtrace.rules._rule import Cause
-from rngtrace.rules.result_differs import HashSeedMatters, ResultDiffers
 from rngtrace.words import listing, plural
 
 _ONE_BY_ONE = 4
@@ -28,11 +29,11 @@ _ONE_BY_ONE = 4
 
 @dataclass(eq=False)
 class _Candidate:
-    """A source, and the causes that it is behind."""
+    """A cause, and what to set free to see it."""
 
     name: str
-    source: Source
-    causes: list[Cause]
+    leads: list[Lead]  # none for one that only a switch holds
+    cause: Cause
 
 
 def _name(cause: Cause) -> str:
@@ -40,61 +41,50 @@ def _name(cause: Cause) -> str:
     return f"{cause.code} at {os.path.basename(frame.file)}:{frame.line}" if frame else cause.code
 
 
-def _unpinnable(search: Search) -> list[Cause]:
-    return [cause for cause in search.comparison.faults if not source_of(cause, search.traces[0])]
-
-
-def _gone_with_the_hash_seed(free: Search, fixed: Search) -> list[Cause]:
-    """A timer or a race can fail to show by chance; that is not the hash seed's doing."""
-    remaining = {cause.identity() for cause in fixed.comparison.causes}
-    gone = (cause for cause in free.comparison.faults if cause.identity() not in remaining)
-    return [cause for cause in gone if cause.varies not in (Varies.CLOCK, Varies.THREADS)]
-
-
 class _Prover:
     def __init__(self, runner: Runner) -> None:
         self._runner = runner
         self._search = find_causes(runner)
-        self._candidates: list[_Candidate] = []
+        self._candidates = list(self._pinnable())
         self._rows: list[tuple[str, str]] = []
-        self._outcome = self._search.outcome  # with the hash seed free too
+        self._outcome = self._search.outcome
+
+    def _pinnable(self) -> Iterator[_Candidate]:
+        search = self._search
+        sources_hold = search.sources is not None and search.sources.settled
+        for cause in search.comparison.causes:
+            convictions = [conviction for conviction, blamed in search.convicted if blamed is cause and sources_hold]
+            leads = [conviction.lead for conviction in convictions if conviction.lead]
+            streams = None if cause.thrown_away else source_of(cause, search.traces[0])
+            if leads:
+                yield _Candidate(listing(lead.name for lead in leads), leads, cause)
+            elif streams:
+                yield _Candidate(_name(cause), [Lead(SourceKind.ENTROPY, streams=tuple(streams.streams))], cause)
+            elif convictions:
+                yield _Candidate(_name(cause), [], cause)
 
     @property
     def _differed(self) -> bool:
         return self._outcome is not None and self._outcome.differs
 
-    def _try_hash_seed(self) -> list[Cause]:
-        """The first run's hash seed is unknown, so trying it as a cause means starting again with one fixed."""
-        free = self._search
-        if (free.settled and not _unpinnable(free)) or free.traces[0].header.hash_seed:
-            return []
-        if self._runner.runs + 2 > self._runner.max_runs:
-            return []
-        hash_seed = HashSeed()
-        fixed = find_causes(self._runner, hash_seed)
-        causes = _gone_with_the_hash_seed(free, fixed)
-        if not causes and not (free.settled or _unpinnable(free)):  # only the result showed it
-            causes = [HashSeedMatters()]
-        if not (causes and fixed.settled):
-            for cause in free.comparison.causes:
-                if isinstance(cause, ResultDiffers):
-                    cause.hash_seed_was_tried = not fixed.settled
-            return []
-        self._search = fixed
-        self._candidates.append(_Candidate("the hash seed", hash_seed, causes))
-        return causes
+    def _differs_with(self, freed: list[Lead], purpose: str) -> bool:
+        first, sources = self._search.traces[0], self._search.sources
+        if sources and sources.settled:
+            return sources.bench.result_differs(purpose, [*sources.innocent, *freed])
+        loose = {stream for lead in freed for stream in lead.streams}
+        named = (stream for candidate in self._candidates for lead in candidate.leads for stream in lead.streams)
+        held = Streams([stream for stream in (*pinning.from_outside(first), *named) if stream not in loose])
+        return outcome_of(first, self._runner.run(Variant(purpose, [held], first))).differs
 
     def _differs_without(self, freed: list[_Candidate]) -> bool:
-        first = self._search.traces[0]
         kept = [candidate for candidate in self._candidates if candidate not in freed]
-        loose = {stream for each in freed if isinstance(each.source, Streams) for stream in each.source.streams}
-        background = Streams([stream for stream in pinning.from_outside(first) if stream not in loose])
         if len(kept) == 1:
             label = f"{kept[0].name} only"
         else:
             label = f"all but {listing(candidate.name for candidate in freed)}"
-        variant = Variant(f"pinning {label}", [background, *(candidate.source for candidate in kept)], first)
-        differs = outcome_of(first, self._runner.run(variant)).differs
+        leads = [lead for candidate in freed for lead in candidate.leads]
+        # For a switch, the search has shown that already.
+        differs = not all(each.leads for each in freed) or self._differs_with(leads, f"pinning {label}")
         self._rows.append((label, "differs" if differs else "identical"))
         return differs
 
@@ -107,8 +97,8 @@ class _Prover:
         else:
             return
         if len(group) == 1 or not differs:
-            for cause in (cause for candidate in group for cause in candidate.causes):
-                cause.changes_result = differs
+            for candidate in group:
+                candidate.cause.changes_result = differs
             return
         half = len(group) // 2
         for part in [[each] for each in group] if len(group) <= _ONE_BY_ONE else [group[:half], group[half:]]:
@@ -120,7 +110,8 @@ class _Prover:
 
     def _proof(self, diagnosis: Diagnosis, settled: bool) -> Proof:
         count, compared = len(self._candidates), self._compared()
-        unexplained = list(map(_name, _unpinnable(self._search)))
+        pinnable = [candidate.cause for candidate in self._candidates]
+        unexplained = [_name(cause) for cause in self._search.comparison.faults if cause not in pinnable]
         if not unexplained and (not settled or (self._differed and not count)):
             unexplained.append("something that the trace does not show")
         # A crash that the pins bring back is a result like any other.
@@ -136,24 +127,20 @@ class _Prover:
     def prove(self) -> tuple[Diagnosis, Proof]:
         if not self._search.traces[0].processes:
             return self._search.diagnosis(), Proof(False, self._runner.runs, [], ["nothing was traced"], "nothing")
-        by_hash_seed = self._try_hash_seed()
         search = self._search
-        for cause in search.comparison.causes:
-            if not cause.thrown_away and (source := source_of(cause, search.traces[0])):
-                self._candidates.append(_Candidate(_name(cause), source, [cause]))
         count, settled = len(self._candidates), search.settled
         if settled and count:
             if self._differed and (more := min(2 * count - 2, self._runner.max_runs - self._runner.runs)):
                 self._runner.tell(f"freeing {plural(count, 'cause')} in turn takes at most {plural(more, 'more run')}")
-            self._test(self._candidates)
+            with self._runner.until_interrupted():
+                self._test(self._candidates)
         diagnosis = search.diagnosis()
-        diagnosis.causes, diagnosis.outcome = merge(by_hash_seed, diagnosis.causes), self._outcome
         proof = self._proof(diagnosis, settled)
-        if not settled:
+        if not settled and self._outcome:
             diagnosis.doubts.append(Doubt(f"{proof.compared} still differed with every cause pinned"))
         return diagnosis, proof
 
 
 def prove(runner: Runner) -> tuple[Diagnosis, Proof]:
-    runner.tell(f"proving takes at most {runner.max_runs} runs, and usually 3 plus one for each cause")
+    runner.tell(f"proving takes at most {runner.max_runs} runs, and usually one more than a check for each cause")
     return _Prover(runner).prove()

@@ -10,6 +10,7 @@ from rngtrace.compare.runs import RunPair
 from rngtrace.diagnosis.diagnose import find_divergences
 from rngtrace.diagnosis.rulebook import cause_of
 from rngtrace.format.codec import decode_seed, show_seed
+from rngtrace.format.events import SourceKind
 from rngtrace.format.frames import Frame
 from rngtrace.model import blame, coverage
 from rngtrace.model.trace import Stream, Trace
@@ -53,6 +54,17 @@ def _pinned(replay: Trace) -> list[str]:
     return lines
 
 
+def _sources(recording: Trace) -> list[str]:
+    lines = []
+    if replayed := [site for site in recording.sites if site.slot.count]:
+        kinds, count = listing(site.kind for site in replayed), len({site.key for site in replayed})
+        lines.append(f"pinned what {plural(count, 'line')} read: {kinds}")
+    frames = (site.slot.stack[site.depth] for site in recording.sites if site.kind is SourceKind.ENTROPY)
+    if secret := [_at_frame(frame) for frame in frames if frame.user]:
+        lines.append(f"OS entropy is never stored, so it was not replayed{listing(secret).replace('  ', ' ')}")
+    return lines
+
+
 def _departure(divergence: Divergence, runs: RunPair) -> str:
     where = f" in {divergence.process.name}" if divergence.process.parent else ""
     if isinstance(divergence, OtherSeed | OtherInheritance):
@@ -65,15 +77,16 @@ def _departure(divergence: Divergence, runs: RunPair) -> str:
 def describe_replay(recording: Trace, replay: Trace) -> list[str]:
     if not replay.processes:
         return ["this was no replay: the command ran no Python that has rngtrace installed"]
-    lines = _mismatches(recording, replay) + _pinned(replay)
+    lines = _mismatches(recording, replay) + _pinned(replay) + _sources(recording)
     runs = RunPair(recording, replay)
     divergences = [d for d in fold(find_divergences(runs), runs).divergences if not d.undone_by_pin]
     # A crash is often the very thing being replayed, so it does not count against the replay.
     doubts = [reason for trace in (recording, replay) for reason in coverage.blind_spots(trace)]
     if divergences:
         lines.append(_departure(divergences[0], runs))
-        if divergences[0].stage is Stage.DRAW and not recording.header.hash_seed:
-            lines.append("the recording had no fixed hash seed; if sets are involved, record with --pin-hash-seed")
+        if divergences[0].stage is Stage.DRAW and recording.level != "sources":
+            sets = "" if recording.header.hash_seed else ", or with --pin-hash-seed if only sets are involved"
+            lines.append(f"to replay clocks and orders too, record with --level sources{sets}")
     elif doubts:
         lines.append(f"cannot tell whether this was a replay: {doubts[0]}")
     elif recording.level == "seeds":

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from rngtrace.compare.known import Varies
 from rngtrace.experiment import pinning
-from rngtrace.format.pins import Pins
+from rngtrace.format.pins import Pins, SourcePins
 from rngtrace.model.trace import Stream, Trace
 from rngtrace.rules._rule import Cause
 
@@ -21,6 +21,7 @@ class Holds:
 
     streams: list[Stream] = field(default_factory=list)  # of the recording, which it is to start alike
     variables: dict[str, str] = field(default_factory=dict)
+    sources: SourcePins | None = None  # with these, it is traced at level `sources`
 
 
 class Source(Protocol):
@@ -50,6 +51,25 @@ class HashSeed:
         holds.variables["PYTHONHASHSEED"] = self.value
 
 
+@dataclass(eq=False)
+class Variables:
+    values: Mapping[str, str]
+
+    def hold(self, holds: Holds) -> None:
+        holds.variables.update(self.values)
+
+
+@dataclass(eq=False)
+class Readings:
+    """Clocks, orders and the like: held as `recording` read them, but for what `pins` sets free."""
+
+    recording: Trace
+    pins: SourcePins
+
+    def hold(self, holds: Holds) -> None:
+        holds.sources = SourcePins(**vars(self.pins), readings=pinning.readings(self.recording))
+
+
 def source_of(cause: Cause, recording: Trace) -> Streams | None:
     """What to hold so that this cause makes no difference, if `recording` shows how."""
     if cause.varies not in (Varies.ENTROPY, Varies.SEED):
@@ -59,23 +79,30 @@ def source_of(cause: Cause, recording: Trace) -> Streams | None:
     return Streams(streams) if streams else None
 
 
+class Lookout(NamedTuple):
+    """When to stop a run before its end."""
+
+    until: Callable[[Trace], bool] | None  # asked now and then about what there is of it so far
+    within: float  # seconds, after which it is about to end anyway
+    limit: float | None = None  # after which it is taken to hang. With one, it is an experiment, and is not shown
+
+
 class Variant(NamedTuple):
     """One way to run the program."""
 
     purpose: str
     held: Sequence[Source] = ()
     recording: Trace | None = None  # the run that the held streams are from
+    lookout: Lookout | None = None
 
-    def _holds(self) -> Holds:
+    def holds(self) -> Holds:
         holds = Holds()
         for source in self.held:
             source.hold(holds)
         return holds
 
-    @property
-    def pins(self) -> Pins | None:
-        return pinning.build(self.recording, self._holds().streams) if self.recording else None
-
-    @property
-    def variables(self) -> dict[str, str]:
-        return self._holds().variables
+    def pins(self, holds: Holds) -> Pins | None:
+        pins = pinning.build(self.recording, holds.streams) if self.recording else None
+        if pins and holds.sources:
+            pins.sources = holds.sources
+        return pins

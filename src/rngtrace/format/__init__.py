@@ -1,10 +1,15 @@
 """The one place that spells out what is stored: events, the tail and the pins. docs/format.md describes it."""
 
-FORMAT = 1
-LEVELS = ("draws", "seeds")
+FORMAT = 2  # the newest that is read
+LEVELS = ("seeds", "draws", "sources")  # each records all that those before it do
 
 # Variables that carry tracing into other processes.
 CONTEXT_VARIABLE = "RNGTRACE_CONTEXT"
 RUN_VARIABLE = "RNGTRACE_RUN"
 
 COMMAND_FILE = "_command.jsonl"
+
+
+def format_for(level: str) -> int:
+    """The oldest format that holds such a trace, so that earlier releases open all that they can."""
+    return 2 if level == "sources" else 1

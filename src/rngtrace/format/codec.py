@@ -59,6 +59,17 @@ def unpack(text: str, typecode: str, count: int) -> array[int]:
     return values
 
 
+def join_words(words: array[int]) -> array[int]:
+    """Signed 64-bit numbers from their 16-bit parts, the lowest first. A last one that is cut short is left out."""
+    parts = words[: len(words) // 4 * 4]
+    if sys.byteorder == "little":
+        return array("q", parts.tobytes())
+    parts.byteswap()
+    numbers = array("q", parts.tobytes())
+    numbers.byteswap()
+    return numbers
+
+
 def plain(text: str, limit: int = 1000) -> str:
     """Text that JSON can hold: file names may contain lone surrogates."""
     return text[:limit].encode("utf-8", "backslashreplace").decode()

@@ -44,6 +44,21 @@ class Origin(Word):
 UNSEEDED = (Origin.ENTROPY, Origin.NEVER_SEEDED)
 
 
+class SourceKind(Word):
+    """What, besides a generator, differs from run to run."""
+
+    CLOCK = "clock"
+    SET_ORDER = "set-order"
+    DIRECTORY_ORDER = "directory-order"
+    COMPLETION_ORDER = "completion-order"
+    ENTROPY = "entropy"
+    PID = "pid"
+    HASH = "hash"
+    THREADS = "threads"
+    KERNELS = "kernels"
+    UNKNOWN = "unknown"
+
+
 class StreamAddress(NamedTuple):
     process: str
     stream: Id
@@ -93,6 +108,7 @@ class CommandEvent(Event, kind="command"):
     format: Count
     status: int
     stopped: bool = False
+    early: bool | None = None
     output: str | None = None
     lines: Sequence[str] | None = None
     files: dict[str, str] | None = None
@@ -197,6 +213,26 @@ class WatchEvent(Event, kind="watch"):
     stack: Id
     thread: str | None = None
     chained: bool = False
+
+
+class SiteEvent(Event, kind="site"):
+    """A line that reads a source. What it read goes into the draw log under its id, as four entries a number."""
+
+    id: Id
+    source: SourceKind
+    call: str
+    key: str
+    stack: Id
+    depth: Count
+    thread: str | None = None
+
+
+class SampleEvent(Event, kind="sample"):
+    """One of the first collections whose order a site read."""
+
+    site: Id
+    items: str  # a digest that leaves their order out
+    basis: str  # a digest of what decides their order
 
 
 class DrawsEvent(Event, kind="draws"):

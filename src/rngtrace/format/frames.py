@@ -29,7 +29,6 @@ class Frame(NamedTuple):
     module: str = ""
     user: bool = False  # in the user's own code: not installed, and not the standard library
     reads: Reading | None = None
-    timer: Count | None = None  # the line of a time check that guards this one
     feeds: bool = False  # a loop around this line puts things in a queue
     column: Count | None = None  # where the call starts on its line; in the user's code, since Python 3.11
 

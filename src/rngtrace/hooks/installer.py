@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import importlib
 import sys
+from collections.abc import Callable, Mapping
 from types import ModuleType
 
 from rngtrace.format.codec import plain
 from rngtrace.format.events import BlindEvent, LibraryEvent, UnseenEvent
 from rngtrace.hooks.patching import Patches
 from rngtrace.libraries.known import PROFILES, UNTRACED
+from rngtrace.libraries.profile import Profile
 from rngtrace.record.imports import ImportWatcher
 from rngtrace.record.recorder import guarded, recorder
-
-_LIBRARY_OF = {module: library for library, profile in PROFILES.items() for module in profile.hooks}
 
 
 def _is_standard(module: ModuleType) -> bool:
@@ -22,21 +22,29 @@ def _is_standard(module: ModuleType) -> bool:
 
 
 class Installer:
-    def __init__(self) -> None:
+    """`table` gives a profile's hooks, which are functions in the file `plug_in` beside it."""
+
+    def __init__(self, plug_in: str, table: Callable[[Profile], Mapping[str, str]]) -> None:
+        self._plug_in = plug_in
+        self._hooks = {
+            module: (library, function)
+            for library, profile in PROFILES.items()
+            for module, function in table(profile).items()
+        }
         self._installed: dict[str, Patches] = {}
-        self._watcher = ImportWatcher(frozenset(_LIBRARY_OF), lambda module: self.hook(module.__name__, module, True))
+        self._watcher = ImportWatcher(frozenset(self._hooks), lambda module: self.hook(module.__name__, module, True))
 
     @guarded
     def hook(self, name: str, module: ModuleType, fresh: bool) -> None:
         if name in self._installed or (name in sys.stdlib_module_names and not _is_standard(module)):
             return
-        library, package = _LIBRARY_OF[name], name.partition(".")[0]
+        (library, function), package = self._hooks[name], name.partition(".")[0]
         patches = self._installed[name] = Patches()
         if version := getattr(sys.modules.get(package), "__version__", None):
             recorder.state_fact(LibraryEvent(name=package, version=str(version)))
         try:
-            hooks = importlib.import_module(f"rngtrace.libraries.{library}.hooks")
-            getattr(hooks, PROFILES[library].hooks[name])(module, patches, fresh)
+            hooks = importlib.import_module(f"rngtrace.libraries.{library}.{self._plug_in}")
+            getattr(hooks, function)(module, patches, fresh)
             self.prepare_for_results()
         except Exception as error:  # a version whose internals have moved
             patches.undo()
@@ -48,14 +56,18 @@ class Installer:
             while patches.for_results:
                 patches.for_results.pop()()
 
+    @property
+    def is_on(self) -> bool:
+        return self._watcher in sys.meta_path
+
     def install(self, fresh: bool) -> None:
         sys.meta_path.insert(0, self._watcher)
-        for name in _LIBRARY_OF:
+        for name in self._hooks:
             if (module := sys.modules.get(name)) is not None:
                 self.hook(name, module, fresh)
 
     def undo(self) -> None:
-        if self._watcher in sys.meta_path:
+        if self.is_on:
             sys.meta_path.remove(self._watcher)
         while self._installed:
             self._installed.popitem()[1].undo()

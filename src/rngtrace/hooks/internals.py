@@ -13,6 +13,7 @@ from typing import Any
 _WORD = ctypes.sizeof(ctypes.c_void_p)
 _FLAGS_OFFSET = 21 * _WORD  # PyTypeObject.tp_flags
 _VECTORCALL_OFFSET = 50 * _WORD  # PyTypeObject.tp_vectorcall
+_SLOT_OFFSETS = {"__iter__": 27 * _WORD, "__init__": 37 * _WORD}  # tp_iter and tp_init
 _IMMUTABLE = 1 << 8
 
 MISSING: Any = object()
@@ -48,6 +49,21 @@ def set_special_method(cls: type, name: str, value: Any) -> None:
             type.__setattr__(cls, name, value)
     finally:
         flags.value |= immutable
+
+
+def slot_that_looks_up(name: str) -> int | None:
+    """The C function by which the interpreter calls this special method if it is written in Python."""
+    example = type("Example", (), {name: lambda self: None})
+    _flags(example)
+    return ctypes.c_void_p.from_address(id(example) + _SLOT_OFFSETS[name]).value
+
+
+def swap_slot(cls: type, name: str, address: int | None) -> int | None:
+    """Returns the old one. For built-in types, whose slots `type.__setattr__` no longer reaches since 3.12."""
+    _flags(cls)
+    pointer = ctypes.c_void_p.from_address(id(cls) + _SLOT_OFFSETS[name])
+    previous, pointer.value = pointer.value, address
+    return previous
 
 
 def swap_fast_constructor(cls: type, address: int | None) -> int | None:

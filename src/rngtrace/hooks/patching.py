@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import functools
+import operator
 import sys
-from collections.abc import Callable
-from types import BuiltinMethodType, MethodType, ModuleType
+from collections.abc import Callable, Iterable, Mapping
+from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from rngtrace.hooks import internals
@@ -36,6 +37,29 @@ class _Twin(functools.partial):  # type: ignore[type-arg]
 
     def __reduce__(self) -> Any:
         return self.original.__reduce__()
+
+
+class StandIn:
+    """For a built-in function. Like one, it does not bind when a class keeps it, and it pickles by its name."""
+
+    def __init__(self, original: Any, replacement: Callable[..., Any]) -> None:
+        like(original, self)
+        # `__call__` is looked up on the class, and a partial adds no frame.
+        self._call, self._original = functools.partial(replacement), original
+
+    __call__ = property(operator.attrgetter("_call"))
+
+    def __eq__(self, other: object) -> bool:
+        return other is self or other is self._original
+
+    def __hash__(self) -> int:
+        return self._original.__hash__()  # type: ignore[no-any-return]
+
+    def __repr__(self) -> str:
+        return repr(self._original)
+
+    def __reduce__(self) -> Any:
+        return self._original.__name__
 
 
 class Patches:
@@ -74,6 +98,23 @@ class Patches:
         self._swap(cls, "__init__", like(original, make(original)), internals.set_special_method)
         shortcut = internals.swap_fast_constructor(cls, None)
         self.on_undo(lambda: internals.swap_fast_constructor(cls, shortcut))
+
+    def wrap_built_in_special(self, cls: type, name: str, make: Callable[[Any], Any]) -> None:
+        self.wrap(cls, name, make)
+        original = internals.swap_slot(cls, name, internals.slot_that_looks_up(name))
+        self.on_undo(lambda: internals.swap_slot(cls, name, original))
+
+    def wrap_everywhere(self, makers: Mapping[Any, Callable[[Any], Any]], classes: Iterable[type] = ()) -> None:
+        """Wrap functions under every name that a module, or one of `classes`, has for them."""
+        pairs = [(original, make(original)) for original, make in makers.items()]
+        pairs = [(old, like(old, new) if type(old) is FunctionType else StandIn(old, new)) for old, new in pairs]
+        traced = {id(old): new for old, new in pairs}
+        _substitute(traced, _modules())
+        self.on_undo(lambda: _substitute({id(new): old for old, new in pairs}, _modules()))
+        for cls in classes:
+            for name, value in list(vars(cls).items()):
+                if new := traced.get(id(value.__func__ if type(value) is staticmethod else value)):
+                    self.add(cls, name, staticmethod(new))
 
     def _swap(self, owner: Any, name: str, value: Any, put: Callable[[Any, str, Any], None]) -> None:
         original = vars(owner).get(name, MISSING)

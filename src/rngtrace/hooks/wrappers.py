@@ -109,3 +109,16 @@ def observe(
         return traced
 
     return make
+
+
+def calling(original: Any, translate: Callable[[tuple[Any, ...]], tuple[Any, ...]]) -> Any:
+    """Wrap a function so that its positional arguments go through `translate`."""
+
+    def traced(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return original(*translate(args), **kwargs)
+        except BaseException as error:
+            hide_frame(error)
+            raise
+
+    return traced

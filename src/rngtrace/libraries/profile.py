@@ -83,6 +83,7 @@ class Profile(NamedTuple):
 
     # Tracing.
     hooks: Mapping[str, str] = _NOTHING  # for each module, the function of hooks.py to call once it is imported
+    source_hooks: Mapping[str, str] = _NOTHING  # the same for sources.py, at level `sources` only
     untraced: bool = False  # it has generators that no hook sees
 
     # Frames.
@@ -91,6 +92,14 @@ class Profile(NamedTuple):
     layered: Sequence[str] = ()  # modules whose draw methods call each other, by ways that vary
     hands_seed_on: Mapping[str, str] = _NOTHING  # a package, and the method by which subclasses pass it their seed
     worker_entry: Sequence[tuple[str, str]] = ()  # a module and function; frames outside it are the parent's
+
+    # Sources. The standard library's own timeouts and sets are left alone, as are those of `bookkeeping` below.
+    reads_for_its_caller: Sequence[str] = ()  # standard modules for which the caller's line is the site
+    one_thread: Mapping[str, str] = _NOTHING  # variables that keep its native code to one thread
+    thread_settings: Sequence[str] = ()  # those that hold its number of threads
+    deterministic_settings: Sequence[str] = ()  # true if it uses only deterministic kernels
+    deterministic: Mapping[str, str] = _NOTHING  # variables that its deterministic kernels need
+    deterministic_help: str | None = None  # how to ask for such kernels, if it has them
 
     # Draws that are the library's own business, and so a note at most, each with the reason.
     bookkeeping: Mapping[str, str] = _NOTHING  # made directly by this code

@@ -51,11 +51,6 @@ def user_frame(stack: Stack) -> Frame | None:
     return next((frame for frame in stack if frame.user), None)
 
 
-def timed_frame(stack: Stack) -> Frame | None:
-    """The nearest frame that runs under a time check."""
-    return next((frame for frame in own_frames(stack) if frame.timer), None)
-
-
 def launch_frames(process: Process) -> Stack:
     """The chain in the ancestors that led to this process."""
     return tuple(frame for link in process.lineage() if link.launch for frame in own_frames(link.launch.stack))

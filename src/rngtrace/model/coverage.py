@@ -123,7 +123,9 @@ def caveats(trace: Trace) -> list[str]:
     """What any verdict on this trace leaves out."""
     found = [f"{where.rpartition(': ')[0]} is cut off; the file was read up to there" for where in trace.cut_lines]
     workers = [p for p in trace.processes if p.cut_off and not p.is_top]
-    if trace.stopped:
+    if trace.ending and trace.ending.early:
+        found.append("the program was stopped once its result differed")
+    elif trace.stopped:
         found.append("the program was stopped at the time limit; what came after was not seen")
     elif cut := [p.name for p in workers if any(stream.draws for stream in p.streams.values())]:
         found.append(

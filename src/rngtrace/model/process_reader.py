@@ -21,6 +21,7 @@ from rngtrace.model.trace import (
     ScopeChange,
     Series,
     Slot,
+    SourceSite,
     Stream,
     Trace,
     Watch,
@@ -119,7 +120,19 @@ class ProcessReader:
         slot.series = self.process.watches.setdefault(Watch(event.name, event.thread), Series(self.process))
         slot.series.chained = event.chained
 
-    def _new_slot(self, event: events.SlotEvent | events.WatchEvent, stream: Stream | None, method: str) -> Slot:
+    def _on_site(self, event: events.SiteEvent) -> None:
+        if event.depth >= len(self._stacks[event.stack]):
+            raise ValueError("a site is not in its stack")
+        slot = self._new_slot(event, None, event.call)
+        slot.series = Series(self.process)
+        self.process.sites[event.id] = SourceSite(event.source, event.call, event.key, slot, event.depth)
+
+    def _on_sample(self, event: events.SampleEvent) -> None:
+        self.process.sites[event.site].samples[event.items] = event.basis
+
+    def _new_slot(
+        self, event: events.SlotEvent | events.WatchEvent | events.SiteEvent, stream: Stream | None, method: str
+    ) -> Slot:
         stack = self._stacks[event.stack]
         if event.id in self.process.slots:
             raise ValueError("a slot is declared twice")

@@ -25,7 +25,7 @@ def _take_file(trace: Trace, path: Path, lines: Iterable[Line | Damage]) -> None
         elif isinstance(event := line.event, CommandEvent):
             trace.ending = Ending(
                 event.status, event.stopped, event.output, event.lines, event.files, event.left, event.time
-            )
+            )._replace(early=bool(event.early))
         else:
             if isinstance(event, ProcessEvent):
                 readers.append(ProcessReader(trace, event, path))

@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
-from rngtrace.format.codec import Seed, unpack
+from rngtrace.format import LEVELS
+from rngtrace.format.codec import Seed, join_words, unpack
 from rngtrace.format.events import (
     EXEC,
     UNSEEDED,
@@ -18,6 +19,7 @@ from rngtrace.format.events import (
     Population,
     ProbedValue,
     ProcessEvent,
+    SourceKind,
     StreamAddress,
     StreamFacts,
 )
@@ -37,7 +39,7 @@ def unpack_block(block: DrawsEvent) -> tuple[array[int], array[int]]:
 
 @dataclass(eq=False, slots=True)
 class Slot:
-    """One stream drawn from at one place; with no stream, a result that is watched."""
+    """One stream drawn from at one place; with no stream, a result that is watched or a source that is read."""
 
     process: Process = field(repr=False)
     id: int
@@ -225,6 +227,23 @@ class Probe:
     scope: Sequence[str]
 
 
+@dataclass(eq=False)
+class SourceSite:
+    """A line that reads a source, in one thread of one process."""
+
+    kind: SourceKind
+    call: str  # such as "time.time"
+    key: str  # the same in every run and process
+    slot: Slot
+    depth: int  # of the line in the slot's stack
+    samples: dict[str, str] = field(default_factory=dict)  # for a digest of the items, one of what orders them
+
+    @property
+    def readings(self) -> array[int]:
+        words = self.slot.series.digests if self.slot.series else array("H")
+        return join_words(words)
+
+
 class SavedState(NamedTuple):
     state: str
     time: float
@@ -273,6 +292,7 @@ class Process:
     launches: dict[int, Launch] = field(default_factory=dict)
     probes: list[Probe] = field(default_factory=list)
     watches: dict[Watch, Series] = field(default_factory=dict)
+    sites: dict[int, SourceSite] = field(default_factory=dict)
     saves: list[SavedState] = field(default_factory=list)
     values: list[DrawnValue] = field(default_factory=list)
     scopes: list[ScopeChange] = field(default_factory=list)
@@ -335,6 +355,7 @@ class Ending(NamedTuple):
     files: Mapping[str, str] | None = None  # digests of those that matched --result-file
     left: Sequence[str] | None = None  # the processes that outlived it, if rngtrace looked
     time: float = 0.0
+    early: bool = False  # it was stopped because it had shown all that was asked
 
     # Known only to the check that ran it: a user's data stays out of stored traces.
     seconds: float = 0.0
@@ -382,7 +403,16 @@ class Trace:
 
     @cached_property
     def level(self) -> str:
-        return "seeds" if any(process.header.level == "seeds" for process in self.processes) else "draws"
+        return min((process.header.level for process in self.processes), key=LEVELS.index, default="draws")
+
+    @property
+    def counts_draws(self) -> bool:
+        return self.level != "seeds"
+
+    @property
+    def sites(self) -> list[SourceSite]:
+        """In order of their first reading."""
+        return sorted((site for p in self.processes for site in p.sites.values()), key=lambda site: site.slot.time)
 
     @property
     def stopped(self) -> bool:

@@ -41,7 +41,7 @@ class Context:
         """These settings, raised so that they record all that `outer` asks for too."""
         return replace(
             self,
-            level="draws" if "draws" in (self.level, outer.level) else "seeds",
+            level=max(self.level, outer.level, key=LEVELS.index),
             results=self.results or outer.results,
             strict=self.strict or outer.strict,
             log=self.log or outer.log,

@@ -104,7 +104,7 @@ def begin_draw(
         if whole_chain:
             stream.count_whole_chain_draw(excusable=bool(slot.evaluation or slot.stack.bookkeeping))
         elif not (slot.candidates_left or recorder.on_draw) and slot.stack.from_user:
-            speedups.delegate(slot.id if recorder.context.level == "draws" else SKIP_SITE)
+            speedups.delegate(SKIP_SITE if recorder.context.level == "seeds" else slot.id)
         return slot
     except UnseededError as error:
         error.__traceback__ = None
@@ -117,7 +117,7 @@ def begin_draw(
 def finish_draw(slot: LiveSlot, method: Method, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any) -> None:
     try:
         digest = 0
-        if recorder.context.level == "draws":
+        if recorder.context.level != "seeds":
             if args or kwargs:
                 digest = method.digest(args, kwargs, result)
             _log_draw(slot.id, digest)

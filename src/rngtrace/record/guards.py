@@ -5,25 +5,9 @@ from __future__ import annotations
 import ast
 import linecache
 
-from rngtrace.syntax import Block, blocks_around, lines_of
+from rngtrace.syntax import blocks_around, name_of
 
-
-def _around(file: str, line: int) -> list[Block]:
-    return blocks_around("".join(linecache.getlines(file)), line)
-
-
-def _leaves_at_its_end(block: Block) -> bool:
-    exits = (node for node in ast.walk(block) if isinstance(node, ast.Break | ast.Continue | ast.Return | ast.Raise))
-    return any(node.end_lineno == lines_of(block)[-1] for node in exits)
-
-
-def lines_guarded_by(file: str, line: int) -> range:
-    """The body of the test on `line`; or the whole loop around it, if that body ends by leaving."""
-    around = _around(file, line)
-    test = next((block for block in around if isinstance(block, ast.If | ast.While)), None)
-    if isinstance(test, ast.If) and _leaves_at_its_end(test):
-        return next((lines_of(block) for block in around if not isinstance(block, ast.If)), range(0))
-    return lines_of(test) if test else range(0)
+_CLOCKS = {"time", "time_ns", "perf_counter", "monotonic", "now"}
 
 
 def _puts_one_item(node: ast.AST) -> bool:
@@ -34,6 +18,12 @@ def _puts_one_item(node: ast.AST) -> bool:
 
 
 def fills_a_queue(file: str, line: int) -> bool:
-    """Whether a loop around `line` puts things in a queue. Handing in one result at the end is not that."""
-    loops = (block for block in _around(file, line) if not isinstance(block, ast.If))
-    return any(_puts_one_item(node) for loop in loops for node in ast.walk(loop))
+    """Whether a loop around `line` puts things in a queue until it is stopped.
+
+    Handing in one result at the end is not that, and nor is a loop that stops itself by the clock.
+    """
+    loops = (block for block in blocks_around("".join(linecache.getlines(file)), line) if not isinstance(block, ast.If))
+    nodes = [node for loop in loops for node in ast.walk(loop)]
+    compared = (inner for node in nodes if isinstance(node, ast.Compare) for inner in ast.walk(node))
+    timed = any(isinstance(node, ast.Call) and name_of(node) in _CLOCKS for node in compared)
+    return any(map(_puts_one_item, nodes)) and not timed

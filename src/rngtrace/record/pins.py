@@ -7,7 +7,7 @@ from typing import Any
 
 from xxhash import xxh3_64_hexdigest
 
-from rngtrace.format.pins import Pins, decode_pins, make_key, place_of
+from rngtrace.format.pins import Pins, SourcePins, decode_pins, make_key, place_of
 from rngtrace.record.system import read_file
 
 
@@ -16,10 +16,13 @@ class PinLookup:
 
     def __init__(self, path: str | None = None, process: str = "") -> None:
         self._seedings: Counter[str] = Counter()
-        pins = decode_pins(read_file(path)) if path else Pins(values={}, seen={}, draws={})
+        pins = decode_pins(read_file(path)) if path else Pins(values={}, seen={}, draws={}, sources=SourcePins())
         self._values = pins.values.get(process, {})
         self._seen = {place: set(map(str, seeds)) for place, seeds in pins.seen.items()}
         self.expected_draws = pins.draws.get(process)
+        self.process, self.sources = process, pins.sources
+        self.readings = pins.sources.readings.get(process, {})
+        pins.sources.readings = {}  # the other processes' would only take up memory
 
     def next_key(self, *place: str) -> str:
         name = xxh3_64_hexdigest("|".join(place).encode())[:12]

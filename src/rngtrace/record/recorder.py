@@ -17,7 +17,7 @@ from typing import Any, ParamSpec, TypeVar
 from xxhash import xxh3_64_hexdigest
 
 from rngtrace.errors import UnseededError
-from rngtrace.format import FORMAT, events
+from rngtrace.format import events, format_for
 from rngtrace.format.codec import plain
 from rngtrace.format.tail import BLOCK_DRAWS, COUNT, FAULT, HEADER_BYTES, IDLE
 from rngtrace.libraries.known import role_named
@@ -216,7 +216,7 @@ class Recorder:
         context = self.context
         script = sys.argv[0] if getattr(sys, "argv", None) else ""
         header = events.ProcessEvent(
-            format=FORMAT,
+            format=format_for(context.level),
             rngtrace=__version__,
             run=xxh3_64_hexdigest(plain(file.folder).encode()),
             id=self.process_id,

@@ -83,7 +83,7 @@ def _read_tensor(tensor: Any, described: bool) -> tuple[bytes, str] | None:
     return str(shape).encode() + (bytes(memory) if described else xxh3_64(memory).digest()), text
 
 
-def _read(value: Any, described: bool) -> tuple[bytes, str] | None:
+def read_value(value: Any, described: bool) -> tuple[bytes, str] | None:
     """Bytes that stand for the whole value, and a short text for it; None if it can't be compared."""
     numpy, torch = sys.modules.get("numpy"), sys.modules.get("torch")
     if numpy and isinstance(value, numpy.ndarray | numpy.generic):
@@ -147,7 +147,7 @@ def record_probe(name: object, value: object) -> None:
         for number, (leaf, item) in enumerate(islice(_leaves(name, value), _MAX_LEAVES + 1)):
             if number == _MAX_LEAVES:
                 unread.append(f"{name} past its first {_MAX_LEAVES} entries")
-            elif read := _read(item, described=True):
+            elif read := read_value(item, described=True):
                 values[plain(leaf)] = ProbedValue(hex(xxh3_64_intdigest(read[0])), plain(read[1], 80))
             else:
                 unread.append(plain(leaf))
@@ -184,7 +184,7 @@ def _feed(digest: xxh3_64, value: object) -> bool:
     """Returns whether all of it could be read."""
     whole = True
     for _, item in _leaves("", value, opening=True):
-        if read := _read(item, described=False):
+        if read := read_value(item, described=False):
             digest.update(read[0])
         whole = whole and (read is not None or item is _SKIPPED)
     return whole
@@ -196,7 +196,7 @@ def describe_returned(value: object) -> ProbedValue:
     if not _feed(digest, value):
         recorder.emit(UnseenEvent(name="objects in the returned value"))
     shown = [
-        read[1] for _, item in islice(_leaves("", value, opening=True), 8) if (read := _read(item, described=True))
+        read[1] for _, item in islice(_leaves("", value, opening=True), 8) if (read := read_value(item, described=True))
     ]
     return ProbedValue(digest.hexdigest(), ", ".join(shown))
 

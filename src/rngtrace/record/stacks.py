@@ -13,11 +13,11 @@ from typing import Any
 
 from rngtrace.evaluation import is_evaluation
 from rngtrace.format.codec import plain
-from rngtrace.format.frames import Frame, Location, signature
+from rngtrace.format.frames import Frame, Location, Reading, signature
 from rngtrace.libraries.bookkeeping import reason_for_draw
 from rngtrace.libraries.known import GENERATED, HANDS_SEED_ON, LAYERED
 from rngtrace.record.guards import fills_a_queue
-from rngtrace.record.hints import Hints, read_hints
+from rngtrace.record.hints import read_hints
 from rngtrace.record.speedups import speedups
 
 MAX_DEPTH = 200
@@ -47,7 +47,7 @@ class Code:
         self.code = code = frame.f_code
         module = frame.f_globals.get("__name__")
         self.module = module if isinstance(module, str) else ""
-        file = code.co_filename
+        self.package, file = self.module.partition(".")[0], code.co_filename
         self.wrapper = is_wrapper(code)
         self.ours = self.wrapper or file.startswith(_PACKAGE)
         installed = any(marker in file for marker in _INSTALLED)
@@ -64,8 +64,8 @@ class Code:
         self.relays: dict[int, CodeType] = {}  # by instruction; kept here, they go when this does
 
     @cached_property
-    def hints(self) -> Hints:
-        return read_hints(self.code) if self.user else Hints()
+    def hints(self) -> dict[int, Reading]:
+        return read_hints(self.code) if self.user else {}
 
     @cached_property
     def seed_parameters(self) -> list[str]:
@@ -136,7 +136,7 @@ def _column(frame: FrameType) -> int | None:
 
 
 def _describe(frame: FrameType, code: Code) -> Frame:
-    line, hints, names = frame.f_lineno or 0, code.hints, code.code.co_names
+    line, names = frame.f_lineno or 0, code.code.co_names
     return Frame(
         plain(code.file),
         line,
@@ -144,8 +144,7 @@ def _describe(frame: FrameType, code: Code) -> Frame:
         plain(code.module),
         code.user,
         column=_column(frame) if code.user else None,
-        reads=hints.readings.get(line),
-        timer=hints.timer_at(line),
+        reads=code.hints.get(line),
         feeds=code.user and ("put" in names or "put_nowait" in names) and fills_a_queue(code.code.co_filename, line),
     )
 
@@ -186,7 +185,7 @@ def follow_none() -> tuple[int, str | None]:
         left_none = [name for name in code.seed_parameters if values.get(name, 0) is None]
         if left_none and len(left_none) == len(code.seed_parameters):
             parameter = left_none[0]
-        elif not (code.passes_on or (code.module.partition(".")[0] in HANDS_SEED_ON and not code.user)):
+        elif not (code.passes_on or (code.package in HANDS_SEED_ON and not code.user)):
             break
     return depth, parameter
 

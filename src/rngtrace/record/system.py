@@ -13,6 +13,7 @@ real = SimpleNamespace(
     open=os.open,
     read=os.read,
     time=time.time,
+    time_ns=time.time_ns,
     urandom=os.urandom,
     write=os.write,
 )

@@ -16,6 +16,7 @@ class Severity(Word):
 
 
 SEVERITIES = tuple(severity.value for severity in Severity)
+VALUE_LABELS = ("value 1", "value 2")  # of details that show the user's data, and so are never stored
 EXIT_STATUS = {"clean": 0, "faulty": 1, "inconclusive": 3}
 
 
@@ -25,6 +26,15 @@ class Detail(NamedTuple):
     label: str
     location: Location | None
     text: str = ""
+
+
+class SourceLine(NamedTuple):
+    """The line at which the variation comes in. Only the kind is known if no line was found."""
+
+    kind: str
+    file: str | None
+    line: int | None
+    function: str | None
 
 
 @dataclass(eq=False)
@@ -46,6 +56,7 @@ class Finding:
     consequences: int = field(default=0, repr=False)
     changes_result: bool | None = field(default=None, repr=False)
     _on_request: bool = field(default=False, repr=False)  # a note that is shown only with --notes
+    source: SourceLine | None = field(default=None, repr=False)
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -55,6 +66,7 @@ class Finding:
             "help": self.help,
             "site": _place(self.site),
             "origin": _place(self.origin),
+            "source": self.source._asdict() if self.source else None,
             "stack": [_place(location) for location in self.stack],
             "process": self.process,
             "processes": self.processes or [self.process],

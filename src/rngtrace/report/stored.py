@@ -9,7 +9,7 @@ from typing import Any
 
 from rngtrace.errors import RngtraceError
 from rngtrace.format.frames import Location
-from rngtrace.report.findings import Detail, Finding, NoisyLines, Proof, Result
+from rngtrace.report.findings import VALUE_LABELS, Detail, Finding, NoisyLines, Proof, Result, SourceLine
 from rngtrace.report.printable import Report
 
 REPORT_FILE = "report.json"
@@ -17,8 +17,11 @@ REPORT_FILE = "report.json"
 
 def store_report(report: Report, folder: str) -> None:
     path = Path(folder, REPORT_FILE)
+    stored = {**asdict(report), "runs": [Path(run).name for run in report.runs]}
+    for finding in (*stored["findings"], *stored["ignored"]):
+        finding["details"] = [detail for detail in finding["details"] if detail.label not in VALUE_LABELS]
     try:
-        path.write_text(json.dumps({**asdict(report), "runs": [Path(run).name for run in report.runs]}))
+        path.write_text(json.dumps(stored))
     except OSError:
         pass  # on a full disk the report is still printed, and says what was lost
 
@@ -28,7 +31,8 @@ def _location(stored: list[Any] | None) -> Location | None:
 
 
 def _finding(stored: dict[str, Any]) -> Finding:
-    places = {name: _location(stored[name]) for name in ("site", "origin")}
+    places: dict[str, Any] = {name: _location(stored[name]) for name in ("site", "origin")}
+    places["source"] = SourceLine(*stored["source"]) if stored.get("source") else None
     details = [Detail(label, _location(location), text) for label, location, text in stored["details"]]
     return Finding(**{**stored, **places, "stack": [Location(*each) for each in stored["stack"]], "details": details})
 

@@ -9,6 +9,7 @@ import os
 from collections.abc import Callable, Iterator
 from typing import IO
 
+from rngtrace.format.frames import Location
 from rngtrace.report.findings import SEVERITIES, Finding, Proof, ReportData, Result
 from rngtrace.report.text import place, safe
 from rngtrace.source_files import is_edited, source_line
@@ -35,36 +36,47 @@ def paint_for(file: IO[str]) -> Paint:
     )
 
 
+def _margin(location: Location, paint: Paint) -> str:
+    return f"  {' ' * len(str(location.line))} {paint('frame', '|')} "
+
+
+def _quote(location: Location, file_digests: dict[str, str], paint: Paint) -> list[str]:
+    if is_edited(location.file, file_digests):
+        return [_margin(location, paint) + paint("dim", "(the file has been edited since)")]
+    code = (source_line(location) or "").expandtabs(4).strip()
+    shown = code if len(code) <= _MAX_SOURCE else f"{code[:_MAX_SOURCE]}..."
+    return [f"  {paint('frame', f'{location.line} |')} {paint('', shown)}"] if code else []
+
+
 def _excerpt(finding: Finding, file_digests: dict[str, str], paint: Paint) -> list[str]:
     origin = finding.origin
     if origin is None:
         return []
-    lines = [f"  {paint('frame', '-->')} {paint('', place(origin))}"]
-    margin = f"  {' ' * len(str(origin.line))} {paint('frame', '|')} "
-    if is_edited(origin.file, file_digests):
-        lines.append(margin + paint("dim", "(the file has been edited since)"))
-    elif source := source_line(origin):
-        code = source.expandtabs(4).strip()
-        shown = code if len(code) <= _MAX_SOURCE else f"{code[:_MAX_SOURCE]}..."
-        lines.append(f"  {paint('frame', f'{origin.line} |')} {paint('', shown)}")
+    lines = [f"  {paint('frame', '-->')} {paint('', place(origin))}", *_quote(origin, file_digests, paint)]
     if finding.label:
-        lines.append(margin + paint(finding.severity, finding.label))
+        lines.append(_margin(origin, paint) + paint(finding.severity, finding.label))
     return lines
+
+
+def _row(label: str, text: str, paint: Paint) -> str:
+    return f"  {paint('dim', label.ljust(11))} {paint('', text)}"
 
 
 def render_finding(finding: Finding, file_digests: dict[str, str], paint: Paint = no_colour) -> str:
     lines = [paint(finding.severity, f"{finding.severity}[{finding.code}]") + paint("bold", f": {finding.message}")]
     lines += _excerpt(finding, file_digests, paint)
-    rows = [
-        (detail.label, ": ".join(filter(None, (detail.location and place(detail.location), detail.text))))
-        for detail in finding.details
-    ]
+    to_quote = {finding.source[1:] if finding.source else None} - {finding.origin}
+    for label, location, text in finding.details:
+        lines.append(_row(label, ": ".join(filter(None, (location and place(location), text))), paint))
+        if location and location in to_quote and label in ("source", "time check"):
+            lines += (f"{'':12}{line}" for line in _quote(location, file_digests, paint))
+    rows = []
     if finding.consequences:
         rows.append(("followed by", f"{plural(finding.consequences, 'later difference')}, taken to be its echo"))
     if finding.changes_result is not None:
         no_effect = "did not change this result; a longer run may still feel it"
         rows.append(("proof", "changes the result" if finding.changes_result else no_effect))
-    lines += [f"  {paint('dim', label.ljust(11))} {paint('', text)}" for label, text in rows]
+    lines += [_row(label, text, paint) for label, text in rows]
     lines.append(f"  {paint('good', 'help:')} {paint('', finding.help)}")
     return "\n".join(lines)
 
@@ -89,7 +101,7 @@ def render_result(result: Result, paint: Paint = no_colour, notes: bool = False)
         if result.differs
         else paint("good", "the result was the same in two runs")
     )
-    return "\n".join([title, *(f"  {paint('dim', label.ljust(11))} {paint('', text)}" for label, text in rows)])
+    return "\n".join([title, *(_row(label, text, paint) for label, text in rows)])
 
 
 def render_proof(proof: Proof, paint: Paint) -> str:

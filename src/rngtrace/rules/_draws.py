@@ -6,16 +6,21 @@ from collections.abc import Sequence
 from typing import Generic, TypeVar
 
 from rngtrace.compare.divergence import OtherDraws
+from rngtrace.compare.known import Varies
 from rngtrace.compare.runs import RunPair
 from rngtrace.model import blame
+from rngtrace.model.inlets import Inlet
 from rngtrace.report.findings import Detail
-from rngtrace.rules._details import ASYNCHRONOUS_HELP
+from rngtrace.rules import _sources
+from rngtrace.rules._details import ASYNCHRONOUS_HELP, LEFTOVER_HELP
 from rngtrace.rules._rule import Cause, Wording
 
 D = TypeVar("D", bound=OtherDraws)
 
 
 class DrawCause(Cause, Generic[D]):
+    takes_a_source = True
+
     def __init__(self, divergences: Sequence[D], runs: RunPair) -> None:
         first = self.first = divergences[0]
         self._asynchronous = runs.traces[0].is_asynchronous
@@ -25,6 +30,20 @@ class DrawCause(Cause, Generic[D]):
             scope=first.process.scope_at(first.at, first.slot.thread),
         )
 
+    def source_label(self, inlet: Inlet) -> str:
+        return "source"
+
+    def help_with(self, inlet: Inlet) -> str:
+        return _sources.help_for(inlet)
+
     def worded(self, message: str, help: str, label: str, details: Sequence[Detail] = ()) -> Wording:
-        scope = Detail("scope", None, " / ".join(self.scope))
-        return Wording(message, ASYNCHRONOUS_HELP if self._asynchronous else help, label, [*details, scope])
+        """`help` is for when no experiment has shown more."""
+        if self._asynchronous:
+            help = ASYNCHRONOUS_HELP
+        elif self.inlets and self.varies is not Varies.THREADS:
+            help = self.help_with(self.inlets[0])
+        elif self.first_run_only:
+            help = LEFTOVER_HELP
+        shown = self.inlets if self.varies is not Varies.THREADS else ()
+        sources = [detail for inlet in shown for detail in _sources.source_details(inlet, self.source_label(inlet))]
+        return Wording(message, help, label, [*details, *sources, Detail("scope", None, " / ".join(self.scope))])

@@ -13,6 +13,7 @@ from rngtrace.compare.known import Varies
 from rngtrace.compare.runs import RunPair
 from rngtrace.format.frames import Location
 from rngtrace.model.blame import Place
+from rngtrace.model.inlets import Inlet
 from rngtrace.model.trace import Process, Stream, Trace
 from rngtrace.report.findings import Detail, Severity
 
@@ -31,6 +32,7 @@ class Cause:
     code: ClassVar[str]
     makes_runs_differ: ClassVar[bool] = True  # false for a fault that is the same in every run
     may_not_recur: ClassVar[bool] = False  # so a later run that lacks it does not acquit
+    takes_a_source: ClassVar[bool] = False  # it is a symptom, and experiments look for what is behind it
 
     severity: Severity = Severity.ERROR
     place: Place = field(default_factory=Place)
@@ -45,6 +47,9 @@ class Cause:
     rank: int = 0  # among the causes of rules that share a rank
     echoes: int = 0
     changes_result: bool | None = None
+    inlets: Sequence[Inlet] = ()  # where the variation comes in; nearly always one line at most
+    was_searched: bool = False  # experiments have tested the usual sources
+    first_run_only: bool = False  # the later runs agreed with each other
 
     def wording(self) -> Wording:
         raise NotImplementedError

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from rngtrace.compare.divergence import ExtraStream, LibraryShift, OtherBranch, OtherCount, WentOn
-from rngtrace.compare.known import Varies
 from rngtrace.compare.runs import RunPair
+from rngtrace.format.events import SourceKind
 from rngtrace.model import blame
+from rngtrace.model.inlets import Inlet
 from rngtrace.report.findings import Detail
 from rngtrace.rules import _details
 from rngtrace.rules._draws import DrawCause
@@ -15,6 +16,9 @@ from rngtrace.rules._rule import Explanation, Rule, Wording
 from rngtrace.words import times
 
 _TIME_HELP = "time-based stopping or pacing does this: count steps, not seconds"
+_THREAD_HELP = (
+    "a thread draws here as often as its timing allows: give it a generator of its own, or a fixed amount of work"
+)
 
 
 class DrawCount(DrawCause[OtherCount]):
@@ -22,17 +26,22 @@ class DrawCount(DrawCause[OtherCount]):
 
     def __init__(self, divergences: Sequence[OtherCount], runs: RunPair) -> None:
         super().__init__(divergences, runs)
-        self.varies = Varies.CLOCK if self.first.timer else None
         self.made_at = _details.construction(self.first.stream) if isinstance(self.first.how, ExtraStream) else None
 
-    def _help(self) -> str:
-        if self.first.timer:
+    def source_label(self, inlet: Inlet) -> str:
+        return "time check" if inlet.kind is SourceKind.CLOCK else "source"
+
+    def help_with(self, inlet: Inlet) -> str:
+        if inlet.kind is SourceKind.CLOCK:
             return _TIME_HELP
+        return _THREAD_HELP if inlet.kind is SourceKind.THREADS and not inlet.value else super().help_with(inlet)
+
+    def _help(self) -> str:
         if self.first.process.pooled:
             return "a pool hands its tasks to whichever worker is free: give each task a seed, not each worker"
-        if isinstance(self.first.how, OtherBranch):
-            return "find what decides how often this line runs: a timer, a set's order, a file left by an earlier run"
-        return f"something decides anew in each run how long this goes on; {_TIME_HELP}"
+        return (
+            "something besides the seed decides how often this line runs; `rngtrace check` looks for it by experiment"
+        )
 
     def _parting(self, how: WentOn | ExtraStream | OtherBranch) -> Detail:
         if isinstance(how, WentOn):
@@ -50,8 +59,6 @@ class DrawCount(DrawCause[OtherCount]):
             help = "seed after this has run, or draw from a generator of your own"
             return self.worded(message, help, "draws here", [_details.first_draw(first.how.shifted, "shifts")])
         details = [self._parting(first.how)]
-        if first.timer and first.timer.timer:
-            details.append(Detail("time check", first.timer.location._replace(line=first.timer.timer)))
         message = f"with the same seeds, this line drew {times(one)} in one run and {times(other)} in the other"
         return self.worded(message, self._help(), f"{first.slot.method}: {one:,} against {other:,}", details)
 

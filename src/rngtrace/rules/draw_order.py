@@ -7,8 +7,9 @@ from collections.abc import Hashable, Iterator, Sequence
 from rngtrace.compare.divergence import OtherOrder
 from rngtrace.compare.known import Varies
 from rngtrace.compare.runs import RunPair
-from rngtrace.format.events import Origin
+from rngtrace.format.events import Origin, SourceKind
 from rngtrace.model import blame
+from rngtrace.model.inlets import Inlet
 from rngtrace.model.trace import Process, Slot, Stream, Trace
 from rngtrace.report.findings import Detail
 from rngtrace.rules import _details
@@ -29,7 +30,8 @@ class DrawOrder(DrawCause[OtherOrder]):
 
     def __init__(self, divergences: Sequence[OtherOrder], runs: RunPair) -> None:
         super().__init__(divergences, runs)
-        self.varies = Varies.THREADS if self.first.racers else None
+        if self.first.racers:  # the trace itself shows them, and no experiment could hold them still
+            self.varies, self.inlets = Varies.THREADS, [Inlet(SourceKind.THREADS, self.place)]
 
     def _drew(self, run: int) -> Detail:
         slot, other = self.first.slots[run], self.first.slots[1 - run]
@@ -62,6 +64,7 @@ class ReseedingRace(Cause):
             varies=Varies.THREADS,
             streams=[stream for stream, _ in draws],
         )
+        self.inlets = [Inlet(SourceKind.THREADS, self.place)]
 
     def wording(self) -> Wording:
         details = [

@@ -7,11 +7,14 @@ from collections.abc import Iterator, Sequence
 from rngtrace.compare import results
 from rngtrace.compare.results import OtherResult
 from rngtrace.compare.runs import RunPair
+from rngtrace.format.events import SourceKind
 from rngtrace.libraries.known import SUSPECTS, UNTRACED
 from rngtrace.model import blame
+from rngtrace.model.inlets import Inlet
 from rngtrace.model.trace import Trace
 from rngtrace.report.findings import Detail
-from rngtrace.rules._details import ASYNCHRONOUS_HELP
+from rngtrace.rules import _sources
+from rngtrace.rules._details import ASYNCHRONOUS_HELP, LEFTOVER_HELP
 from rngtrace.rules._rule import Cause, Explanation, Rule, Wording
 from rngtrace.words import in_scope, times
 
@@ -26,19 +29,19 @@ def _hash_seed_varies(traces: Sequence[Trace]) -> bool:
     return (None in hash_seeds or len(hash_seeds) > 1) and len({header.id for header in headers}) > 1
 
 
-def _suspects(first: Trace, second: Trace, hash_seed_was_tried: bool) -> Iterator[str]:
+def _suspects(first: Trace, second: Trace, was_searched: bool) -> Iterator[str]:
     """What the traces show that is known to change results, and that no run has ruled out."""
     for one, other in ((first.versions, second.versions), (first.settings, second.settings)):
         for name in sorted(one.keys() & other.keys()):
             if one[name] != other[name]:
                 yield f"{name} is {one[name]} in one run and {other[name]} in the other"
-    for suspect in SUSPECTS:
+    for suspect in () if was_searched else SUSPECTS:
         if (value := first.settings.get(suspect.setting, suspect.safe_value)) != suspect.safe_value:
             yield suspect.text.format(value)
-    if _hash_seed_varies((first, second)) and not hash_seed_was_tried:
+    if _hash_seed_varies((first, second)) and not was_searched:
         yield "PYTHONHASHSEED is not fixed, so sets of strings change their order"
     yield from (f"{name} was loaded, and is not traced" for name in first.unseen if name in UNTRACED)
-    yield "the clock, or files that changed between the runs"
+    yield f"{'' if was_searched else 'the clock, or '}files that changed between the runs"
 
 
 def _although(traces: Sequence[Trace]) -> str:
@@ -52,18 +55,22 @@ def _in_each_run(texts: Sequence[str | None]) -> list[Detail]:
 
 class ResultDiffers(Cause):
     code = CODE
+    takes_a_source = True
 
     def __init__(self, divergences: Sequence[OtherResult], runs: RunPair) -> None:
         first, self._traces = divergences[0], runs.traces
         self._what = first.what
-        self.hash_seed_was_tried = False
         printed = isinstance(first.what, results.PrintedLine | results.FileContent | results.FileList)  # by any process
         processes = [] if printed else [divergence.process for divergence in divergences]
         super().__init__(place=blame.nearest_user(first.stack), processes=processes, scope=first.scope)
 
     def wording(self) -> Wording:
+        wording = self._without_a_source()
+        return wording._replace(help=LEFTOVER_HELP) if self.first_run_only else wording
+
+    def _without_a_source(self) -> Wording:
         what, label = self._what, ""
-        suspects = [Detail("suspect", None, text) for text in _suspects(*self._traces, self.hash_seed_was_tried)]
+        suspects = [Detail("suspect", None, text) for text in _suspects(*self._traces, self.was_searched)]
         match what:
             case results.PrintedLine(number, texts):
                 message = f"result line {number} of the output differs, {_although(self._traces)}"
@@ -87,14 +94,25 @@ class ResultDiffers(Cause):
         return Wording(message, ASYNCHRONOUS_HELP if self._traces[0].is_asynchronous else _HELP, label, suspects)
 
 
-class HashSeedMatters(Cause):
-    """Only an experiment shows this."""
+class ResultFollows(Cause):
+    """Only experiments show this."""
 
     code = CODE
 
+    def __init__(self, inlet: Inlet, is_asynchronous: bool) -> None:
+        super().__init__(place=inlet.place, processes=[inlet.process] if inlet.process else [], inlets=[inlet])
+        self._is_asynchronous = is_asynchronous
+
     def wording(self) -> Wording:
-        message = "the result depends on the hash seed"
-        return Wording(message, "put sets of strings through sorted() before using their order")
+        inlet = self.inlets[0]
+        message = f"the result follows {_sources.noun_for(inlet)}"
+        if inlet.kind is SourceKind.UNKNOWN:
+            message = "the result differs with every generator, clock and order held still, and it starts here"
+        details = list(_sources.context_of(inlet))
+        if inlet.value and inlet.value.process != "main":
+            details.append(Detail("process", None, inlet.value.process))
+        help = ASYNCHRONOUS_HELP if self._is_asynchronous else _sources.help_for(inlet)
+        return Wording(message, help, _sources.label_for(inlet), details)
 
 
 RULE = Rule(
@@ -104,8 +122,8 @@ RULE = Rule(
     names={OtherResult: ResultDiffers},
     explanation=Explanation(
         "The randomness was identical, and a result still differs.",
-        "No traced generator is to blame. Look at the clock, files left by an earlier run, the order of a set, "
-        "the number of threads, and GPU kernels that are not deterministic.",
+        "No traced generator is to blame. `check` goes on to name the line: one that reads the clock, OS entropy or "
+        "the order of a set, a listing or finished tasks, or else the first whose value differs.",
         """
         import random
         import time

@@ -149,7 +149,7 @@ def _drawn_from(trace: Trace) -> Iterator[Cause]:
     groups = [sorted(roots, key=lambda root: root.first_draw.time) for roots in by_fix.values()]
     discards = Discards(trace) if groups else None
     for roots in sorted(groups, key=lambda roots: roots[0].first_draw.time):
-        count = sum(draws[root] for root in roots) if trace.level == "draws" else None
+        count = sum(draws[root] for root in roots) if trace.counts_draws else None
         cause = (NeverSeeded if roots[0].source is Origin.NEVER_SEEDED else FromEntropy)(roots, count)
         cause.acquittal = discards.reason(roots) if discards else None
         yield cause

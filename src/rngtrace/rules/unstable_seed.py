@@ -14,7 +14,7 @@ from rngtrace.format.events import Origin
 from rngtrace.model import blame
 from rngtrace.model.trace import Stream, Trace
 from rngtrace.report.findings import Detail, Severity
-from rngtrace.rules import _details
+from rngtrace.rules import _details, _sources
 from rngtrace.rules._rule import Cause, Explanation, Rule, SoFar, Wording
 from rngtrace.words import plural
 
@@ -29,6 +29,7 @@ _LOOKS = {
 
 class UnstableSeed(Cause):
     code = "unstable-seed"
+    takes_a_source = True
 
     def __init__(self, streams: list[Stream], other: Stream | None) -> None:
         """`other` is the first of `streams` in another run. Without it this is a guess, and so a warning."""
@@ -44,7 +45,9 @@ class UnstableSeed(Cause):
 
     def _context(self) -> Iterator[Detail]:
         reading = seeds.taken_in(self._first)
-        if reading and seeds.line_that_took_it_in(self._first) != self.place.file_line:
+        if self.inlets:
+            yield from (detail for inlet in self.inlets for detail in _sources.source_details(inlet))
+        elif reading and seeds.line_that_took_it_in(self._first) != self.place.file_line:
             yield Detail("taken in at", reading[1])
         yield from _details.also_at(blame.seeding(stream.stack) for stream in self.streams if stream.stack)
         if self._first.first_use:
@@ -58,10 +61,14 @@ class UnstableSeed(Cause):
             help = "if the program resumes from its own checkpoint, give each run its own folder; see RNGTRACE_ATTEMPT"
             return Wording(f"{subject} given a state that differs between runs", help, "the state is set here", details)
         unknown = "", "derive the seed from one that is fixed, or make it a setting"
-        source, help = _LOOKS.get(seeds.looks_like(first, other) or "", unknown)
+        shown = self.inlets[0] if self.inlets else None
+        source, help = _LOOKS.get((shown.kind if shown else seeds.looks_like(first, other)) or "", unknown)
+        if shown and not source:
+            help = _sources.help_for(shown)
         values = [each.text or show_seed(each.seed or 0) for each in (first, other) if each]
         differs = "a value that differs between runs" if other else "a value that won't be the same next time"
-        message = f"{subject} seeded with {differs}" + (f"; it looks like {source}" if source else "")
+        origin = f"; it comes from {_sources.noun_for(shown)}" if shown else f"; it looks like {source}" * bool(source)
+        message = f"{subject} seeded with {differs}{origin}"
         return Wording(message, help, "the seed was " + ", then ".join(values), details)
 
 

@@ -34,7 +34,8 @@ class OpenBlock(NamedTuple):
 
 class Session:
     def __init__(self) -> None:
-        self.installer = Installer()
+        self.installer = Installer("hooks", lambda profile: profile.hooks)
+        self._source_installer = Installer("sources", lambda profile: profile.source_hooks)
         self._holders = 0  # open blocks, plus one if the whole process is traced
         self._blocks_lock = RLock()  # threads may open and close blocks at once
         self._whole_process = False
@@ -48,6 +49,15 @@ class Session:
             recorder.on = not recorder.failed
             labels.active = results
             self.installer.install(fresh)
+        self._hook_sources(fresh)
+
+    def _hook_sources(self, fresh: bool = False) -> None:
+        """Only for as long as they are asked for, even if the other hooks stay on."""
+        wanted = recorder.on and recorder.files and recorder.context.level == "sources"
+        if not wanted:
+            self._source_installer.undo()
+        elif not self._source_installer.is_on:
+            self._source_installer.install(fresh)
 
     def release(self) -> None:
         self._holders -= 1
@@ -55,6 +65,7 @@ class Session:
             return
         recorder.on = recorder.failed = False
         labels.active = None
+        self._source_installer.undo()
         self.installer.undo()
         recorder.facts.clear()
         for library in LIBRARIES:
@@ -86,6 +97,7 @@ class Session:
 
                     recorder.on_draw = Follower(recorder.pins.expected_draws)
                 self.installer.prepare_for_results()
+                self._hook_sources()
         except Exception as error:
             recorder.fail(error)
         self._advertise()

@@ -12,7 +12,7 @@ from rngtrace.format.frames import Location
 from rngtrace.report.findings import Finding
 from rngtrace.report.printable import Report
 from rngtrace.report.terminal import summary
-from rngtrace.report.text import place, safe
+from rngtrace.report.text import place, safe, short_path
 from rngtrace.version import __version__
 
 
@@ -27,6 +27,8 @@ def _text(finding: Finding) -> str:
     lines = [finding.message]
     if finding.origin and finding.origin != finding.site:
         lines.append(f"line to change: {place(finding.origin)}")
+    if (source := finding.source) and source.file and source[1:] not in (finding.origin, finding.site):
+        lines.append(f"source: {source.kind} at {short_path(source.file)}:{source.line}")
     return "\n".join(safe(line) for line in (*lines, f"help: {finding.help}"))
 
 

@@ -77,7 +77,7 @@ def _process_entries(process: Process, counted: bool) -> Iterator[Entry]:
 
 
 def entries(trace: Trace, counted: bool = True) -> list[Entry]:
-    counted = counted and trace.level == "draws"
+    counted = counted and trace.counts_draws
     return sorted((e for process in trace.processes for e in _process_entries(process, counted)), key=lambda e: e.time)
 
 

@@ -151,7 +151,7 @@ def plot_diff(diagnosis: Diagnosis) -> Any:
     (first, second), divergences = diagnosis.traces, diagnosis.comparison.divergences
     figure, names = _figure(4.6), _busiest(first, second)
     for axes, trace in zip(figure.subplots(1, 2, sharey=True), (first, second), strict=True):
-        counted = f": {plural(trace.draws, 'draw')}" if trace.level == "draws" else ""
+        counted = f": {plural(trace.draws, 'draw')}" if trace.counts_draws else ""
         _draw(axes, trace, names, short_path(trace.path)[-40:] + counted)
         if divergences and (process := trace.by_name.get(divergences[0].process.name)):
             at = divergences[0].at - divergences[0].process.header.at + process.header.at

@@ -29,7 +29,7 @@ def _label(stream: Stream | None) -> str | None:
 def stream_rows(trace: Trace) -> Iterator[Row]:
     for s in trace.streams:
         origin = (s.action.value, s.source.value, seed_text(s), s.path, _label(s.parent), s.unseeded)
-        draws = s.draws if trace.level == "draws" else None
+        draws = s.draws if trace.counts_draws else None
         yield (
             _label(s),
             s.process.name,
@@ -49,7 +49,7 @@ def _draw_rows(trace: Trace) -> Iterator[Row]:
             site = (slot.method, *_place(blame.acting(slot.stack).frame), slot.thread, slot.bookkeeping)
             row = (_label(stream), stream.process.name, stream.title, *site)
             counts[row] += slot.count
-    return ((*row, count if trace.level == "draws" else None) for row, count in counts.items())
+    return ((*row, count if trace.counts_draws else None) for row, count in counts.items())
 
 
 def _event_rows(trace: Trace) -> Iterator[Row]:

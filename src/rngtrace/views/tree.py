@@ -112,7 +112,7 @@ class Tree:
     """A run's streams under their parents. With `everything`, nothing is left out or folded."""
 
     def __init__(self, trace: Trace, everything: bool = False) -> None:
-        self.counted = trace.level == "draws"
+        self.counted = trace.counts_draws
         self._everything = everything
         self._children: dict[Stream | None, list[Stream]] = defaultdict(list)
         for stream in trace.streams:
@@ -200,7 +200,7 @@ class Tree:
 def run_html(trace: Trace) -> str:
     """How a run shows in Jupyter: its counts, and the top of its tree."""
     counts = [plural(sum(bool(stream.series) for stream in trace.streams), "stream") + " drawn from"]
-    counts += [plural(trace.draws, "draw")] * (trace.level == "draws")
+    counts += [plural(trace.draws, "draw")] * trace.counts_draws
     counts.append(plural(len(trace.processes), "process", "processes"))
     heading = f"{paint_html('bold', short_path(trace.path))}: {', '.join(counts)}"
     return preformatted(f"{heading}\n\n{Tree(trace).render(paint_html, 30)}")

@@ -11,6 +11,7 @@ PROFILE = Profile(
         "multiprocessing.connection": "install_connection",
         "multiprocessing.queues": "install_queues",
     },
+    source_hooks={"concurrent.futures": "install_futures", "multiprocessing.pool": "install_pool"},
     machinery=["multiprocessing"],
     worker_entry=[("multiprocessing.process", "_bootstrap")],
     workers=[

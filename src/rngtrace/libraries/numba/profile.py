@@ -1,3 +1,3 @@
 from rngtrace.libraries.profile import Profile
 
-PROFILE = Profile(untraced=True)
+PROFILE = Profile(untraced=True, one_thread={"NUMBA_NUM_THREADS": "1"})

@@ -1,3 +1,8 @@
 from rngtrace.libraries.profile import Profile
 
-PROFILE = Profile(hooks={"os": "install"})
+PROFILE = Profile(
+    hooks={"os": "install"},
+    source_hooks={"os": "install", "uuid": "install_uuid", "psutil": "install_psutil"},
+    reads_for_its_caller=["os", "glob", "pathlib", "uuid", "secrets"],
+    bookkeeping={"psutil": "looking at processes"},
+)

@@ -4,5 +4,6 @@ PROFILE = Profile(
     hooks={"random": "install"},
     machinery=["random"],
     layered=["random"],
+    reads_for_its_caller=["random"],
     advice=Advice(seed_global="random.seed(seed)"),
 )

@@ -17,6 +17,7 @@ _INTERNALS = (
 
 PROFILE = Profile(
     hooks={"ray.actor": "install_actors", "ray._private.function_manager": "install_worker"},
+    source_hooks={"ray": "install"},
     bookkeeping=dict.fromkeys(_INTERNALS, "Ray's identifiers and jitter"),
     trial_launchers=["ray.tune.execution"],
     launchers=[WORKER],

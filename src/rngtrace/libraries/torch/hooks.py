@@ -230,7 +230,7 @@ def _record_settings() -> None:
     recorder.state_fact(SettingEvent(name="torch.cuda", value=torch.cuda.is_initialized()))
 
 
-def _hide_from_dynamo(torch: Any) -> None:
+def hide_from_dynamo(torch: Any) -> None:
     """Otherwise `torch.compile` would try to compile the tracer, and break the program's graphs on it."""
     frames = torch._C._dynamo.eval_frame
     skip = frames._FrameExecStrategy(frames._FrameAction.SKIP, frames._FrameAction.SKIP)
@@ -252,7 +252,7 @@ def install(torch: ModuleType, patches: Patches, fresh: bool) -> None:
     generator = torch.Generator
     LIBRARY.torch, LIBRARY.untraced = torch, dict(vars(generator))
     LIBRARY.cuda_is_fresh = fresh
-    _hide_from_dynamo(torch)
+    hide_from_dynamo(torch)
     patches.wrap_constructor(generator, _wrap_constructor)
     patches.wrap(generator, "manual_seed", _wrap_manual_seed)
     patches.wrap(generator, "seed", _wrap_seed)

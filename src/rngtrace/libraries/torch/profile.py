@@ -11,6 +11,11 @@ _DATALOADER = Role(
 
 PROFILE = Profile(
     hooks={"torch": "install"},
+    source_hooks={"torch": "install"},
+    thread_settings=[THREADS],
+    deterministic_settings=[DETERMINISTIC],
+    deterministic={"CUBLAS_WORKSPACE_CONFIG": ":4096:8"},
+    deterministic_help="call torch.use_deterministic_algorithms(True), and on CUDA set CUBLAS_WORKSPACE_CONFIG=:4096:8",
     machinery=["torch"],
     generated=["torch._inductor.", "torch.fx."],
     bookkeeping={

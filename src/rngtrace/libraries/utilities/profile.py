@@ -4,6 +4,7 @@ from rngtrace.libraries.profile import Profile
 PROFILE = Profile(
     machinery=["pickle", "contextlib"],
     generated=["importlib.", "_frozen_importlib"],
+    one_thread=dict.fromkeys(("OMP_NUM_THREADS", "RAYON_NUM_THREADS", "POLARS_MAX_THREADS"), "1"),
     bookkeeping={
         "tempfile": "temporary names",
         "uuid": "identifiers",

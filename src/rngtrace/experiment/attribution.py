@@ -1,0 +1,58 @@
+"""Give each finding of the first runs its source, and make a finding of each source that has none."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from rngtrace.diagnosis.diagnose import Comparison
+from rngtrace.experiment.search import Conviction
+from rngtrace.model.trace import Trace
+from rngtrace.rules._rule import Cause
+from rngtrace.rules.result_differs import ResultDiffers, ResultFollows
+
+
+def _in_the_draws(causes: Sequence[Cause]) -> list[Cause]:
+    return [cause for cause in causes if cause.takes_a_source and not isinstance(cause, ResultDiffers)]
+
+
+def _same_as(shown: Sequence[Cause], known: Sequence[Cause]) -> list[Cause]:
+    """A count may show as an order next time, at the same line."""
+    lines = {cause.place.file_line for cause in shown}
+    return [cause for cause in known if cause.place.file_line in lines]
+
+
+def _drop(comparison: Comparison, causes: Sequence[Cause]) -> None:
+    comparison.known = [cause for cause in comparison.known if cause not in causes]
+    comparison.new = [cause for cause in comparison.new if cause not in causes]
+
+
+def _matches(convictions: Sequence[Conviction], known: list[Cause]) -> list[list[Cause]]:
+    """For each conviction, the causes in the draws that it is behind."""
+    symptoms = [_in_the_draws(conviction.symptom.causes) for conviction in convictions]
+    matches = [_same_as(shown, known) for shown in symptoms]
+    unmatched = [cause for cause in known if not cause.inlets and not any(cause in match for match in matches)]
+    for shown, match in zip(symptoms, matches, strict=True):
+        # An experiment's own symptom may be an artefact, unless the first runs' draws differed too.
+        if shown and known and not match:
+            match.append(unmatched.pop(0) if unmatched else shown[0])  # one source can show first at several lines
+    return matches
+
+
+def attribute(convictions: Sequence[Conviction], comparison: Comparison, first: Trace) -> list[Cause]:
+    """Changes `comparison`. Returns the cause for each conviction."""
+    matches = _matches(convictions, _in_the_draws(comparison.faults))
+    causes = [
+        match[0] if match else ResultFollows(conviction.inlet, first.is_asynchronous)
+        for conviction, match in zip(convictions, matches, strict=True)
+    ]
+    for conviction, match, cause in zip(convictions, matches, causes, strict=True):
+        if conviction.inlet not in cause.inlets:
+            cause.inlets = [*cause.inlets, conviction.inlet]
+        if cause not in comparison.causes:
+            comparison.new.append(cause)
+        echoes = [other for other in match if other not in causes]
+        cause.add_echoes(len(echoes))
+        _drop(comparison, echoes)
+    if convictions:
+        _drop(comparison, [cause for cause in comparison.causes if isinstance(cause, ResultDiffers)])
+    return causes

@@ -1,0 +1,92 @@
+"""The order of sets, and `hash()` of text."""
+
+from __future__ import annotations
+
+import sys
+from sys import _getframe
+from types import ModuleType
+from typing import Any
+
+from rngtrace.format.events import SourceKind
+from rngtrace.hooks import internals
+from rngtrace.hooks.patching import Patches
+from rngtrace.record.imports import hide_frame
+from rngtrace.record.recorder import guarded, hash_seed, recorder
+from rngtrace.record.sources import values
+from rngtrace.record.sources.orders import arrange_set
+from rngtrace.record.sources.sites import LiveSite, site_here
+from rngtrace.record.stacks import code_of
+
+_SET = "a set"
+
+
+def _wrap_iteration(original: Any) -> Any:
+    size = original.__objclass__.__len__
+
+    def __iter__(self: Any, /) -> Any:
+        if size(self) > 1 and (site := site_here(SourceKind.SET_ORDER, _SET)):
+            return iter(arrange_set(site, [*original(self)]) or original(self))
+        return original(self)
+
+    return __iter__
+
+
+def _wrap_list(original: Any) -> Any:
+    """Since Python 3.13, `list` copies a set without iterating over it."""
+
+    def __init__(self: Any, /, *args: Any, **kwargs: Any) -> None:
+        if len(args) == 1 and type(args[0]) in (set, frozenset) and len(args[0]) > 1:
+            if site := site_here(SourceKind.SET_ORDER, _SET):
+                args = (arrange_set(site, [*args[0]]) or args[0],)
+        try:
+            original(self, *args, **kwargs)
+        except BaseException as error:
+            hide_frame(error)
+            raise
+
+    return __init__
+
+
+def _holds_text(value: object) -> bool:
+    if isinstance(value, tuple | frozenset):
+        return any(map(_holds_text, value))
+    return isinstance(value, str | bytes)
+
+
+@guarded
+def _hash_for(site: LiveSite, value: object, natural: int, is_users: bool) -> int | None:
+    if not _holds_text(value):
+        return None
+    if site.pins.experiment:  # the hash seed is fixed, so it is held as it is
+        return natural ^ 0x5555_5555_5555_5555 if site.free else None
+    # A library may keep a hash that has to match the text's own, so only the hash seed can replay that.
+    return site.recall(natural) if is_users and (site.recorded or not hash_seed()) else None
+
+
+def _wrap_hash(original: Any) -> Any:
+    def hash(*args: Any, **kwargs: Any) -> int:
+        try:
+            natural: int = original(*args, **kwargs)
+        except BaseException as error:
+            hide_frame(error)
+            raise
+        caller = _getframe().f_back
+        if type(args[0]) in (str, bytes, tuple, frozenset) and caller and caller.f_code.co_name != "__hash__":
+            if site := site_here(SourceKind.HASH, "hash()"):
+                return _hash_for(site, args[0], natural, code_of(caller).user) or natural
+        return natural
+
+    return hash
+
+
+def install(module: ModuleType, patches: Patches, fresh: bool) -> None:
+    for cls in (set, frozenset):
+        patches.wrap_built_in_special(cls, "__iter__", _wrap_iteration)
+    if sys.version_info >= (3, 13):
+        patches.wrap_built_in_special(list, "__init__", _wrap_list)
+        shortcut = internals.swap_fast_constructor(list, None)
+        patches.on_undo(lambda: internals.swap_fast_constructor(list, shortcut))
+    patches.wrap_everywhere({module.hash: _wrap_hash})
+    if recorder.pins.sources.values:
+        patches.on_undo(values.start())
+        patches.wrap_everywhere({module.print: values.wrap_print})

@@ -1,0 +1,6 @@
+from rngtrace.libraries.profile import Profile
+
+PROFILE = Profile(
+    source_hooks={"time": "install", "datetime": "install_datetime"},
+    reads_for_its_caller=["datetime", "_pydatetime", "timeit"],
+)

@@ -1,0 +1,43 @@
+"""Where a variation comes into the program, as experiments have shown it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from rngtrace.format.events import SourceKind
+from rngtrace.format.frames import Frame, Location
+from rngtrace.model.blame import Place
+from rngtrace.model.trace import Process, SourceSite
+
+
+class OtherValue(NamedTuple):
+    """The first value that differed between two runs in which all else was held still."""
+
+    location: Location
+    name: str  # empty if the runs took different branches here
+    texts: tuple[str, str]
+    process: str
+    thread: str | None = None
+    is_operation: bool = False  # of a library's, which gave other outputs from the same inputs
+    may_be_late: bool = False  # a loop before it was not followed to its end
+
+
+class Inlet(NamedTuple):
+    kind: SourceKind
+    place: Place = Place()
+    call: str = ""
+    process: Process | None = None
+    also: Sequence[Location] = ()  # other lines that read the same set
+    value: OtherValue | None = None
+
+
+def inlet_at(site: SourceSite, others: Sequence[SourceSite] = ()) -> Inlet:
+    place = Place(site.slot.stack, site.depth)
+    also = (Place(other.slot.stack, other.depth).location for other in others)
+    lines = [location for location in dict.fromkeys(also) if location and location != place.location]
+    return Inlet(site.kind, place, site.call, site.slot.process, lines)
+
+
+def inlet_of(kind: SourceKind, value: OtherValue | None) -> Inlet:
+    return Inlet(kind, Place((Frame(*value.location, user=True),)), value=value) if value else Inlet(kind)

@@ -1,0 +1,111 @@
+"""How to word each kind of source, and what to do about it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from rngtrace.format.events import SourceKind
+from rngtrace.libraries.known import DETERMINISTIC_HELP
+from rngtrace.model.inlets import Inlet, OtherValue
+from rngtrace.report.findings import VALUE_LABELS, Detail
+
+
+class _Words(NamedTuple):
+    noun: str
+    label: str  # `{}` stands for the call
+    help: str
+
+
+_WORDS = {
+    SourceKind.CLOCK: _Words(
+        "the clock",
+        "{} is read here",
+        "keep the clock out of the result: use a fixed time or a setting here, and count steps, not seconds",
+    ),
+    SourceKind.SET_ORDER: _Words(
+        "the order of a set",
+        "a set's order is used here",
+        "put the set through sorted() before using its order, with a key if it holds objects; "
+        "dict.fromkeys(items) drops repeats and keeps the order",
+    ),
+    SourceKind.DIRECTORY_ORDER: _Words(
+        "the order of a directory listing", "the file system chooses the order here", "put the listing through sorted()"
+    ),
+    SourceKind.COMPLETION_ORDER: _Words(
+        "the order in which tasks complete",
+        "{} gives tasks as they happen to finish",
+        "take the results in the order in which the tasks were started, as map does, or sort them first",
+    ),
+    SourceKind.ENTROPY: _Words(
+        "OS entropy", "{} is read here", "use a fixed value here, or draw one from a seeded generator"
+    ),
+    SourceKind.PID: _Words(
+        "the process id", "{} is read here", "use the worker's or the task's index, not the process id"
+    ),
+    SourceKind.HASH: _Words(
+        "hash(), which changes for strings in every run",
+        "text is hashed here",
+        "use a stable hash, such as zlib.crc32(text.encode())",
+    ),
+    SourceKind.THREADS: _Words(
+        "the timing of threads",
+        "threads take turns differently in each run",
+        "have each thread return its part, and put the parts together in a fixed order",
+    ),
+    SourceKind.KERNELS: _Words("a kernel that is not deterministic", "", DETERMINISTIC_HELP),
+    SourceKind.UNKNOWN: _Words(
+        "something that can't be pinned",
+        "",
+        "look at what this line calls or reads: a native library that has a seed or an order of its own, "
+        "memory that is read before it is written, or a file that changes",
+    ),
+}
+ONE_THREAD = "one thread"  # the `call` of an inlet that closed when native code was kept to one thread
+_ONE_THREAD_HELP = "it repeats on one thread: set OMP_NUM_THREADS=1, or the library's own number of threads to 1"
+_IN_A_LIBRARY = "this is inside {}: look for an argument of your call that fixes it, such as a name, a seed or a count"
+_HASH_SEED_HELP = "until that is fixed there, set PYTHONHASHSEED=0, which holds sets of text still"
+
+
+def noun_for(inlet: Inlet) -> str:
+    return _WORDS[inlet.kind].noun
+
+
+def help_for(inlet: Inlet) -> str:
+    frame = inlet.place.frame
+    if inlet.call == ONE_THREAD:
+        return _ONE_THREAD_HELP
+    if frame is None or frame.user:
+        return _WORDS[inlet.kind].help
+    if inlet.kind in (SourceKind.SET_ORDER, SourceKind.HASH):
+        return f"if you passed {frame.package} a set, pass sorted() of it. If the set is its own, {_HASH_SEED_HELP}"
+    return _IN_A_LIBRARY.format(frame.package)
+
+
+def _of_value(value: OtherValue) -> str:
+    if value.is_operation:
+        return f"{value.name} gave other outputs from the same inputs"
+    if not value.name:
+        return "the runs take different ways from here"
+    return f"{value.name if ' ' in value.name else f'`{value.name}`'} is the first value to differ"
+
+
+def label_for(inlet: Inlet) -> str:
+    return _of_value(inlet.value) if inlet.value else _WORDS[inlet.kind].label.format(inlet.call)
+
+
+def context_of(inlet: Inlet) -> Iterator[Detail]:
+    if value := inlet.value:
+        if value.texts[0] != value.texts[1]:
+            yield from (Detail(label, None, text) for label, text in zip(VALUE_LABELS, value.texts, strict=True))
+        elif value.name:
+            yield Detail(VALUE_LABELS[0], None, f"{value.texts[0]}; the other run's differs further in")
+        if value.may_be_late:
+            yield Detail("or earlier", None, "a long loop before this line was followed only for its first turns")
+    yield from (Detail("same set", location) for location in inlet.also[:3])
+
+
+def source_details(inlet: Inlet, label: str = "source") -> Iterator[Detail]:
+    """For a finding that points at another line first."""
+    yield Detail(label, inlet.place.location, label_for(inlet) if inlet.place.frame else noun_for(inlet))
+    yield from context_of(inlet)

@@ -145,6 +145,15 @@ class ProcessBuilder:
             )
         self.log(self.watches[thread], digest)
 
+    def read(self, kind, at, times=1, items=None, basis=None):
+        """Returns the site's key. `items` and `basis` stand for a set and for what decides its order."""
+        number, key = next(self.ids), f"{kind} {at}"
+        self.emit(events.SiteEvent(id=number, source=kind, call=kind, key=key, stack=self.stack(at), depth=0))
+        if items:
+            self.emit(events.SampleEvent(site=number, items=items, basis=str(basis)))
+        self.log(number, 0, 4 * times)
+        return key
+
     def launch(self, name, at=90, how="multiprocessing", **fields):
         number = next(self.ids)
         self.emit(events.LaunchEvent(id=number, how=how, name=name, stack=self.stack(at), **fields))

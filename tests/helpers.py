@@ -15,6 +15,7 @@ import pytest
 ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "examples"
 PYTHON = sys.executable
+NO_SEARCH = ("--max-runs", "2")  # for a test of what the two free runs show
 MARK = re.compile(r"# <- ([\w-]+)")
 
 

@@ -46,7 +46,7 @@ def test_bad_input_gets_one_line_and_status_2(project, arguments, message):
     project.write("print('ran')")
     project.write("", "blank.jsonl")
     project.write('{"event": "login"}\n', "other.jsonl")
-    project.write('{"event": "process", "format": 2}\n', "newer.jsonl")
+    project.write('{"event": "process", "format": 99}\n', "newer.jsonl")
     (project.folder / "long.jsonl.gz").write_bytes(gzip.compress(bytes(20 << 20), 1))
     os.mkdir("empty")
     shutil.copytree(SAMPLE, "used")

@@ -1,6 +1,6 @@
 """Faults that need two runs to show: counts, order, inputs and results."""
 
-from helpers import faults, needs
+from helpers import NO_SEARCH, faults, needs
 
 TIMED = """
     import random, time
@@ -192,12 +192,12 @@ def test_the_clock_in_a_loss_is_not_blamed_on_a_generator(project):
         import numpy as np, rngtrace
         rng, weight = np.random.default_rng(0), 0.0
         for step in range(1, 9):
-            weight += rng.normal(weight) + (time.time() % 1 if step >= 5 else 0)
+            weight += rng.normal(weight) + (time.time() % 1 if step >= 5 else 0)  # <- result-differs
             metrics = {"learner": {"loss": np.float32(weight)}, "time_total_s": time.time(), "steps": step}
-            rngtrace.probe("result", metrics)  # <- result-differs
+            rngtrace.probe("result", metrics)
     """)
     assert "`result/learner/loss` first differs at step 5" in report["findings"][0]["message"]
-    assert "not a random generator" in report["findings"][0]["help"]
+    assert report["findings"][0]["source"]["kind"] == "clock"
 
 
 def test_what_an_env_returns_is_compared_unasked(project):
@@ -209,16 +209,17 @@ def test_what_an_env_returns_is_compared_unasked(project):
                 super().reset(seed=seed)
                 return self.np_random.random(), {"at": time.time()}
             def step(self, action):
-                return 0.0, time.time(), False, False, {}
+                return 0.0, time.time(), False, False, {}  # <- result-differs
         env = Latency()
         env.reset(seed=0)
-        env.step(0)  # <- result-differs
+        env.step(0)
     """)
 
 
 @needs("torch")
 def test_what_an_optimizer_steps_is_compared_unasked(project):
-    report = project.expect("""
+    report = project.expect(
+        """
         import time, torch
         torch.manual_seed(0)
         model = torch.nn.Linear(3, 3)
@@ -229,14 +230,16 @@ def test_what_an_optimizer_steps_is_compared_unasked(project):
             optimizer.zero_grad()
             (loss * (1 + (step >= 3) * (time.time() % 1))).backward()
             optimizer.step()  # <- result-differs
-    """)
+    """,
+        *NO_SEARCH,
+    )
     assert "step 3 is the first" in report["findings"][0]["message"]
 
 
 def test_a_timestamp_is_noise_unless_it_is_named_a_result(project):
     source = "import random, time\nprint('SCORE', random.Random(0).random())\nprint('TOOK', time.time())"
     assert project.expect(source)["findings"] == project.expect(source, "--result", "^SCORE")["findings"] == []
-    assert faults(project.check(source, "--result", "^TOOK")) == [("result-differs", 0)]
+    assert faults(project.check(source, "--result", "^TOOK")) == [("result-differs", 3)]
     assert project.check(source, "--result", "^ABSENT")["verdict"] == "inconclusive"
 
 
@@ -268,7 +271,8 @@ def test_rows_in_a_sets_order(project):
 
 
 def test_a_probe_that_cannot_be_read_hides_nothing(project):
-    report = project.expect("""
+    report = project.expect(
+        """
         import time
         import gymnasium as gym, rngtrace
         class Latency(gym.Env):
@@ -278,7 +282,9 @@ def test_a_probe_that_cannot_be_read_hides_nothing(project):
         env.reset(seed=0)
         rngtrace.probe("metrics", {"model": object(), "time_to_goal": 3})
         env.step(0)  # <- result-differs
-    """)
+    """,
+        *NO_SEARCH,
+    )
     assert "metrics/model and metrics/time_to_goal" in report["caveats"][0]
 
 

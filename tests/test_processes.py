@@ -253,7 +253,7 @@ def test_ray_actors_and_tasks(project, tmp_path_factory):
     """)
     home = str(tmp_path_factory.mktemp("home"))
     env = {"HOME": home, "RAY_USAGE_STATS_ENABLED": "0", "RAY_worker_niceness": "0"}
-    report = project.report("check", "--", *without_network([PYTHON, "program.py"]), env=env)
+    report = project.report("check", "--max-runs", "3", "--", *without_network([PYTHON, "program.py"]), env=env)
     assert faults(report) == [("draw-count", 10), ("unseeded", 11)], report
     for finding in report["findings"][:2]:
         assert sorted(finding["processes"]) == ["Sampler[1]", "Sampler[2]"]

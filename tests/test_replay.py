@@ -171,7 +171,7 @@ def test_prove_tries_the_hash_seed(project):
     assert changes(report) == {2: True, 3: True} and report["proof"]["complete"]
 
 
-def test_a_timer_leaves_the_proof_incomplete(project):
+def test_a_timer_is_proved(project):
     source = """
         import random, time
         total, end = 0, time.time() + 0.2
@@ -181,14 +181,15 @@ def test_a_timer_leaves_the_proof_incomplete(project):
         print(total)
     """
     report = project.check(source, "--prove")
-    assert report["proof"]["complete"] is False and report["proof"]["unexplained"] == ["draw-count at program.py:5"]
-    assert changes(report) == {3: None, 5: None}
+    assert report["proof"]["complete"] and changes(report) == {3: True, 5: True}
 
 
 def test_a_result_that_differs_is_never_proved_clean(project):
     report = project.check(
         "import random\nprint({name: random.Random(name).random() for name in set('abcdefghij')})", "--prove"
     )
-    assert faults(report) == [("result-differs", 0)] and "hash seed" in report["findings"][0]["message"]
-    report = project.check("import os, random\nprint(random.Random(0).random(), list(os.urandom(8)))", "--prove")
-    assert (report["verdict"], report["proof"]["complete"]) == ("inconclusive", False)
+    assert faults(report) == [("result-differs", 2)] and report["proof"]["complete"]
+    report = project.check(
+        "import os, random\nprint(random.Random(0).random(), os.environ['RNGTRACE_ATTEMPT'])", "--prove"
+    )
+    assert (report["verdict"], report["proof"]["complete"]) == ("faulty", False)

@@ -23,8 +23,8 @@ def test_the_source_is_named(project, seed, looks_like):
         for _ in range(rng.integers(1, 500)):
             np.random.default_rng(rng.integers(100_000)).random()
     """)
-    assert f"looks like {looks_like}" in report["findings"][0]["message"]
-    assert len(report["runs"]) == 3
+    assert f"comes from {looks_like}" in report["findings"][0]["message"]
+    assert f"looks like {looks_like}" in project.report("diff", *report["runs"][:2])["findings"][0]["message"]
 
 
 def test_one_seed_for_several_libraries_is_one_cause(project):

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
-from helpers import PYTHON, faults, needs, wait_until
+from helpers import NO_SEARCH, PYTHON, faults, needs, wait_until
 
 SEEDED = "import os, random, subprocess, sys\nrandom.seed(0), random.random()\n"
 WITH_PYTHON = {"PATH": f"{Path(PYTHON).parent}{os.pathsep}{os.environ['PATH']}"}
@@ -43,7 +43,7 @@ def test_noisy_output_is_clean_and_the_noise_is_named(project):
 
 
 def test_output_that_differs_for_no_known_cause_is_shown_and_never_clean(project):
-    report = project.check(SEEDED + "print('loss', os.environ['RNGTRACE_ATTEMPT'])")
+    report = project.check(SEEDED + "print('loss', os.environ['RNGTRACE_ATTEMPT'])", *NO_SEARCH)
     assert (report["verdict"], report["result"]["values"]) == ("inconclusive", ["loss 1", "loss 2"])
     assert "--result" in report["reasons"][0]
     assert "loss 1" not in "".join(path.read_text() for path in project.folder.glob(".rngtrace/*/run-*/*.jsonl"))
@@ -66,7 +66,7 @@ def test_threads_may_print_in_any_order_but_one_thread_may_not(project):
 def test_result_files(project):
     source = SEEDED + "run = os.environ['RNGTRACE_ATTEMPT']\nprint(run)\nopen({}, 'w').write('head\\n' + {})"
     project.write("left over", "old.csv")
-    report = project.check(source.format("'a.csv'", "run"), "--result-file", "*.csv")
+    report = project.check(source.format("'a.csv'", "run"), "--result-file", "*.csv", *NO_SEARCH)
     assert (faults(report), report["result"]["values_at"]) == ([("result-differs", 0)], "line 2 of a.csv")
     project.expect(source.format("f'b{run}.csv'", "'same'"), "--result-file", "*.csv", "--result-file", "*.absent")
     report = project.check(source.format("'a.txt'", "run"), "--result-file", "*.csv")
@@ -84,18 +84,22 @@ def test_max_runs(project):
 
 @needs("torch")
 def test_one_row_in_the_middle_of_a_large_parameter(project):
-    project.expect("""
+    project.expect(
+        """
         import os, torch
         torch.manual_seed(0)
         table = torch.nn.Embedding(10_000, 64)
         optimizer = torch.optim.SGD(table.parameters(), 0.1)
         (table(torch.tensor([5000])).sum() * int(os.environ["RNGTRACE_ATTEMPT"])).backward()
         optimizer.step()  # <- result-differs
-    """)
+    """,
+        *NO_SEARCH,
+    )
 
 
 def test_a_native_vector_env(project):
-    project.expect("""
+    project.expect(
+        """
         import os, random, gymnasium
         class Native(gymnasium.vector.VectorEnv):
             def __init__(self):
@@ -103,7 +107,9 @@ def test_a_native_vector_env(project):
             def step(self, actions):
                 return os.urandom(8), 0, False, False, {}
         Native().step(random.Random(0).random())  # <- result-differs
-    """)
+    """,
+        *NO_SEARCH,
+    )
 
 
 def test_an_envs_constructor_draws_and_reset_replaces_it_all(project):

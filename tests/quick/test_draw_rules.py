@@ -14,13 +14,13 @@ def details(finding):
 
 def test_one_run_went_on():
     (finding,) = twice(lambda main, run: main.seed(0, at=1).draw(2, times=7 - run)).findings
-    assert "drew 7 times in one run and 6 times" in finding.message and "decides anew" in finding.help
+    assert "drew 7 times in one run and 6 times" in finding.message and "find what decides" in finding.help
     assert details(finding) == {"runs part": (None, "the same seed and the same 6 draws; then run 1 went on")}
 
 
-def test_a_timer_and_a_pool_each_have_their_help():
-    (timed,) = twice(lambda main, run: main.seed(0, at=1).draw(user(3, timer=2), times=1 + run)).findings
-    assert timed.help.startswith("time-based") and details(timed)["time check"] == (2, "")
+def test_a_count_is_not_put_down_to_the_clock_without_an_experiment():
+    (plain,) = twice(lambda main, run: main.seed(0, at=1).draw(3, times=1 + run)).findings
+    assert "not seconds" not in plain.help and plain.source is None
     (pooled,) = twice(lambda main, run: main.start("w", role="pool").seed(0, at=1).draw(2, times=1 + run)).findings
     assert pooled.help.startswith("a pool hands")
 
@@ -31,12 +31,11 @@ def test_the_line_whose_count_differs_is_blamed_and_not_the_one_that_it_displace
     assert details(finding)["runs part"] == (3, "at draw 2 of numpy PCG64, where run 1 draws here instead")
 
 
-@pytest.mark.parametrize(("timer", "line"), [(None, 2), (1, 3)])
-def test_of_two_uneven_lines_the_timed_one_or_else_the_more_uneven(timer, line):
+def test_of_two_uneven_lines_the_more_uneven():
     def program(main, run):
-        main.seed(0, at=1).draw(2, times=1 + run).draw(user(3, timer=timer), times=100 + run)
+        main.seed(0, at=1).draw(2, times=1 + run).draw(3, times=100 + run)
 
-    assert found(twice(program)) == [("draw-count", line)]
+    assert found(twice(program)) == [("draw-count", 2)]
 
 
 def test_streams_that_share_the_draws_out_differently():
@@ -269,15 +268,6 @@ def test_streams_that_nothing_draws_from_are_not_compared():
     assert twice(lambda main, run: main.seed(run, at=1)).findings == []
 
 
-def test_of_two_lines_in_another_order_the_timed_one_is_blamed():
-    def program(main, run):
-        rng = main.seed(0, at=1)
-        for line in [2, user(3, timer=1)][:: 1 - 2 * run]:
-            rng.draw(line)
-
-    assert found(twice(program)) == [("draw-order", 3)]
-
-
 def test_only_the_users_callers_tell_two_turns_apart():
     def program(main, run):
         rng = main.seed(0, at=1)
@@ -297,11 +287,11 @@ def test_a_race_is_no_count_if_the_totals_agree_or_a_run_was_cut_off(moved, stat
     assert found(twice(program)) == [("draw-order", 3)]
 
 
-def test_a_count_and_an_order_under_one_timer_are_a_cause_and_its_echo():
+def test_a_count_and_an_order_after_it_are_a_cause_and_its_echo():
     def program(main, run):
-        main.seed(0, at=1).draw(user(3, timer=2), times=1 + run)
+        main.seed(0, at=1).draw(3, times=1 + run)
         rng = main.start("worker").seed(1, at=4)
-        for line in [5, user(6, timer=2)][:: 1 - 2 * run]:
+        for line in [5, 6][:: 1 - 2 * run]:
             rng.draw(line)
 
     (finding,) = twice(program).findings

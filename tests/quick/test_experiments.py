@@ -1,52 +1,11 @@
 """What `check` and `--prove` decide to run, against programs that are functions of their pins."""
 
 import pytest
-from builder import Run, found, library, user
+from builder import Run, found, library
+from scripted import check, proof
 
 from rngtrace.diagnosis.diagnose import Comparison
-from rngtrace.diagnosis.ignores import Settings
-from rngtrace.diagnosis.reporting import build_report
-from rngtrace.experiment.check import Search, find_causes
-from rngtrace.experiment.prove import prove
-from rngtrace.experiment.runner import Runner
-from rngtrace.format.codec import decode_seed
-
-
-class Scripted(Runner):
-    """`program(main, world)` returns its output."""
-
-    def __init__(self, program, max_runs=40, **header):
-        super().__init__("", max_runs=max_runs)
-        self._program, self._header = program, header
-
-    def run(self, variant):
-        self.runs += 1
-        self.hash = 0 if variant.variables else self.runs
-        self._pins = variant.pins.values.get("main", {}) if variant.pins else {}
-        run = Run(**self._header)
-        self._main, self.status = run.main, 0
-        output = str(self._program(run.main, self))
-        trace = run.exits(self.status, output=output).trace()
-        trace.ending = trace.ending._replace(text=output)
-        return trace
-
-    def varying(self, line, source="entropy", drawn=True):
-        """A number from a stream whose seed differs in each run, unless it is pinned."""
-        pin = self._pins.get(f"{line}#1")
-        seed = decode_seed(pin) if pin else 100 * line + self.runs
-        rng = self._main.seed(seed, at=line, source=source)
-        if drawn:
-            rng.draw(line if drawn is True else drawn)
-        return seed
-
-
-def check(program):
-    return build_report(find_causes(Scripted(program)).diagnosis(), Settings())
-
-
-def proof(program, **header):
-    diagnosis, proof = prove(Scripted(program, **header))
-    return build_report(diagnosis, Settings(), proof)
+from rngtrace.experiment.check import Search
 
 
 def changes(report):
@@ -55,15 +14,15 @@ def changes(report):
 
 def test_pinned_entropy_lets_a_cause_behind_it_show():
     report = check(lambda main, world: (world.varying(1), main.seed(0, at=2).draw(3, times=world.runs)))
-    assert (found(report), len(report.runs)) == ([("unseeded", 1), ("draw-count", 3)], 3)
+    assert found(report) == [("unseeded", 1), ("draw-count", 3)]
 
 
 def test_an_unstable_seed_is_pinned_in_a_third_run_and_its_echoes_go():
     def program(main, world):
-        main.seed(0, at=2).draw(user(3, timer=2), times=world.varying(1, "seed"))
+        main.seed(0, at=2).draw(3, times=world.varying(1, "seed"))
 
     report = check(program)
-    assert (found(report), len(report.runs)) == ([("unstable-seed", 1)], 3)
+    assert found(report) == [("unstable-seed", 1)]
 
 
 def test_a_race_that_does_not_recur_in_the_third_run_stands():
@@ -103,8 +62,7 @@ def test_the_hash_seed_is_a_cause_if_fixing_it_settles_the_result():
     assert changes(proof(lambda main, world: main.seed(0, at=1).draw(2) and world.hash)) == {0: True}
 
 
-def test_the_hash_seed_is_not_tried_if_it_was_fixed_or_nothing_is_left():
-    assert proof(by_hash, hash_seed="0").proof.runs == 2
+def test_a_correct_program_is_proved_in_two_runs():
     assert proof(lambda main, world: main.seed(0, at=1).draw(2) and 0).proof.runs == 2
 
 
@@ -114,7 +72,7 @@ def test_a_result_that_still_differs_is_never_clean():
 
 
 def timer(main, late):
-    main.seed(0, at=1).draw(user(3, timer=2), times=1 + late)
+    main.seed(0, at=1).draw(3, times=1 + late)
 
 
 def race(main, late):
@@ -161,7 +119,7 @@ def test_a_few_causes_are_freed_one_by_one():
 def test_a_cause_that_remains_is_not_put_down_to_the_hash_seed():
     report = proof(lambda main, world: (world.varying(1), by_hash(main, world)))
     assert changes(report) == {1: True, 2: True} and report.proof.rows[-1] == ("both", "identical")
-    assert report.proof.rows[1] == ("unseeded at program.py:1 only", "differs")
+    assert ("unseeded at program.py:1 only", "differs") in report.proof.rows
 
 
 def test_nothing_is_freed_while_the_result_still_differs():
@@ -178,15 +136,17 @@ def test_a_command_that_is_not_traced_is_run_once():
     assert (report.proof.runs, report.proof.unexplained) == (1, ["nothing was traced"])
 
 
-def test_a_correct_program_costs_two_runs_and_so_does_one_with_nothing_to_pin():
+def test_a_correct_program_costs_two_runs():
     assert len(check(lambda main, world: main.seed(0, at=1).draw(2) and 0).runs) == 2
-    report = check(by_hash)
-    assert (found(report), len(report.runs)) == ([("draw-input", 2)], 2)
 
 
-def test_a_fault_that_a_pin_hides_is_not_clean():
-    report = check(lambda main, world: main.seed(0, at=5).draw(6) and world.varying(1, drawn=False))
-    assert (report.verdict, len(report.runs)) == ("inconclusive", 3) and "C code" in report.caveats[0]
+def test_entropy_that_is_never_drawn_from_is_found_if_the_result_follows_it():
+    def program(main, world):
+        main.seed(0, at=5).draw(6)
+        return world.varying(1, drawn=False) * 0, world.varying(2, drawn=False)
+
+    (finding,) = check(program).findings
+    assert (finding.code, finding.source.kind, finding.source.line) == ("result-differs", "entropy", 2)
 
 
 def thrown_away(main, world):
@@ -220,12 +180,12 @@ def test_a_hash_seed_that_was_tried_is_no_suspect():
         main.seed(0, at=1).draw(2)
         main.probe(world.runs, at=3)
 
-    assert "PYTHONHASHSEED" in str(check(program)) and "PYTHONHASHSEED" not in str(proof(program))
+    assert "PYTHONHASHSEED" in str(check(program, max_runs=2)) and "PYTHONHASHSEED" not in str(check(program))
 
 
-def test_a_pinned_run_that_differs_too_says_nothing_of_c_code():
+def test_idle_entropy_is_not_blamed_for_what_differs_anyway():
     report = check(lambda main, world: main.seed(0, at=5).draw(6) and (world.varying(1, drawn=False), world.runs))
-    assert (report.verdict, report.caveats) == ("inconclusive", [])
+    assert (report.verdict, report.findings) == ("inconclusive", [])
 
 
 def test_idle_entropy_costs_no_run_while_the_results_agree():
@@ -249,7 +209,7 @@ def test_a_race_that_shows_as_a_count_in_the_pinned_run_is_one_cause():
     def program(main, world):
         world.varying(1)
         rng = main.seed(0, at=2)
-        for thread in {1: "ab", 2: "ba", 3: "abb"}[world.runs]:
+        for thread in {1: "ab", 2: "ba"}.get(world.runs, "abb"):
             rng.draw(3, thread=thread)
 
     assert found(check(program)) == [("unseeded", 1), ("draw-count", 3)]

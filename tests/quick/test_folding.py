@@ -6,8 +6,6 @@ from builder import found, twice, user
 from rngtrace.format.events import Population
 from rngtrace.format.frames import Reading
 
-TIMED = user(9, timer=8)
-
 
 def echoes(report):
     return [finding.consequences for finding in report.findings]
@@ -26,13 +24,13 @@ def test_what_differs_after_the_first_cause_is_its_echo():
 def test_evidence_of_its_own_makes_a_later_difference_a_cause():
     def program(main, run):
         main.seed(0, at=1).draw(2, digest=run).draw(3, times=20)
-        main.seed(1, at=3).draw(TIMED, times=5 + run)
+        main.seed(1, at=3).draw(9, times=5 + run)
         main.seed(2, at=4).draw(5, digest=run, population=Population.of([1, 2][:: 1 - 2 * run], records=False))
         main.seed(3, at=6).draw(7, digest=run)
 
     report = twice(program)
-    assert found(report) == [("draw-input", 2), ("draw-count", 9), ("draw-input", 5)]
-    assert echoes(report) == [1, 0, 0]
+    assert found(report) == [("draw-input", 2), ("draw-input", 5)]
+    assert echoes(report) == [2, 0]
 
 
 def test_one_line_in_several_workers_is_one_cause():
@@ -42,15 +40,6 @@ def test_one_line_in_several_workers_is_one_cause():
 
     (finding,) = twice(program).findings
     assert (finding.processes, finding.consequences) == (["worker-0", "worker-1", "worker-2"], 0)
-
-
-def test_one_timer_is_one_cause_for_all_lines_under_it():
-    def program(main, run):
-        main.seed(0, at=1).draw(TIMED, times=5 + run)
-        main.start("worker").seed(1, at=2).draw(user(10, timer=8), times=5 + run)
-
-    (finding,) = twice(program).findings
-    assert (finding.origin.line, finding.processes, finding.consequences) == (9, ["main"], 1)
 
 
 def test_a_known_cause_takes_the_echoes_and_is_said_to_hide_others():
@@ -150,23 +139,23 @@ def test_a_result_is_no_echo_of_another_processs_result_or_last_resort():
     [
         (0, False, [("draw-count", 9)]),
         (20, True, [("draw-count", 9)]),
-        (20, False, [("draw-input", 2), ("draw-count", 9)]),
+        (20, False, [("draw-input", 2)]),
     ],
 )
-def test_a_draw_may_differ_just_before_the_timer_that_moved_it(gap, in_worker, causes):
+def test_a_draw_may_differ_just_before_the_loop_that_moved_it(gap, in_worker, causes):
     def program(main, run):
         main.seed(0, at=1).draw(2, digest=run)
-        (main.start("worker") if in_worker else main).seed(1, at=3).draw(TIMED, times=gap + 1 + run)
+        (main.start("worker") if in_worker else main).seed(1, at=3).draw(9, times=gap + 1 + run)
 
     assert found(twice(program)) == causes
 
 
-def test_a_seed_is_no_echo_of_a_later_timer():
+def test_a_seed_is_no_echo_of_a_later_count():
     def program(main, run):
         main.seed(100 + run, at=1).draw(2)
-        main.seed(1, at=3).draw(TIMED, times=1 + run)
+        main.seed(1, at=3).draw(9, times=1 + run)
 
-    assert found(twice(program)) == [("unstable-seed", 1), ("draw-count", 9)]
+    assert found(twice(program)) == [("unstable-seed", 1)]
 
 
 def test_a_last_resort_comes_after_all_else():

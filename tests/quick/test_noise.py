@@ -181,3 +181,9 @@ def test_workers_of_a_run_that_was_stopped_may_lack_their_last_lines():
 
 def test_blank_lines_do_not_count():
     assert not outcome("a\n\nb\n", "a\nb\n").differs
+
+
+@pytest.mark.parametrize(("printed", "differs"), [("b\na\n", False), ("b\nx\n", True), ("{2, 1}\n", False)])
+def test_a_run_that_was_stopped_early_is_compared_in_any_order(printed, differs):
+    traces = Run().exits().trace(), Run().exits(stopped=True).trace()
+    assert bool(compare_output(traces, ("a\nb\n{1, 2}\nc\n", printed), in_any_order=True).difference) is differs

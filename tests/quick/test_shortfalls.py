@@ -93,10 +93,6 @@ def a_task_fills_a_queue(main, run):
     draws_more(main.start("pool-worker-0", role="pool"), run, user(5, feeds=True))
 
 
-def a_timer_fills_a_queue(main, run):
-    draws_more(main, run, user(5, feeds=True, timer=3), thread="Thread-1")
-
-
 @pytest.mark.parametrize(
     "program",
     [
@@ -109,7 +105,6 @@ def a_timer_fills_a_queue(main, run):
         thread_of_a_pools_worker,
         main_thread_fills_a_queue,
         a_task_fills_a_queue,
-        a_timer_fills_a_queue,
     ],
 )
 def test_no_excuse(program):

@@ -141,7 +141,9 @@ class _Comparer:
     def in_any_order(self) -> tuple[OutputLine | None, OutputLine | None] | None:
         """A line of each run that the other has nowhere."""
         first, second = self._without_twins(self._without_twins(self._lines, noisy=False), noisy=True)
-        if self._stopped:
+        if self._traces[1].stopped and not self._traces[0].stopped:  # whatever it printed, the first has too
+            first = first[: len(second)]
+        elif self._stopped:
             reached = min(len(lines) for lines in self._lines) - _IN_FLIGHT
             first, second = ([line for line in left if line.number <= reached] for left in (first, second))
         for one, other in zip_longest(first, second):

@@ -11,6 +11,7 @@ from rngtrace.compare.outcome import OtherOutput, OtherReturn, Outcome
 from rngtrace.diagnosis.diagnose import Diagnosis
 from rngtrace.diagnosis.ignores import Settings, is_ignored
 from rngtrace.diagnosis.outcomes import result_for
+from rngtrace.format.frames import Frame
 from rngtrace.model import blame
 from rngtrace.model.inlets import Inlet
 from rngtrace.model.results import Part
@@ -29,8 +30,12 @@ def _whereabouts(processes: list[Process]) -> Iterator[Detail]:
         yield Detail("started at", started.location)
 
 
-def _source_line(inlet: Inlet) -> SourceLine:
-    return SourceLine(inlet.kind.value, *(inlet.place.location or (None, None, None)))
+def _source_line(inlet: Inlet, site: Frame | None) -> SourceLine:
+    """Inside a library it is the user's call that leads there, if the finding's site is another line of theirs."""
+    frame, caller = inlet.place.frame, inlet.place.site
+    if site and site.user and caller and caller.file_line != site.file_line:
+        frame = caller
+    return SourceLine(inlet.kind.value, *(frame.location if frame else (None, None, None)))
 
 
 def finding_for(cause: Cause) -> Finding:
@@ -54,7 +59,7 @@ def finding_for(cause: Cause) -> Finding:
         consequences=cause.echoes,
         changes_result=cause.changes_result,
         _on_request=cause.on_request,
-        source=_source_line(cause.inlets[0]) if cause.inlets else None,
+        source=_source_line(cause.inlets[0], place.site) if cause.inlets else None,
     )
 
 

@@ -6,13 +6,18 @@ from collections.abc import Sequence
 
 from rngtrace.diagnosis.diagnose import Comparison
 from rngtrace.experiment.search import Conviction
-from rngtrace.model.trace import Trace
 from rngtrace.rules._rule import Cause
 from rngtrace.rules.result_differs import ResultDiffers, ResultFollows
 
 
 def _in_the_draws(causes: Sequence[Cause]) -> list[Cause]:
     return [cause for cause in causes if cause.takes_a_source and not isinstance(cause, ResultDiffers)]
+
+
+def _in_the_result(conviction: Conviction, comparison: Comparison, count: int) -> ResultDiffers | None:
+    """With one cause, the first runs show its effect as it is by itself."""
+    causes = [*comparison.causes * (count == 1), *conviction.symptom.causes]
+    return next((cause for cause in causes if isinstance(cause, ResultDiffers)), None)
 
 
 def _same_as(shown: Sequence[Cause], known: Sequence[Cause]) -> list[Cause]:
@@ -38,11 +43,11 @@ def _matches(convictions: Sequence[Conviction], known: list[Cause]) -> list[list
     return matches
 
 
-def attribute(convictions: Sequence[Conviction], comparison: Comparison, first: Trace) -> list[Cause]:
+def attribute(convictions: Sequence[Conviction], comparison: Comparison) -> list[Cause]:
     """Changes `comparison`. Returns the cause for each conviction."""
     matches = _matches(convictions, _in_the_draws(comparison.faults))
     causes = [
-        match[0] if match else ResultFollows(conviction.inlet, first.is_asynchronous)
+        match[0] if match else ResultFollows(conviction.inlet, _in_the_result(conviction, comparison, len(convictions)))
         for conviction, match in zip(convictions, matches, strict=True)
     ]
     for conviction, match, cause in zip(convictions, matches, causes, strict=True):

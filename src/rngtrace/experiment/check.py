@@ -140,7 +140,7 @@ def _pin_generators(runner: Runner, search: Search) -> None:
 def _left_to_explain(search: Search) -> tuple[Trace, Variant] | None:
     """A run that differs from the first for a cause that experiments may find, and how it was made."""
     faults, last = search.comparison.faults, (search.traces[-1], search.last_variant)
-    if any(cause.varies is Varies.THREADS for cause in faults):  # no experiment would repeat
+    if search.traces[0].is_asynchronous or any(cause.varies is Varies.THREADS for cause in faults):  # none would repeat
         return None
     if all(isinstance(cause, ResultDiffers) for cause in faults) and search.settled:
         return (search.traces[1], _FREE) if search.outcome and search.outcome.differs else None
@@ -167,7 +167,7 @@ def _search_sources(runner: Runner, search: Search, other: Trace, variant: Varia
             search.caveats.append(f"the search was not finished{_what_is_known(sources)}")
     except OutOfRuns:
         search.caveats.append(f"--max-runs ended the search{_what_is_known(sources)}")
-    search.convicted = list(zip(sources.convictions, attribute(sources.convictions, comparison, first), strict=True))
+    search.convicted = list(zip(sources.convictions, attribute(sources.convictions, comparison), strict=True))
     search.settled = search.settled or sources.settled
     search.caveats += sources.remarks()
     for cause in wanting:

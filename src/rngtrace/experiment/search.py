@@ -248,7 +248,8 @@ class SourceSearch:
         if not set(seeds) <= set(bench.seeds):
             bench.seeds += seeds
             return self._new_reference()
-        if switch := self._steadying_switch(horizon):
+        # What struck only now and then would be put down to any switch.
+        if switch := self._steadying_switch(horizon) if seen else None:
             kind, call = (SourceKind.KERNELS, "") if switch == KERNELS_SWITCH else (SourceKind.THREADS, ONE_THREAD)
             held = Conviction(inlet._replace(kind=kind, call=call), symptom)
             self.convictions[len(self.convictions) - bool(value) :] = [held]
@@ -271,10 +272,11 @@ class SourceSearch:
 
     def _find_next(self, last: Symptom) -> Symptom | None:
         """Returns what is still to be explained."""
-        if hit := self._first_among([], self._tiers(), last.horizon):
+        hit = self._first_among([], self._tiers(), last.horizon)
+        if not hit and last is not self.bench.seen and not (hit := self._first_among([], self._tiers(), None)):
+            raise _Unsteady(last)  # it did not recur, though the same leads were free
+        if hit:
             self._convict(hit)
-        elif last is not self.bench.seen:  # it did not recur, though the same leads were free
-            raise _Unsteady(last)
         self.suspects = []
         symptom = self._test([], self.innocent, None) if self.innocent else None
         if symptom is None and not self.convictions:

@@ -18,6 +18,7 @@ from rngtrace.words import listing, plural
 Paint = Callable[[str, str], str]  # a style and a text
 _CODES = {"error": "1;31", "warning": "1;33", "note": "1;36", "good": "1;32", "frame": "1;34", "bold": "1", "dim": "2"}
 _MAX_SOURCE = 160
+_QUOTED = ("source", "time check", "your call")  # details whose line is shown
 
 
 def no_colour(style: str, text: str) -> str:
@@ -65,10 +66,9 @@ def _row(label: str, text: str, paint: Paint) -> str:
 def render_finding(finding: Finding, file_digests: dict[str, str], paint: Paint = no_colour) -> str:
     lines = [paint(finding.severity, f"{finding.severity}[{finding.code}]") + paint("bold", f": {finding.message}")]
     lines += _excerpt(finding, file_digests, paint)
-    to_quote = {finding.source[1:] if finding.source else None} - {finding.origin}
     for label, location, text in finding.details:
         lines.append(_row(label, ": ".join(filter(None, (location and place(location), text))), paint))
-        if location and location in to_quote and label in ("source", "time check"):
+        if location and location != finding.origin and label in _QUOTED:
             lines += (f"{'':12}{line}" for line in _quote(location, file_digests, paint))
     rows = []
     if finding.consequences:

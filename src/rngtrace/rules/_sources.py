@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from rngtrace.format.events import SourceKind
 from rngtrace.libraries.known import DETERMINISTIC_HELP
+from rngtrace.model.blame import locate
 from rngtrace.model.inlets import Inlet, OtherValue
 from rngtrace.report.findings import VALUE_LABELS, Detail
 
@@ -108,4 +109,6 @@ def context_of(inlet: Inlet) -> Iterator[Detail]:
 def source_details(inlet: Inlet, label: str = "source") -> Iterator[Detail]:
     """For a finding that points at another line first."""
     yield Detail(label, inlet.place.location, label_for(inlet) if inlet.place.frame else noun_for(inlet))
+    if inlet.place.site is not inlet.place.frame:
+        yield Detail("your call", locate(inlet.place.site))
     yield from context_of(inlet)

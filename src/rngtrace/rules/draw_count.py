@@ -39,9 +39,7 @@ class DrawCount(DrawCause[OtherCount]):
     def _help(self) -> str:
         if self.first.process.pooled:
             return "a pool hands its tasks to whichever worker is free: give each task a seed, not each worker"
-        return (
-            "something besides the seed decides how often this line runs; `rngtrace check` looks for it by experiment"
-        )
+        return "find what decides how often this line runs: a timer, a set's order, a file left by an earlier run"
 
     def _parting(self, how: WentOn | ExtraStream | OtherBranch) -> Detail:
         if isinstance(how, WentOn):

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from rngtrace.compare import results
 from rngtrace.compare.results import OtherResult
 from rngtrace.compare.runs import RunPair
-from rngtrace.format.events import SourceKind
 from rngtrace.libraries.known import SUSPECTS, UNTRACED
 from rngtrace.model import blame
 from rngtrace.model.inlets import Inlet
@@ -64,23 +63,15 @@ class ResultDiffers(Cause):
         processes = [] if printed else [divergence.process for divergence in divergences]
         super().__init__(place=blame.nearest_user(first.stack), processes=processes, scope=first.scope)
 
-    def wording(self) -> Wording:
-        wording = self._without_a_source()
-        return wording._replace(help=LEFTOVER_HELP) if self.first_run_only else wording
-
-    def _without_a_source(self) -> Wording:
-        what, label = self._what, ""
-        suspects = [Detail("suspect", None, text) for text in _suspects(*self._traces, self.was_searched)]
-        match what:
-            case results.PrintedLine(number, texts):
-                message = f"result line {number} of the output differs, {_although(self._traces)}"
-                return Wording(message, _HELP, details=[*_in_each_run(texts), *suspects])
-            case results.FileContent(path, line, texts):
-                message = f"{f'line {line:,} of ' if line else ''}{path} differs, {_although(self._traces)}"
-                return Wording(message, _FILE_HELP, details=[*(_in_each_run(texts) if line else ()), *suspects])
-            case results.FileList(paths):
-                message = f"the runs wrote different numbers of files, {_although(self._traces)}"
-                return Wording(message, _FILE_HELP, details=[*_in_each_run(paths), *suspects])
+    @property
+    def subject(self) -> str:
+        match what := self._what:
+            case results.PrintedLine(number):
+                return f"result line {number} of the output differs"
+            case results.FileContent(path, line):
+                return f"{f'line {line:,} of ' if line else ''}{path} differs"
+            case results.FileList():
+                return "the runs wrote different numbers of files"
             case results.WatchedStep(name, step):
                 subject = f"step {step:,} is the first to differ in {name}"
             case results.WatchedLength(name, (one, other)):
@@ -89,30 +80,48 @@ class ResultDiffers(Cause):
                 subject = f"`{name}` was probed {times(one)}, then {times(other)}"
             case results.ProbedStep():
                 subject = f"`{what.leaf}` " + (f"first differs at step {what.step:,}" if what.step else "differs")
-                label = ", then ".join(what.texts or ())
-        message = f"{subject}{in_scope(self.scope)}, {_although(self._traces)} up to there"
-        return Wording(message, ASYNCHRONOUS_HELP if self._traces[0].is_asynchronous else _HELP, label, suspects)
+        return subject + in_scope(self.scope)
+
+    def wording(self) -> Wording:
+        what, message = self._what, f"{self.subject}, {_although(self._traces)}"
+        details = [Detail("suspect", None, text) for text in _suspects(*self._traces, self.was_searched)]
+        help, label = ASYNCHRONOUS_HELP if self._traces[0].is_asynchronous else _HELP, ""
+        match what:
+            case results.PrintedLine(_, texts):
+                details[:0] = _in_each_run(texts)
+            case results.FileContent(_, line, texts):
+                help, details[:0] = _FILE_HELP, _in_each_run(texts) if line else ()
+            case results.FileList(paths):
+                help, details[:0] = _FILE_HELP, _in_each_run(paths)
+            case _:
+                message += " up to there"
+                label = ", then ".join(what.texts or ()) if isinstance(what, results.ProbedStep) else ""
+        return Wording(message, LEFTOVER_HELP if self.first_run_only else help, label, details)
 
 
 class ResultFollows(Cause):
-    """Only experiments show this."""
+    """Only experiments show this. `shown` is where the result then first differed, unless that was in the output."""
 
     code = CODE
 
-    def __init__(self, inlet: Inlet, is_asynchronous: bool) -> None:
-        super().__init__(place=inlet.place, processes=[inlet.process] if inlet.process else [], inlets=[inlet])
-        self._is_asynchronous = is_asynchronous
+    def __init__(self, inlet: Inlet, shown: ResultDiffers | None) -> None:
+        self._shown = shown
+        super().__init__(
+            place=inlet.place if inlet.place.frame or not shown else shown.place,
+            processes=[inlet.process] if inlet.process else [],
+            scope=shown.scope if shown else (),
+            made_at=shown.place.location if shown else None,
+            inlets=[inlet],
+        )
 
     def wording(self) -> Wording:
-        inlet = self.inlets[0]
-        message = f"the result follows {_sources.noun_for(inlet)}"
-        if inlet.kind is SourceKind.UNKNOWN:
-            message = "the result differs with every generator, clock and order held still, and it starts here"
-        details = list(_sources.context_of(inlet))
-        if inlet.value and inlet.value.process != "main":
-            details.append(Detail("process", None, inlet.value.process))
-        help = ASYNCHRONOUS_HELP if self._is_asynchronous else _sources.help_for(inlet)
-        return Wording(message, help, _sources.label_for(inlet), details)
+        inlet, subject = self.inlets[0], self._shown.subject if self._shown else "the result differs"
+        message = f"{subject}: it follows {_sources.noun_for(inlet)}"
+        details = [*_sources.context_of(inlet), Detail("shows at", self.made_at)]
+        if not inlet.value:
+            return Wording(message, _sources.help_for(inlet), _sources.label_for(inlet), details)
+        process = Detail("process", None, "" if inlet.value.process == "main" else inlet.value.process)
+        return Wording(f"{message}; {_sources.label_for(inlet)}", _sources.help_for(inlet), "", [*details, process])
 
 
 RULE = Rule(

@@ -1,0 +1,215 @@
+"""The search for sources, and the first value that differs."""
+
+import random
+
+import pytest
+from builder import found, library, user
+from scripted import check, proof
+
+from rngtrace.compare.values import first_other_value
+from rngtrace.format.values import PRINTED, LineValue
+
+
+def sources(report):
+    return [(f.code, f.source.kind, f.source.line) for f in report.findings if f.source]
+
+
+def seeded(program):
+    return lambda main, world: (main.seed(0, at=90).draw(91) and 0, program(world))
+
+
+def among_many(guilty, kind="set-order", count=20):
+    return seeded(lambda world: [world.read(kind, line) * (line in guilty) for line in range(1, count + 1)])
+
+
+@pytest.mark.parametrize("kind", ["set-order", "directory-order", "completion-order", "entropy", "pid", "clock"])
+@pytest.mark.parametrize("line", [1, 7, 20])
+def test_one_line_among_many_is_found_by_halves(kind, line):
+    report = check(among_many({line}, kind))
+    assert sources(report) == [("result-differs", kind, line)] and len(report.runs) <= 15
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_each_cause_is_one_finding(seed):
+    guilty = set(random.Random(seed).sample(range(1, 21), 3))
+    assert {line for _, _, line in sources(check(among_many(guilty)))} == guilty
+
+
+def test_two_lines_that_matter_only_together_are_one_cause():
+    report = check(seeded(lambda world: world.read("set-order", 1) * world.read("set-order", 2)))
+    assert sources(report) == [("result-differs", "set-order", 2)]
+
+
+def test_lines_that_go_through_one_set_are_freed_together():
+    def program(world):
+        names, weights = world.read("set-order", 1, "features"), world.read("set-order", 2, "features")
+        return names - weights, world.read("set-order", 3)
+
+    assert sources(check(seeded(program))) == [("result-differs", "set-order", 3)]
+
+
+def test_of_the_lines_with_one_set_the_one_that_matters_is_named():
+    report = check(seeded(lambda world: [world.read("set-order", line, "tags") * (line == 2) for line in (1, 2, 3)]))
+    assert sources(report) == [("result-differs", "set-order", 2)]
+    assert [detail.location.line for detail in report.findings[0].details] == [1, 3]
+
+
+def test_an_order_that_never_varies_is_not_blamed():
+    report = check(seeded(lambda world: (world.read("directory-order", 1, steady=True), world.read("set-order", 2))))
+    assert sources(report) == [("result-differs", "set-order", 2)]
+
+
+def test_an_order_whose_reverse_gives_the_same_is_shuffled():
+    report = check(seeded(lambda world: world.read("set-order", 1) % 50))
+    assert sources(report) == [("result-differs", "set-order", 1)]
+
+
+def test_the_end_of_an_interval_is_blamed_and_not_its_start():
+    def program(world):
+        start = world.read("clock", 1)
+        return (
+            world.read("clock", 2)
+            - start
+            + (0 if world.sources.experiment and not world.sources.free_kinds else world.runs)
+        )
+
+    assert sources(check(seeded(program))) == [("result-differs", "clock", 2)]
+
+
+def test_a_symptom_in_the_draws_keeps_its_code_and_gains_its_source():
+    def program(main, world):
+        main.seed(0, at=1).draw(3, times=1 + world.read("clock", 2) % 97)
+
+    (finding,) = check(program).findings
+    assert (finding.code, finding.site.line, finding.source.line) == ("draw-count", 3, 2)
+    assert "count steps, not seconds" in finding.help
+
+
+def test_a_count_that_follows_a_set_is_not_put_down_to_the_clock():
+    (finding,) = check(
+        lambda main, world: main.seed(0, at=1).draw(3, times=1 + world.read("set-order", 2)) and 0
+    ).findings
+    assert (finding.code, finding.source.kind) == ("draw-count", "set-order") and "sorted()" in finding.help
+
+
+def test_a_count_that_only_the_first_run_has_is_put_down_to_what_it_left():
+    def program(main, world):
+        world.read("clock", 2)
+        main.seed(0, at=1).draw(3, times=1 + (world.runs == 1))
+
+    (finding,) = check(program).findings
+    assert finding.source is None and "cache" in finding.help and "seconds" not in finding.help
+
+
+def test_an_unstable_seed_gains_its_source():
+    report = check(lambda main, world: main.seed(7 + world.read("pid", 1), at=2).draw(3) and 0)
+    assert (found(report), sources(report)) == ([("unstable-seed", 2)], [("unstable-seed", "pid", 1)])
+
+
+def test_a_seed_that_no_source_holds_is_pinned_so_that_the_search_can_go_on():
+    report = check(lambda main, world: (world.varying(1, "seed"), world.read("set-order", 2)))
+    assert found(report) == [("unstable-seed", 1), ("result-differs", 2)]
+
+
+def test_a_source_in_a_library_is_the_origin_and_the_users_call_the_site():
+    (finding,) = check(seeded(lambda world: world.read("entropy", [library("vendor", line=40), 2]))).findings
+    assert (finding.source.line, finding.origin.line, finding.site.line) == (40, 40, 2) and "vendor" in finding.help
+
+
+@pytest.mark.parametrize(("draws_at", "source"), [(2, 40), (5, 2)])
+def test_some_field_always_names_the_users_call(draws_at, source):
+    def program(main, world):
+        main.seed(0, at=1).draw(draws_at, times=1 + world.read("entropy", [library("vendor", line=40), 2]))
+
+    assert sources(check(program)) == [("draw-count", "entropy", source)]
+
+
+def test_what_differs_with_everything_held_is_found_by_its_value():
+    def program(world):
+        world.read("set-order", 1)
+        return world.assign("steady", 1, at=2), world.assign("noise", world.runs, at=3)
+
+    report = check(seeded(program))
+    assert sources(report) == [("result-differs", "unknown", 3)] and "`noise`" in str(report)
+
+
+def test_a_race_that_strikes_once_convicts_nothing():
+    def program(main, world):
+        main.start("worker").seed(0, at=5).draw(6)
+        return world.read("set-order", 1) * 0, world.runs in (2, 5)
+
+    assert sources(check(program)) == []
+
+
+def test_a_program_that_fails_when_held_still_is_not_clean():
+    def program(world):
+        world.status = int(world.sources.experiment)
+        return world.runs
+
+    report = check(seeded(program))
+    assert report.verdict == "inconclusive" and "failed with its sources held still" in report.caveats[0]
+
+
+@pytest.mark.parametrize("stop", [{"max_runs": 7}, {"interrupt_at": 8}])
+def test_a_search_that_is_cut_short_says_what_is_left(stop):
+    report = check(among_many({9}), **stop)
+    assert report.verdict == "inconclusive" and "set-order at program.py:9" in report.caveats[0]
+
+
+def test_a_check_that_is_interrupted_is_never_clean():
+    assert check(seeded(lambda world: 0), interrupt_at=2).verdict == "inconclusive"
+
+
+def test_sources_take_part_in_a_proof():
+    def program(main, world):
+        main.seed(0, at=4).draw(5, times=1 + world.read("clock", 3) % 97)
+        return world.varying(1), world.read("set-order", 2)
+
+    report = proof(program)
+    assert report.proof.complete and report.proof.rows[-1] == ("all 3", "identical")
+    assert {f.site.line: f.changes_result for f in report.findings} == {1: True, 2: True, 5: False}
+
+
+def values(*rows):
+    """Each row is a line, a name, the value in each run, and perhaps further fields."""
+    runs = [
+        [
+            LineValue(time, None, user(line).location, name, pair[run], str(pair[run]))._replace(**dict(*more))
+            for time, (line, name, pair, *more) in enumerate(rows)
+        ]
+        for run in (0, 1)
+    ]
+    return first_other_value({"main": runs[0]}, {"main": runs[1]})
+
+
+def test_a_difference_that_is_overwritten_does_not_count():
+    assert values((1, "buffer", (1, 2)), (2, "buffer", (0, 0)), (3, "noise", (3, 4))).name == "noise"
+
+
+def test_a_difference_that_lasts_until_its_line_runs_again_counts():
+    assert values((1, "action", (0, 1)), (2, "score", (3, 4)), (1, "action", (1, 1))).name == "action"
+
+
+@pytest.mark.parametrize("name", ["memory_mb", PRINTED])
+def test_measurements_and_prints_come_last(name):
+    assert values((1, name, (1, 2)), (2, "loss", (3, 4))).name == "loss" and values((1, name, (1, 2))).name == name
+
+
+def test_threads_may_take_their_tasks_in_any_order():
+    thread = {"thread": "Thread-1"}
+    first = values((1, "task", (1, 2), thread), (1, "task", (2, 1), thread), (2, "order", (12, 21), thread))
+    assert (first.name, first.thread) == ("order", "Thread-1")
+
+
+def test_an_operation_counts_only_with_the_same_inputs():
+    runs = [
+        [LineValue(n, None, user(n).location, "op", run, "", inputs) for n, inputs in ((1, run), (2, 7))]
+        for run in (0, 1)
+    ]
+    first = first_other_value({"main": runs[0]}, {"main": runs[1]})
+    assert (first.location.line, first.is_operation) == (2, True)
+
+
+def test_another_branch_is_blamed_on_its_test():
+    runs = [[LineValue(n, None, user(n).location, "", 0, "") for n in (1, 2, last)] for last in (3, 5)]
+    assert first_other_value({"main": runs[0]}, {"main": runs[1]}).location.line == 2

@@ -1,0 +1,82 @@
+"""Run `check` and `--prove` on programs that are functions of their pins, in milliseconds."""
+
+from pathlib import Path
+
+from builder import Run, user
+
+from rngtrace.diagnosis.ignores import Settings
+from rngtrace.diagnosis.reporting import build_report
+from rngtrace.errors import Interrupted
+from rngtrace.experiment.check import find_causes
+from rngtrace.experiment.prove import prove
+from rngtrace.experiment.runner import Runner
+from rngtrace.format import encoding
+from rngtrace.format.codec import decode_seed
+from rngtrace.format.pins import SourcePins
+from rngtrace.format.values import LineValue
+
+
+class Scripted(Runner):
+    """`program(main, world)` returns its output. The world is this object."""
+
+    starts_processes = True
+
+    def __init__(self, program, max_runs=40, interrupt_at=None, **header):
+        super().__init__("", max_runs=max_runs)
+        self._program, self._header, self._interrupt_at = program, header, interrupt_at
+
+    def run(self, variant):
+        self.runs += 1
+        if self.runs == self._interrupt_at:
+            raise Interrupted(2)
+        holds = variant.holds()
+        pins = variant.pins(holds)
+        self.hash = 0 if "PYTHONHASHSEED" in holds.variables or "hash_seed" in self._header else self.runs
+        self._pins, self.sources = pins.values.get("main", {}) if pins else {}, holds.sources or SourcePins()
+        run = Run(**self._header)
+        self._main, self.status = run.main, 0
+        output = str(self._program(run.main, self))
+        trace = run.exits(self.status, output=output).trace()
+        trace.ending = trace.ending._replace(text=output)
+        return trace
+
+    def varying(self, line, source="entropy", drawn=True):
+        """A number from a stream whose seed differs in each run, unless it is pinned."""
+        pin = self._pins.get(f"{line}#1")
+        seed = decode_seed(pin) if pin else 100 * line + self.runs
+        rng = self._main.seed(seed, at=line, source=source)
+        if drawn:
+            rng.draw(line if drawn is True else drawn)
+        return seed
+
+    def read(self, kind, at, items=None, steady=False):
+        """A number that is 0 while the site is held. A `steady` order is the same in every run by itself."""
+        if not self.sources.experiment:
+            return 0 if steady else self.runs
+        items = (items or str(at)) if "order" in kind else None
+        key = self._main.read(kind, at, items=items, basis=steady or self.hash)
+        if kind == "clock":
+            return self.runs if kind in self.sources.free_kinds else self._shift(key)
+        return 50 + self.sources.shuffle if key in self.sources.free else 0
+
+    def _shift(self, key):
+        shift = self.sources.shifts.get(key, 0)
+        if self.sources.carry:
+            shift = self.sources.carried = shift or getattr(self.sources, "carried", 0)
+        return shift
+
+    def assign(self, name, value, at):
+        if self.sources.values:
+            line = LineValue(at, None, tuple(user(at).location), name, value, str(value))
+            with Path(self.sources.values, "main").open("ab") as file:
+                file.write(encoding.dumps(tuple(line)))
+        return value
+
+
+def check(program, **options):
+    return build_report(find_causes(Scripted(program, **options)).diagnosis(), Settings())
+
+
+def proof(program, **options):
+    diagnosis, proof = prove(Scripted(program, **options))
+    return build_report(diagnosis, Settings(), proof)

@@ -71,6 +71,19 @@ def test_two_causes_get_two_findings(project):
     )
 
 
+def test_a_loop_that_crashes_with_no_turn_is_one_cause(project):
+    report = expect(
+        project,
+        """
+        deadline, scores = time.monotonic() + 0.05, []
+        while time.monotonic() < deadline:  # source: clock
+            scores.append(rng.random())
+        print(sum(scores) / len(scores))
+        """,
+    )
+    assert report["findings"][0]["code"] == "draw-count" and "not seconds" in report["findings"][0]["help"]
+
+
 def test_a_set_of_objects_is_held_by_what_they_hold(project):
     expect(
         project,

@@ -4,6 +4,7 @@ import pytest
 from builder import START, Run
 
 from rngtrace.compare.outcome import outcome_of
+from rngtrace.compare.output import compare_output
 
 
 def outcome(first, second, source=None, workers=False, stopped=False):

@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from rngtrace.compare.divergence import OtherCount
-from rngtrace.compare.outcome import OtherOutput, outcome_of
+from rngtrace.compare.outcome import Difference, OtherOutput, OtherStatus, outcome_of
 from rngtrace.diagnosis import diagnose
 from rngtrace.experiment import pinning
 from rngtrace.experiment.leads import CLOCKS, HASH_SEED, Lead, Samples, reading_counts, samples_of
@@ -115,15 +115,16 @@ class Bench:
         endings = {_how_it_ended(run) for run in self.runs}
         return bool(self.reference.processes) and _how_it_ended(self.reference) in endings
 
+    def _heeds(self, difference: Difference) -> bool:
+        if isinstance(difference, OtherStatus):
+            return True
+        return self._heeds_results and (self._heeds_output or not isinstance(difference, OtherOutput))
+
     def compare(self, first: Trace, second: Trace) -> Symptom | None:
         if not second.processes:
             return None
         outcome = outcome_of(first, second, self._in_any_order)
-        outcome.differences = [
-            difference
-            for difference in outcome.differences
-            if self._heeds_results and (self._heeds_output or not isinstance(difference, OtherOutput))
-        ]
+        outcome.differences = [difference for difference in outcome.differences if self._heeds(difference)]
         comparison = diagnose.compare(first, second, diagnose.causes_in_one_run(first))
         causes = [cause for cause in comparison.new if cause.takes_a_source and cause.severity is not Severity.NOTE]
         hung = _how_it_ended(second) == "at the limit" and not self.runs[0].stopped

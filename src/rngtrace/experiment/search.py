@@ -171,7 +171,9 @@ class SourceSearch:
                 continue
             purpose, alone = f"freeing {hit.lead.name}, with later times following", [*gate.innocent, hit.lead]
             if symptom := self.bench.test(purpose, alone, hit.symptom.horizon, carry=True):
-                yield Conviction(hit.lead.inlet, symptom, hit.lead)
+                # A loop that loses all its turns may crash, which hides its count. Real clocks have shown that.
+                is_plain = found or not symptom.crashed
+                yield Conviction(hit.lead.inlet, symptom if is_plain else gate.symptom, hit.lead)
                 tiers, horizon, found = tiers[:1], None, [*found, hit]
 
     def _acts_through(self, hit: _Hit, check: _Hit) -> bool:
@@ -182,7 +184,7 @@ class SourceSearch:
             {cause.place.file_line for cause in each.symptom.causes if isinstance(cause, DrawCount)}
             for each in (hit, check)
         ]
-        return moved or bool(counted[0] & counted[1])
+        return moved or hit.symptom.crashed or bool(counted[0] & counted[1])
 
     def _hash_sites(self, gate: _Hit) -> Iterator[Conviction]:
         leads, horizon = lead_lists.site_leads(self.bench.reference, SourceKind.HASH), gate.symptom.horizon

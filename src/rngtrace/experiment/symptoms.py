@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from rngtrace.compare import results
 from rngtrace.compare.divergence import Divergence, OtherInput, OtherOrder, OtherSeed
-from rngtrace.compare.outcome import Difference, OtherOutput, Outcome
+from rngtrace.compare.outcome import Difference, OtherOutput, OtherStatus, Outcome
 from rngtrace.model.trace import Trace
 from rngtrace.rules._rule import Cause
 
@@ -58,6 +58,10 @@ class Symptom:
     outcome: Outcome
     readings: Mapping[str, int] = field(default_factory=Counter)  # how much each site of the later run read
     is_whole: bool = False  # that run was not stopped
+
+    @property
+    def crashed(self) -> bool:
+        return any(isinstance(difference, OtherStatus) for difference in self.outcome.differences)
 
     @property
     def horizon(self) -> Horizon | None:

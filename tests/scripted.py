@@ -62,7 +62,7 @@ class Scripted(Runner):
     def _shift(self, key):
         shift = self.sources.shifts.get(key, 0)
         if self.sources.carry:
-            shift = self.sources.carried = shift or getattr(self.sources, "carried", 0)
+            shift = self.sources.carried = shift + getattr(self.sources, "carried", 0)
         return shift
 
     def assign(self, name, value, at):

@@ -75,9 +75,10 @@ def test_a_loop_that_crashes_with_no_turn_is_one_cause(project):
     report = expect(
         project,
         """
-        deadline, scores = time.monotonic() + 0.05, []
-        while time.monotonic() < deadline:  # source: clock
-            scores.append(rng.random())
+        for budget in (0, 0.05):  # the first loop has no turn to lose
+            deadline, scores = time.monotonic() + budget, []
+            while time.monotonic() < deadline:  # source: clock
+                scores.append(rng.random())
         print(sum(scores) / len(scores))
         """,
     )

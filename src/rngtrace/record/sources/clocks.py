@@ -88,5 +88,5 @@ class Timeline:
             track.rounds.offset = self._offset
         shift = site.pins.shifts.get(site.key, 0)
         if site.pins.carry:
-            shift = self._carried = shift or self._carried
+            shift = self._carried = self._carried + shift
         return real + track.rounds.offset + shift

@@ -36,10 +36,12 @@ def _matches(convictions: Sequence[Conviction], known: list[Cause]) -> list[list
     symptoms = [_in_the_draws(conviction.symptom.causes) for conviction in convictions]
     matches = [_same_as(shown, known) for shown in symptoms]
     unmatched = [cause for cause in known if not cause.inlets and not any(cause in match for match in matches)]
-    for shown, match in zip(symptoms, matches, strict=True):
-        # An experiment's own symptom may be an artefact, unless the first runs' draws differed too.
-        if shown and known and not match:
-            match.append(unmatched.pop(0) if unmatched else shown[0])  # one source can show first at several lines
+    for conviction, shown, match in zip(convictions, symptoms, matches, strict=True):
+        # One source can show first at several lines, and a run that is cut short hides a count.
+        if not match and unmatched and (shown or not conviction.symptom.is_whole):
+            match.append(unmatched.pop(0))
+        elif not match and shown and known:  # with no fault in the first runs' draws, it may be an artefact
+            match.append(shown[0])
     return matches
 
 

@@ -131,7 +131,7 @@ class Bench:
         if not (outcome.differs or hung or any(not isinstance(cause, ResultDiffers) for cause in causes)):
             return None
         divergences = [divergence for divergence in comparison.divergences if not divergence.explained_by]
-        return Symptom(causes, divergences, outcome, reading_counts(second), not second.stopped)
+        return Symptom(causes, divergences, outcome, reading_counts(second), not second.interrupted)
 
     def against(self, first: Trace, horizon: Horizon | None) -> Horizon:
         """When to stop a run that is compared with `first`."""

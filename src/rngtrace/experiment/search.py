@@ -171,9 +171,7 @@ class SourceSearch:
                 continue
             purpose, alone = f"freeing {hit.lead.name}, with later times following", [*gate.innocent, hit.lead]
             if symptom := self.bench.test(purpose, alone, hit.symptom.horizon, carry=True):
-                # A loop that loses all its turns may crash, which hides its count. Real clocks have shown that.
-                is_plain = found or not symptom.crashed
-                yield Conviction(hit.lead.inlet, symptom if is_plain else gate.symptom, hit.lead)
+                yield Conviction(hit.lead.inlet, symptom, hit.lead)
                 tiers, horizon, found = tiers[:1], None, [*found, hit]
 
     def _acts_through(self, hit: _Hit, check: _Hit) -> bool:

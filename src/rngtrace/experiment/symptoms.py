@@ -57,7 +57,7 @@ class Symptom:
     divergences: list[Divergence]
     outcome: Outcome
     readings: Mapping[str, int] = field(default_factory=Counter)  # how much each site of the later run read
-    is_whole: bool = False  # that run was not stopped
+    is_whole: bool = False  # that run was not stopped, and did not crash
 
     @property
     def crashed(self) -> bool:

@@ -3,8 +3,8 @@
 import pytest
 from builder import START, Run
 
-from rngtrace.compare.outcome import outcome_of
-from rngtrace.compare.output import compare_output
+from rngtrace.comparison.outcome import outcome_of
+from rngtrace.comparison.output import compare_output
 
 
 def outcome(first, second, source=None, workers=False, stopped=False):

@@ -3,7 +3,7 @@
 import pytest
 from builder import found, library, notes, once, user
 
-from rngtrace.compare.repeats import EXCUSES
+from rngtrace.comparison.repeats import EXCUSES
 from rngtrace.format.events import Action, Origin
 
 BOOTSTRAP = library("multiprocessing.process", "_bootstrap")

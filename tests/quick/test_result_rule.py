@@ -3,7 +3,7 @@
 import pytest
 from builder import Run, found, library, twice
 
-from rngtrace.compare.outcome import outcome_of
+from rngtrace.comparison.outcome import outcome_of
 from rngtrace.format import events
 from rngtrace.model.results import Part, results_of
 

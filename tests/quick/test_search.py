@@ -6,7 +6,7 @@ import pytest
 from builder import found, library, user
 from scripted import check, proof
 
-from rngtrace.compare.values import first_other_value
+from rngtrace.comparison.values import first_other_value
 from rngtrace.format.values import PRINTED, LineValue
 
 

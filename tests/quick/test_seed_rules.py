@@ -5,7 +5,7 @@ import time
 import pytest
 from builder import START, Run, diff, found, library, notes, once, twice, user
 
-from rngtrace.compare.known import KnownCauses
+from rngtrace.comparison.known import KnownCauses
 from rngtrace.format.events import Action, Origin
 from rngtrace.format.frames import Reading
 from rngtrace.rules.unstable_seed import UnstableSeed

@@ -3,7 +3,7 @@
 import pytest
 from builder import found, twice, user
 
-from rngtrace.compare.excuses import SHORTFALLS
+from rngtrace.comparison.excuses import SHORTFALLS
 from rngtrace.report.terminal import render_report
 
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from rngtrace.compare.divergence import Divergence
-from rngtrace.compare.excuses import Excused
-from rngtrace.compare.folding import fold
-from rngtrace.compare.outcome import Outcome, outcome_of
-from rngtrace.compare.runs import RunPair
-from rngtrace.compare.streams import stream_divergences
+from rngtrace.comparison.divergence import Divergence
+from rngtrace.comparison.excuses import Excused
+from rngtrace.comparison.folding import fold
+from rngtrace.comparison.outcome import Outcome, outcome_of
+from rngtrace.comparison.runs import RunPair
+from rngtrace.comparison.streams import stream_divergences
 from rngtrace.diagnosis.rulebook import RULES, cause_of, code_of
 from rngtrace.model import coverage
 from rngtrace.model.coverage import Doubt

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from rngtrace.compare import results
-from rngtrace.compare.outcome import Difference, OtherOutput, OtherReturn, OtherStatus, Outcome
+from rngtrace.comparison import results
+from rngtrace.comparison.outcome import Difference, OtherOutput, OtherReturn, OtherStatus, Outcome
 from rngtrace.report.findings import NoisyLines, Result
 
 _SHOWN = 160

@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from rngtrace.compare.excuses import Excused
-from rngtrace.compare.outcome import OtherOutput, OtherReturn, Outcome
+from rngtrace.comparison.excuses import Excused
+from rngtrace.comparison.outcome import OtherOutput, OtherReturn, Outcome
 from rngtrace.diagnosis.diagnose import Diagnosis
 from rngtrace.diagnosis.ignores import Settings, is_ignored
 from rngtrace.diagnosis.outcomes import result_for

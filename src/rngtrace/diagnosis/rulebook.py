@@ -7,8 +7,8 @@ import pkgutil
 from collections.abc import Sequence
 
 from rngtrace import rules
-from rngtrace.compare.divergence import Divergence
-from rngtrace.compare.runs import RunPair
+from rngtrace.comparison.divergence import Divergence
+from rngtrace.comparison.runs import RunPair
 from rngtrace.rules._rule import Cause, Rule
 
 _FOUND: list[Rule] = [

@@ -7,8 +7,8 @@ import time
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from rngtrace.compare.divergence import OtherCount
-from rngtrace.compare.outcome import Difference, OtherOutput, OtherStatus, outcome_of
+from rngtrace.comparison.divergence import OtherCount
+from rngtrace.comparison.outcome import Difference, OtherOutput, OtherStatus, outcome_of
 from rngtrace.diagnosis import diagnose
 from rngtrace.experiment import pinning
 from rngtrace.experiment.leads import CLOCKS, HASH_SEED, Lead, Samples, reading_counts, samples_of

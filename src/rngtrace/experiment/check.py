@@ -10,9 +10,9 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from functools import partial
 
-from rngtrace.compare.divergence import OtherCount
-from rngtrace.compare.known import Varies
-from rngtrace.compare.outcome import Outcome, outcome_of
+from rngtrace.comparison.divergence import OtherCount
+from rngtrace.comparison.known import Varies
+from rngtrace.comparison.outcome import Outcome, outcome_of
 from rngtrace.diagnosis import diagnose
 from rngtrace.diagnosis.diagnose import Comparison, Diagnosis
 from rngtrace.experiment import pinning

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import orjson
 
-from rngtrace.compare.values import Values, first_other_value
+from rngtrace.comparison.values import Values, first_other_value
 from rngtrace.experiment.bench import Bench
 from rngtrace.experiment.leads import Lead
 from rngtrace.experiment.sources import Variables

@@ -10,7 +10,7 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from rngtrace.compare.outcome import outcome_of
+from rngtrace.comparison.outcome import outcome_of
 from rngtrace.diagnosis.diagnose import Diagnosis
 from rngtrace.experiment import pinning
 from rngtrace.experiment.check import find_causes

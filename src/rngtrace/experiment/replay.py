@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 
-from rngtrace.compare.divergence import Divergence, OtherInheritance, OtherSeed, Stage
-from rngtrace.compare.folding import fold
-from rngtrace.compare.runs import RunPair
+from rngtrace.comparison.divergence import Divergence, OtherInheritance, OtherSeed, Stage
+from rngtrace.comparison.folding import fold
+from rngtrace.comparison.runs import RunPair
 from rngtrace.diagnosis.diagnose import find_divergences
 from rngtrace.diagnosis.rulebook import cause_of
 from rngtrace.format.codec import decode_seed, show_seed

@@ -18,8 +18,8 @@ from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
 
-from rngtrace.compare.divergence import OtherCount
-from rngtrace.compare.known import Varies
+from rngtrace.comparison.divergence import OtherCount
+from rngtrace.comparison.known import Varies
 from rngtrace.experiment import leads as lead_lists
 from rngtrace.experiment import pinning
 from rngtrace.experiment.bench import Bench

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
-from rngtrace.compare.known import Varies
+from rngtrace.comparison.known import Varies
 from rngtrace.experiment import pinning
 from rngtrace.format.pins import Pins, SourcePins
 from rngtrace.model.trace import Stream, Trace

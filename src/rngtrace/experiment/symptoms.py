@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from rngtrace.compare import results
-from rngtrace.compare.divergence import Divergence, OtherInput, OtherOrder, OtherSeed
-from rngtrace.compare.outcome import Difference, OtherOutput, OtherStatus, Outcome
+from rngtrace.comparison import results
+from rngtrace.comparison.divergence import Divergence, OtherInput, OtherOrder, OtherSeed
+from rngtrace.comparison.outcome import Difference, OtherOutput, OtherStatus, Outcome
 from rngtrace.model.trace import Trace
 from rngtrace.rules._rule import Cause
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Generic, TypeVar
 
-from rngtrace.compare.divergence import OtherDraws
-from rngtrace.compare.known import Varies
-from rngtrace.compare.runs import RunPair
+from rngtrace.comparison.divergence import OtherDraws
+from rngtrace.comparison.known import Varies
+from rngtrace.comparison.runs import RunPair
 from rngtrace.model import blame
 from rngtrace.model.inlets import Inlet
 from rngtrace.report.findings import Detail

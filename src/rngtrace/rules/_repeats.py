@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from rngtrace.compare.repeats import Repeat
+from rngtrace.comparison.repeats import Repeat
 from rngtrace.format.codec import show_seed
 from rngtrace.report.findings import Detail, Severity
 from rngtrace.rules._details import also_at

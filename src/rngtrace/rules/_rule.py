@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from textwrap import dedent
 from typing import Any, ClassVar, NamedTuple
 
-from rngtrace.compare.divergence import Divergence
-from rngtrace.compare.excuses import Excuse
-from rngtrace.compare.known import Varies
-from rngtrace.compare.runs import RunPair
+from rngtrace.comparison.divergence import Divergence
+from rngtrace.comparison.excuses import Excuse
+from rngtrace.comparison.known import Varies
+from rngtrace.comparison.runs import RunPair
 from rngtrace.format.frames import Location
 from rngtrace.model.blame import Place
 from rngtrace.model.inlets import Inlet

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from rngtrace.compare.divergence import ExtraStream, LibraryShift, OtherBranch, OtherCount, WentOn
-from rngtrace.compare.runs import RunPair
+from rngtrace.comparison.divergence import ExtraStream, LibraryShift, OtherBranch, OtherCount, WentOn
+from rngtrace.comparison.runs import RunPair
 from rngtrace.format.events import SourceKind
 from rngtrace.model import blame
 from rngtrace.model.inlets import Inlet

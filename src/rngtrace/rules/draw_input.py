@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from rngtrace.compare.divergence import OtherInput
+from rngtrace.comparison.divergence import OtherInput
 from rngtrace.report.findings import Detail
 from rngtrace.rules._draws import DrawCause
 from rngtrace.rules._rule import Explanation, Rule, Wording

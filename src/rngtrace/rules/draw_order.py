@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
 
-from rngtrace.compare.divergence import OtherOrder
-from rngtrace.compare.known import Varies
-from rngtrace.compare.runs import RunPair
+from rngtrace.comparison.divergence import OtherOrder
+from rngtrace.comparison.known import Varies
+from rngtrace.comparison.runs import RunPair
 from rngtrace.format.events import Origin, SourceKind
 from rngtrace.model import blame
 from rngtrace.model.inlets import Inlet

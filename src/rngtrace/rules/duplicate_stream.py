@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from rngtrace.compare.repeats import find_repeats
+from rngtrace.comparison.repeats import find_repeats
 from rngtrace.format.events import Action, Origin
 from rngtrace.model.trace import Trace
 from rngtrace.rules import _details

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
-from rngtrace.compare.divergence import OtherInheritance
-from rngtrace.compare.runs import RunPair
+from rngtrace.comparison.divergence import OtherInheritance
+from rngtrace.comparison.runs import RunPair
 from rngtrace.format.events import Origin
 from rngtrace.model import blame
 from rngtrace.model.trace import Stream, Trace

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from rngtrace.compare import results
-from rngtrace.compare.results import OtherResult
-from rngtrace.compare.runs import RunPair
+from rngtrace.comparison import results
+from rngtrace.comparison.results import OtherResult
+from rngtrace.comparison.runs import RunPair
 from rngtrace.libraries.known import SUSPECTS, UNTRACED
 from rngtrace.model import blame
 from rngtrace.model.inlets import Inlet

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
 
-from rngtrace.compare.discarded import Discards
-from rngtrace.compare.known import Varies
+from rngtrace.comparison.discarded import Discards
+from rngtrace.comparison.known import Varies
 from rngtrace.format.events import Action, Origin
 from rngtrace.libraries.known import MACHINERY
 from rngtrace.model import blame

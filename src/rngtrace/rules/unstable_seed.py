@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 
-from rngtrace.compare import seeds
-from rngtrace.compare.divergence import OtherSeed
-from rngtrace.compare.known import Varies
-from rngtrace.compare.runs import RunPair
+from rngtrace.comparison import seeds
+from rngtrace.comparison.divergence import OtherSeed
+from rngtrace.comparison.known import Varies
+from rngtrace.comparison.runs import RunPair
 from rngtrace.format.codec import show_seed
 from rngtrace.format.events import Origin
 from rngtrace.model import blame

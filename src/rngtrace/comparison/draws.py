@@ -6,8 +6,8 @@ from array import array
 from collections import Counter
 from typing import NamedTuple
 
-from rngtrace.compare.alignment import Pair, first_other_site, first_unequal
-from rngtrace.compare.divergence import (
+from rngtrace.comparison.alignment import Pair, first_other_site, first_unequal
+from rngtrace.comparison.divergence import (
     ExtraStream,
     LibraryShift,
     OtherBranch,
@@ -17,8 +17,8 @@ from rngtrace.compare.divergence import (
     OtherOrder,
     WentOn,
 )
-from rngtrace.compare.excuses import Excuse
-from rngtrace.compare.runs import RunPair
+from rngtrace.comparison.excuses import Excuse
+from rngtrace.comparison.runs import RunPair
 from rngtrace.format.events import Population
 from rngtrace.model.trace import Process, Slot, Stream
 

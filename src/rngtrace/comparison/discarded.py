@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
-from rngtrace.compare.excuses import Excuse, first_excuse
+from rngtrace.comparison.excuses import Excuse, first_excuse
 from rngtrace.model import blame
 from rngtrace.model.trace import Slot, Stream, Trace
 

@@ -11,7 +11,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from rngtrace.compare import noise
+from rngtrace.comparison import noise
 from rngtrace.format.values import PRINTED, LineValue
 from rngtrace.model.inlets import OtherValue
 

@@ -12,8 +12,8 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 
-from rngtrace.compare.divergence import Divergence, OtherCount, OtherInput, OtherOrder, Stage
-from rngtrace.compare.runs import RunPair
+from rngtrace.comparison.divergence import Divergence, OtherCount, OtherInput, OtherOrder, Stage
+from rngtrace.comparison.runs import RunPair
 
 _SAME_STEP = 4  # draws between a result and the draw that shows the same turn of events
 

@@ -10,9 +10,9 @@ from functools import cached_property
 from itertools import zip_longest
 from typing import NamedTuple
 
-from rngtrace.compare import noise
-from rngtrace.compare.noise import RunFacts
-from rngtrace.compare.prints import Prints
+from rngtrace.comparison import noise
+from rngtrace.comparison.noise import RunFacts
+from rngtrace.comparison.prints import Prints
 from rngtrace.model.trace import Ending, Trace
 from rngtrace.words import listing
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 
 from xxhash import xxh3_64
 
-from rngtrace.compare.sites import Sites
+from rngtrace.comparison.sites import Sites
 from rngtrace.model.trace import Series, Stream, Trace
 from rngtrace.words import natural_order
 

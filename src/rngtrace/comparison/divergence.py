@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import ClassVar, NamedTuple
 
-from rngtrace.compare.known import KnownCause
+from rngtrace.comparison.known import KnownCause
 from rngtrace.model.trace import Process, Slot, Stream
 
 

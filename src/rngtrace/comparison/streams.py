@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from rngtrace.compare import draws, seeds
-from rngtrace.compare.alignment import Alignment, align
-from rngtrace.compare.divergence import Divergence, Explained, OtherInheritance, OtherSeed
-from rngtrace.compare.known import KnownCause
-from rngtrace.compare.runs import RunPair
+from rngtrace.comparison import draws, seeds
+from rngtrace.comparison.alignment import Alignment, align
+from rngtrace.comparison.divergence import Divergence, Explained, OtherInheritance, OtherSeed
+from rngtrace.comparison.known import KnownCause
+from rngtrace.comparison.runs import RunPair
 from rngtrace.format.events import Origin
 from rngtrace.model import blame
 from rngtrace.model.trace import Stream

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from typing import NamedTuple
 
-from rngtrace.compare.alignment import first_unequal
-from rngtrace.compare.divergence import Divergence, Stage
-from rngtrace.compare.runs import RunPair
+from rngtrace.comparison.alignment import first_unequal
+from rngtrace.comparison.divergence import Divergence, Stage
+from rngtrace.comparison.runs import RunPair
 from rngtrace.format.events import ProbedValue
 from rngtrace.format.frames import Stack
 from rngtrace.model.results import Results, results_of

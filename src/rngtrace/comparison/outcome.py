@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from rngtrace.compare.output import NoisyLine, OutputLine, compare_output
-from rngtrace.compare.results import What, result_divergences
-from rngtrace.compare.runs import RunPair
+from rngtrace.comparison.output import NoisyLine, OutputLine, compare_output
+from rngtrace.comparison.results import What, result_divergences
+from rngtrace.comparison.runs import RunPair
 from rngtrace.model.results import Part, results_of
 from rngtrace.model.trace import Trace
 

@@ -10,8 +10,8 @@ from itertools import pairwise
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-from rngtrace.compare.excuses import Excuse, first_excuse
-from rngtrace.compare.loops import Loop, loops_around
+from rngtrace.comparison.excuses import Excuse, first_excuse
+from rngtrace.comparison.loops import Loop, loops_around
 from rngtrace.evaluation import is_evaluation, words_of
 from rngtrace.format.events import Action, Origin
 from rngtrace.format.frames import Stack

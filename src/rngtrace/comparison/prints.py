@@ -13,8 +13,8 @@ from collections.abc import Iterable, Iterator
 from enum import Enum, auto
 from typing import NamedTuple
 
-from rngtrace.compare.clock_flow import ClockFlow
-from rngtrace.compare.noise import NUMBER
+from rngtrace.comparison.clock_flow import ClockFlow
+from rngtrace.comparison.noise import NUMBER
 from rngtrace.syntax import name_of, nodes_of
 
 _PLACEHOLDER = re.compile(r"%[-+ #0-9.]*[a-z]|\{[^{}]*\}")

@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
-from rngtrace.compare.excuses import SHORTFALLS, Excuse, Excused, Shortfall, first_excuse
-from rngtrace.compare.known import KnownCause, KnownCauses
-from rngtrace.compare.sites import Sites
+from rngtrace.comparison.excuses import SHORTFALLS, Excuse, Excused, Shortfall, first_excuse
+from rngtrace.comparison.known import KnownCause, KnownCauses
+from rngtrace.comparison.sites import Sites
 from rngtrace.model.trace import Process, Slot, Stream, Trace
 
 

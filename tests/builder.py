@@ -14,6 +14,7 @@ from itertools import count
 from pathlib import Path
 
 from rngtrace.diagnosis import diagnose
+from rngtrace.diagnosis.diff import diff as diff_of
 from rngtrace.diagnosis.ignores import Settings
 from rngtrace.diagnosis.reporting import build_report
 from rngtrace.format import FORMAT, events
@@ -205,7 +206,7 @@ def audit(run):
 
 
 def diff(first, second):
-    return build_report(diagnose.diff(first.trace(), second.trace()), Settings())
+    return build_report(diff_of(first.trace(), second.trace()), Settings())
 
 
 def once(program, **options):

@@ -1,6 +1,7 @@
 import json
 import os
 import re
+import shlex
 import shutil
 import subprocess
 
@@ -159,8 +160,9 @@ def test_each_explanation_is_true(project, code):
         printed = [project.python(project.write(source)).stdout for source in (faulty, fixed)]
         assert f"\nwarning[{code}]" in printed[0] and "\nclean" in printed[1]
     else:
-        assert [found for found, _ in faults(project.check(faulty))] == [code]
-        project.expect(fixed)
+        words = shlex.split(RULES[code].explanation.command.replace("python", PYTHON))
+        reports = [project.write(source, "example.py") and project.report(*words) for source in (faulty, fixed)]
+        assert ([found for found, _ in faults(reports[0])], reports[1]["verdict"]) == ([code], "clean")
 
 
 def test_a_missing_extra_names_its_install_command(project):

@@ -15,6 +15,9 @@ __all__ = [
     "UnseededError",
     "audit",
     "check",
+    "check_resume",
+    "check_seeds",
+    "compare",
     "diff",
     "load",
     "probe",
@@ -33,6 +36,9 @@ _HOMES = {
     "UnseededError": "errors",
     "audit": "api",
     "check": "api",
+    "check_resume": "api",
+    "check_seeds": "api",
+    "compare": "api",
     "diff": "api",
     "load": "api",
     "probe": "record.labels",
@@ -43,7 +49,7 @@ _HOMES = {
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from rngtrace.api import audit, check, diff, load, replay
+    from rngtrace.api import audit, check, check_resume, check_seeds, compare, diff, load, replay
     from rngtrace.block import trace
     from rngtrace.errors import RngtraceError, UnseededError
     from rngtrace.record.labels import probe, scope

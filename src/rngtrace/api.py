@@ -6,19 +6,24 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 from rngtrace import folders
 from rngtrace.block import trace
 from rngtrace.diagnosis import diagnose
+from rngtrace.diagnosis.diagnose import Diagnosis
+from rngtrace.diagnosis.diff import diff as diff_of
 from rngtrace.diagnosis.ignores import load_settings
 from rngtrace.diagnosis.reporting import build_report
 from rngtrace.errors import RngtraceError
-from rngtrace.experiment import pinning
+from rngtrace.experiment import pinning, questions
 from rngtrace.experiment.calls import CallRunner
 from rngtrace.experiment.check import find_causes
+from rngtrace.experiment.questions import Party
 from rngtrace.experiment.replay import describe_replay
+from rngtrace.experiment.runner import Runner
 from rngtrace.model.coverage import Doubt
 from rngtrace.model.reader import read_trace
 from rngtrace.model.trace import Trace
@@ -28,6 +33,7 @@ from rngtrace.report.text import safe
 from rngtrace.run import Run
 
 RunLike = str | os.PathLike[str]
+Program = Callable[[], object] | RunLike
 
 
 def _read(run: RunLike) -> Trace:
@@ -51,20 +57,54 @@ def audit(run: RunLike) -> Report:
 
 def diff(first: RunLike, second: RunLike) -> Report:
     """Where two runs first part, and why."""
-    return build_report(diagnose.diff(_read(first), _read(second)), load_settings())
+    return build_report(diff_of(_read(first), _read(second)), load_settings())
 
 
 def check(function: Callable[..., object], /, *args: Any, **kwargs: Any) -> Report:
     """Call `function(*args, **kwargs)` twice in this process, and again with causes pinned if those show any."""
     if not callable(function):
         raise RngtraceError(f"check needs a function to call, not {type(function).__name__}: check(train, seed=0)")
+    return _ask("check", lambda runner: find_causes(runner).diagnosis(), partial(function, *args, **kwargs))
+
+
+def _ask(name: str, question: Callable[[Runner], Diagnosis], *function: Callable[[], object]) -> Report:
     settings = load_settings()
-    with CallRunner(folders.new_run_in(folders.DEFAULT_FOLDER, "check"), function, *args, **kwargs) as runner:
-        diagnosis = find_causes(runner).diagnosis()
+    with CallRunner(folders.new_run_in(folders.DEFAULT_FOLDER, name), *function) as runner:
+        diagnosis = question(runner)
     diagnosis.doubts += map(Doubt, runner.errors)
     report = build_report(diagnosis, settings)
     store_report(report, runner.folder)
     return report
+
+
+def _function_or_run(program: Program) -> object:
+    if not (callable(program) or isinstance(program, str | os.PathLike)):
+        raise RngtraceError(f"expected a function, a run or a path, not {type(program).__name__}")
+    return program if callable(program) else _read(program)
+
+
+def check_seeds(program: Callable[[Any], object] | Sequence[RunLike], seeds: Iterable[Any] = (0, 1)) -> Report:
+    """Does the seed reach everything? `program` is called with each seed, or is a list of runs with different seeds."""
+    if callable(program):
+        parties = [Party(f"seed {seed}", partial(program, seed)) for seed in seeds]
+    elif isinstance(program, list | tuple):
+        parties = [Party(os.fspath(trace.path), trace) for trace in map(_read, program)]
+    else:
+        raise RngtraceError(f"check_seeds needs a function of the seed or a list of runs, not {type(program).__name__}")
+    questions.require_different([party.name for party in parties])
+    return _ask("check-seeds", lambda runner: questions.check_seeds(runner, parties))
+
+
+def compare(first: Program, second: Program) -> Report:
+    """These should give the same result: why don't they? Each is a function of no arguments, or a run."""
+    programs = list(map(_function_or_run, (first, second)))
+    return _ask("compare", lambda runner: questions.compare(runner, programs))
+
+
+def check_resume(whole: Program, first: Program, second: Program) -> Report:
+    """Is `first`, resumed by `second`, the same as `whole`? Each is a function of no arguments, or a run."""
+    programs = list(map(_function_or_run, (whole, first, second)))
+    return _ask("check-resume", lambda runner: questions.check_resume(runner, programs))
 
 
 class replay:

@@ -22,7 +22,8 @@ class trace:
 
     `path` is the run's folder; by default a new one in `.rngtrace/`. A decorated function makes one run in it for
     each call. `level` is "draws", "seeds" or "sources". `strict` raises `UnseededError` at a draw from an unseeded
-    stream. `log` is "logging" or "structlog", to see events as they happen.
+    stream. `log` is "logging" or "structlog", to see events as they happen. With `seed`, what would come from OS
+    entropy comes from that instead.
     """
 
     def __new__(cls, path: Any = None, **options: Any) -> Any:
@@ -35,9 +36,10 @@ class trace:
         level: str | None = None,
         strict: bool = False,
         log: str | None = None,
+        seed: int | None = None,
     ) -> None:
         self._path = path
-        self._context: Context = configure(level, strict, log)
+        self._context: Context = configure(level, strict, log, seed)
         self._open: list[OpenBlock] = []
 
     def __enter__(self) -> Run:

@@ -20,7 +20,8 @@ from rngtrace.views.log import KINDS
 from rngtrace.words import unknown
 
 _RUN = "a run's folder, a folder of runs (its newest), or one .jsonl or .jsonl.gz file"
-_EPILOG = "check, audit and diff exit with 0 if clean, 1 on a finding, 2 on bad input and 3 if inconclusive."
+_PARTY = "a command in quotes, or a stored run"
+_EPILOG = "Commands that give a verdict exit with 0 if clean, 1 on a finding, 2 on bad input and 3 if inconclusive."
 
 
 class _Parser(argparse.ArgumentParser):
@@ -60,6 +61,16 @@ def _add_report_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def _add_question_options(parser: argparse.ArgumentParser) -> None:
+    _add_report_options(parser)
+    add = parser.add_argument
+    add("-o", "--output", metavar="DIR", help="keep the runs here (default: a new folder in .rngtrace)")
+    add("--result", type=_pattern, metavar="REGEX", help="the lines of output that must be the same")
+    files = "files that must be the same; may be repeated"
+    add("--result-file", dest="files", action="append", default=[], metavar="GLOB", help=files)
+    add("--for", dest="limit", type=_duration, metavar="TIME", help="stop each run after, say, 60s")
+
+
 def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="rngtrace", description="Name the line that makes a seeded program differ.", epilog=_EPILOG)
     parser.add_argument("--version", action="version", version=f"rngtrace {__version__}")
@@ -70,22 +81,14 @@ def build_parser() -> argparse.ArgumentParser:
         sub: argparse.ArgumentParser = subparsers.add_parser(
             name, help=help, description=help, usage=usage, allow_abbrev=False
         )
-        sub.set_defaults(handler=getattr(commands, name), runs_program=usage is not None)
+        sub.set_defaults(
+            handler=getattr(commands, name.replace("-", "_")), runs_program=bool(usage and " -- " in usage)
+        )
         return sub
 
     sub = add("check", "run a program twice, and if it differs, until the cause is found", "[options] -- CMD...")
-    _add_report_options(sub)
-    sub.add_argument("-o", "--output", metavar="DIR", help="keep the runs here (default: a new folder in .rngtrace)")
+    _add_question_options(sub)
     sub.add_argument("--prove", action="store_true", help="rerun to show which causes change the result")
-    sub.add_argument("--result", type=_pattern, metavar="REGEX", help="the lines of output that must be the same")
-    sub.add_argument(
-        "--result-file",
-        dest="files",
-        action="append",
-        default=[],
-        metavar="GLOB",
-        help="files that must be the same; may be repeated",
-    )
     sub.add_argument(
         "--max-runs",
         type=_run_count,
@@ -93,7 +96,20 @@ def build_parser() -> argparse.ArgumentParser:
         metavar="N",
         help=f"run the program at most N times (default: {MAX_RUNS})",
     )
-    sub.add_argument("--for", dest="limit", type=_duration, metavar="TIME", help="stop each run after, say, 60s")
+
+    sub = add("check-seeds", "does the seed reach everything?", "[options] [SEED...] -- CMD...")
+    sub.add_argument("seeds", metavar="SEED", nargs="*", help="put in for {seed} (default: 0 1); or runs, with no CMD")
+    _add_question_options(sub)
+
+    sub = add("compare", "two commands should give the same result: why don't they?")
+    for name in ("A", "B"):
+        sub.add_argument(name, help=_PARTY)
+    _add_question_options(sub)
+
+    sub = add("check-resume", "is FIRST, resumed by SECOND, the same as WHOLE?")
+    for name in ("WHOLE", "FIRST", "SECOND"):
+        sub.add_argument(name, help=_PARTY)
+    _add_question_options(sub)
 
     sub = add("run", "trace one run, and exit with the program's status", "[options] -- CMD...")
     sub.add_argument("-o", "--output", metavar="RUN", help="the run's folder (default: a new one in .rngtrace)")
@@ -103,6 +119,7 @@ def build_parser() -> argparse.ArgumentParser:
         help="seeds counts no draws; sources adds clocks and orders (default: draws)",
     )
     sub.add_argument("--pin-hash-seed", action="store_true", help="choose and record a PYTHONHASHSEED, for replay")
+    sub.add_argument("--seed", metavar="N", help="derive from N every stream that would come from OS entropy")
     sub.add_argument("--strict", action="store_true", help="raise at the first draw from an unseeded stream")
 
     sub = add("audit", "report what one run alone shows")
@@ -142,7 +159,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 def _dispatch(words: list[str]) -> int:
     parser, program = build_parser(), []
-    if words[:1] in (["check"], ["run"], ["replay"]) and "--" in words:
+    if words[:1] in (["check"], ["check-seeds"], ["run"], ["replay"]) and "--" in words:
         words, program = words[: words.index("--")], words[words.index("--") + 1 :]
     options, strays = parser.parse_known_args(words)
     if strays:

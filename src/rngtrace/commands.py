@@ -6,23 +6,29 @@ import json
 import os
 import re
 import shlex
+import shutil
 import sys
 import tempfile
 import time
 from argparse import Namespace
+from collections.abc import Callable
 from pathlib import Path
 
 from rngtrace import folders
 from rngtrace.diagnosis import diagnose
+from rngtrace.diagnosis.diagnose import Diagnosis
+from rngtrace.diagnosis.diff import diff as diff_of
 from rngtrace.diagnosis.ignores import load_settings
 from rngtrace.diagnosis.reporting import build_report
 from rngtrace.diagnosis.rulebook import RULES
 from rngtrace.errors import RngtraceError
-from rngtrace.experiment import pinning
+from rngtrace.experiment import pinning, questions
 from rngtrace.experiment.check import find_causes
 from rngtrace.experiment.launch import Capture, CommandRunner, exit_status, launch, require_command
 from rngtrace.experiment.prove import prove
+from rngtrace.experiment.questions import Party
 from rngtrace.experiment.replay import describe_replay
+from rngtrace.experiment.runner import MAX_RUNS, Runner
 from rngtrace.experiment.sources import HashSeed
 from rngtrace.format import COMMAND_FILE
 from rngtrace.model.files import find_run
@@ -30,7 +36,7 @@ from rngtrace.model.reader import read_trace
 from rngtrace.model.trace import Trace
 from rngtrace.record.context import configure
 from rngtrace.report import terminal
-from rngtrace.report.findings import EXIT_STATUS
+from rngtrace.report.findings import EXIT_STATUS, Proof
 from rngtrace.report.printable import Report
 from rngtrace.report.stored import REPORT_FILE, load_report, store_report
 from rngtrace.report.text import safe
@@ -83,10 +89,7 @@ def _show(report: Report, options: Namespace) -> int:
     return EXIT_STATUS[report.verdict]
 
 
-def check(options: Namespace) -> int:
-    require_command(options.program)
-    if options.prove and options.limit:
-        raise RngtraceError("--prove compares the results of whole runs, so it can't be used with --for")
+def _ask(options: Namespace, question: Callable[[Runner], tuple[Diagnosis, Proof | None]]) -> int:
     if options.files and options.limit:
         raise RngtraceError(
             "a run that is stopped leaves its files half written, so --result-file can't be used with --for"
@@ -94,17 +97,17 @@ def check(options: Namespace) -> int:
     settings = load_settings()
     configure()
     if options.output is None:
-        folder = folders.new_run_in(folders.DEFAULT_FOLDER, "check")
+        folder = folders.new_run_in(folders.DEFAULT_FOLDER, options.command)
     else:
         folder = folders.claim_run(options.output)
-        if any(Path(folder).glob("run-[0-9]*")):
+        if any(Path(folder).glob("run-[0-9]*")) or Path(folder, REPORT_FILE).exists():
             raise RngtraceError(f"{options.output} already holds a run; choose another folder")
     capture = Capture(1 if options.format == "text" else 2, options.result, options.limit, options.files)
-    runner = CommandRunner(folder, options.program, capture, tell, options.max_runs)
-    diagnosis, proof = prove(runner) if options.prove else (find_causes(runner).diagnosis(), None)
+    runner = CommandRunner(folder, options.program, capture, tell, getattr(options, "max_runs", MAX_RUNS))
+    diagnosis, proof = question(runner)
     found = build_report(diagnosis, settings, proof)
     store_report(found, folder)
-    tell(f"the runs are in {_typed(folder)}")
+    tell(f"the {'runs are' if runner.runs else 'report is'} in {_typed(folder)}")
     if options.format == "text":
         print()
     status = _show(found, options)
@@ -113,11 +116,68 @@ def check(options: Namespace) -> int:
     return status
 
 
+def check(options: Namespace) -> int:
+    require_command(options.program)
+    if options.prove and options.limit:
+        raise RngtraceError("--prove compares the results of whole runs, so it can't be used with --for")
+    return _ask(options, prove if options.prove else lambda runner: (find_causes(runner).diagnosis(), None))
+
+
+def _command_or_run(text: str, options: Namespace) -> list[str] | Trace:
+    if os.path.isdir(text) or text.endswith(folders.TRACE_SUFFIXES):
+        if options.result or options.files or options.limit:
+            raise RngtraceError(f"{text} is a stored run, so --result, --result-file and --for come too late for it")
+        return _read(text)
+    try:
+        command = shlex.split(text)
+    except ValueError as error:
+        raise RngtraceError(f"cannot split {text!r} into words: {error}") from None
+    if shell := next((word for word in command if word in ("|", "&&", "||", ";", ">", ">>", "<")), None):
+        raise RngtraceError(f"{text!r} is run without a shell, so {shell} would be an argument; use sh -c '...'")
+    if command and re.match(r"\w+=", command[0]):
+        command.insert(0, "env")
+    if len(command) < 2 and not (command and shutil.which(command[0])):
+        raise RngtraceError(f"{text!r} is neither a run nor a command; quote each command, as in 'python train.py'")
+    require_command(command)
+    return command
+
+
+def check_seeds(options: Namespace) -> int:
+    if options.program or not options.seeds:
+        require_command(options.program)
+        if not any("{seed}" in word for word in options.program):
+            raise RngtraceError(
+                "the command has no {seed}; put it where the seed goes: -- python train.py --seed {seed}"
+            )
+        parties = [
+            Party(f"seed {seed}", [word.replace("{seed}", seed) for word in options.program])
+            for seed in options.seeds or ("0", "1")
+        ]
+    elif all(seed.isdigit() and not os.path.exists(seed) for seed in options.seeds):
+        raise RngtraceError("no command given; put it after --, as in: -- python train.py --seed {seed}")
+    else:
+        parties = [Party(text, _command_or_run(text, options)) for text in options.seeds]
+    questions.require_different([party.name for party in parties])
+    return _ask(options, lambda runner: (questions.check_seeds(runner, parties), None))
+
+
+def compare(options: Namespace) -> int:
+    programs = [_command_or_run(text, options) for text in (options.A, options.B)]
+    return _ask(options, lambda runner: (questions.compare(runner, programs), None))
+
+
+def check_resume(options: Namespace) -> int:
+    programs = [_command_or_run(text, options) for text in (options.WHOLE, options.FIRST, options.SECOND)]
+    return _ask(options, lambda runner: (questions.check_resume(runner, programs), None))
+
+
 def run(options: Namespace) -> int:
     require_command(options.program)
-    context = configure(options.level, options.strict)
+    context = configure(options.level, options.strict, seed=options.seed)
     context.runs = [folders.claim_run(options.output)]
     variables = {"PYTHONHASHSEED": HashSeed().value} if options.pin_hash_seed or context.level == "sources" else {}
+    if context.seed is not None and not os.environ.get("PYTHONHASHSEED", "").isdigit():
+        variables = {"PYTHONHASHSEED": str(context.seed % (1 << 32))}
     status = launch(options.program, context, variables).status
     if any(path.name != COMMAND_FILE for path in Path(context.runs[0]).glob("*.jsonl")):
         tell(f"next: rngtrace audit {_typed(context.runs[0])}")
@@ -131,7 +191,7 @@ def audit(options: Namespace) -> int:
 
 
 def diff(options: Namespace) -> int:
-    return _show(build_report(diagnose.diff(*map(_read, options.runs)), load_settings()), options)
+    return _show(build_report(diff_of(*map(_read, options.runs)), load_settings()), options)
 
 
 def replay(options: Namespace) -> int:
@@ -198,6 +258,8 @@ def log(options: Namespace) -> int:
 
 def _folder_of_a_check(path: str) -> Path | None:
     """If `path` is one, or a folder of runs whose newest is one. A run that is named itself is only that run."""
+    if Path(path, REPORT_FILE).is_file():
+        return Path(path)
     run = find_run(path)[0]
     is_a_checks = re.fullmatch(r"run-\d+", run.name) and (run.parent / "run-1").is_dir()
     return run.parent if is_a_checks and run != Path(path) else None
@@ -212,7 +274,9 @@ def report(options: Namespace) -> int:
     stored = load_report(check_folder) if check_folder and (check_folder / REPORT_FILE).exists() else None
     paths = [str(run) for run in sorted(check_folder.glob("run-[12]"))] if check_folder else options.runs
     traces = list(map(_read, stored.runs[:2] if stored else paths))
-    diagnosis = diagnose.diff(*traces) if len(traces) == 2 else diagnose.audit(traces[0])
+    diagnosis = diff_of(*traces) if len(traces) == 2 else diagnose.audit(traces[0])
+    if stored and stored._all_clear:  # these runs differ on purpose, so there is no first divergence to mark
+        diagnosis.comparison.divergences.clear()
     found = stored or build_report(diagnosis, load_settings())
     page = render_page(found, diagnosis)
     try:

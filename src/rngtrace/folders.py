@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import atexit
 import os
+import shutil
 import time
 
 from rngtrace.errors import RngtraceError
@@ -34,6 +36,18 @@ def new_run_in(parent: str | os.PathLike[str], label: str = "") -> str:
     except OSError as error:
         raise _unwritable(parent, error) from None
     raise RngtraceError(f"{parent} holds too many runs; choose another folder")
+
+
+def until_exit() -> str:
+    """A temporary folder, made without `tempfile`, which would import `random` and draw."""
+    owner, parent = os.getpid(), os.environ.get("TMPDIR") or os.environ.get("TEMP") or "/tmp"
+    folder = os.path.join(os.path.abspath(parent), f"rngtrace-{os.urandom(8).hex()}")
+    try:
+        os.mkdir(folder, 0o700)
+    except OSError as error:
+        raise _unwritable(parent, error) from None
+    atexit.register(lambda: shutil.rmtree(folder, ignore_errors=True) if os.getpid() == owner else None)
+    return folder
 
 
 def claim_run(path: str | os.PathLike[str] | None) -> str:

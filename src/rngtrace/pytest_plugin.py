@@ -17,26 +17,28 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         "--rngtrace-strict", action="store_true", help="also fail a test that draws from an unseeded stream"
     )
     group.addoption("--rngtrace-replay", metavar="RUN", help="give the selected test the randomness of a recorded run")
+    group.addoption("--rngtrace-seed", metavar="N", help="derive from N every stream that would come from OS entropy")
 
 
 def _is_wanted(options: Namespace) -> bool:
-    return any(getattr(options, name, None) for name in ("rngtrace", "rngtrace_strict", "rngtrace_replay"))
+    return any(
+        getattr(options, name, None) for name in ("rngtrace", "rngtrace_strict", "rngtrace_replay", "rngtrace_seed")
+    )
 
 
-def _hold_hooks(config: pytest.Config) -> None:
+def _hold_hooks(config: pytest.Config, seed: str | None) -> None:
     if not config.stash.get(_HELD, False):
-        from rngtrace.tracing.session import session
+        from rngtrace.testing.seeding import hold_hooks
 
         config.stash[_HELD] = True
-        session.hold(fresh=True)
-        config.add_cleanup(session.release)
+        hold_hooks(config, seed)
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     # Before any conftest, so that a generator made or seeded at import has a known origin.
     if _is_wanted(early_config.known_args_namespace):
-        _hold_hooks(early_config)
+        _hold_hooks(early_config, early_config.known_args_namespace.rngtrace_seed)
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -46,7 +48,7 @@ def pytest_configure(config: pytest.Config) -> None:
     if _is_wanted(config.option):
         from rngtrace.testing.tracing import Tracing
 
-        _hold_hooks(config)
+        _hold_hooks(config, config.option.rngtrace_seed)
         config.pluginmanager.register(Tracing(config), "rngtrace-tracing")
 
 

@@ -76,7 +76,7 @@ class Run:
 
     def plot_diff(self, other: str | os.PathLike[str]) -> Any:
         """A matplotlib figure of this run beside `other`, with the first divergence marked."""
-        from rngtrace.diagnosis.diagnose import diff
+        from rngtrace.diagnosis.diff import diff
         from rngtrace.views.plots import plot_diff
 
         return plot_diff(diff(self._read(), (other if isinstance(other, Run) else Run(other))._read()))

@@ -45,7 +45,7 @@ class Sites:
     def number(self, key: Hashable) -> int:
         return self._numbers.setdefault(key, len(self._numbers))
 
-    def _inside_block(self, stack: Stack, process: Process) -> Stack:
+    def inside_block(self, stack: Stack, process: Process) -> Stack:
         """Where and from where two blocks were opened is no difference between them."""
         depth = len(stack)
         for outer in reversed(process.entry):
@@ -57,7 +57,7 @@ class Sites:
         owner = Frame("", 0, "<block>", user=True) if self._blocks_differ else stack[depth]
         return (*stack[:depth], owner)
 
-    def _key(self, frame: Frame) -> Hashable:
+    def key_of(self, frame: Frame) -> Hashable:
         moved = frame.module in self._edited if frame.user else self._libraries_differ
         return frame.module, frame.function, 0 if moved else frame.line
 
@@ -66,12 +66,12 @@ class Sites:
         inner = frames[: frames.index(users[0])] if users else frames
         # Between the innermost frames and the user's, libraries take other ways when their caches are warm.
         near = [frame for frame in inner if frame.module not in LAYERED][:1] + users[:1]
-        return Site(self.number(tuple(map(self._key, near))), self.number(tuple(map(self._key, users))))
+        return Site(self.number(tuple(map(self.key_of, near))), self.number(tuple(map(self.key_of, users))))
 
     def of(self, each: Slot | Stream) -> Site:
         key = each.process, each.stack_id
         if key not in self._known:
-            self._known[key] = self._site(blame.own_frames(self._inside_block(each.stack, each.process)))
+            self._known[key] = self._site(blame.own_frames(self.inside_block(each.stack, each.process)))
         return self._known[key]
 
     def of_draw(self, slot: Slot) -> int:

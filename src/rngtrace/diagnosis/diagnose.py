@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from rngtrace.comparison.divergence import Divergence
@@ -15,8 +15,8 @@ from rngtrace.diagnosis.rulebook import RULES, cause_of, code_of
 from rngtrace.model import coverage
 from rngtrace.model.coverage import Doubt
 from rngtrace.model.results import Part
-from rngtrace.model.trace import Trace
-from rngtrace.report.findings import SEVERITIES, Severity
+from rngtrace.model.trace import Ending, Trace
+from rngtrace.report.findings import SEVERITIES, SeedRow, Severity
 from rngtrace.rules._rule import Cause, SoFar
 
 
@@ -51,6 +51,11 @@ class Diagnosis:
     comparison: Comparison
     outcome: Outcome | None = None  # of two runs in which nothing was pinned
     experiments: Sequence[str] = ()  # the folders of further runs
+    # For runs that differ on purpose.
+    names: Sequence[str] = ("run 1", "run 2")
+    all_clear: str | None = None  # what a clean verdict means
+    unexplained: str | None = None  # what to say of a result that differs with no finding
+    seed_rows: list[SeedRow] | None = None
 
 
 def merge(*lists: Iterable[Cause]) -> list[Cause]:
@@ -128,11 +133,20 @@ def _of_all_runs(of_each: list[list[Doubt]]) -> list[Doubt]:
     return list(dict.fromkeys(gathered))
 
 
-def conclude(traces: Sequence[Trace], comparison: Comparison, outcome: Outcome | None = None) -> Diagnosis:
+def unmatched_results(endings: Sequence[Ending]) -> Iterator[Doubt]:
+    if any(ending.lines == () for ending in endings):
+        yield Doubt("no line of the output matched --result")
+    if any(ending.files == {} for ending in endings):
+        yield Doubt("a run wrote no file that matches --result-file")
+
+
+def conclude(
+    traces: Sequence[Trace], comparison: Comparison, outcome: Outcome | None = None, guesses: bool = True
+) -> Diagnosis:
     """`comparison` is of the first and the last of `traces`."""
     causes = comparison.causes
     compared = [traces[0], traces[-1]] if len(traces) > 1 else traces
-    for rule in RULES.values():
+    for rule in RULES.values() if guesses else ():
         causes += list(rule.at_the_end(SoFar(compared, causes)))
     causes = [cause for cause in causes if not cause.is_superseded(causes)]
     causes.sort(key=lambda cause: SEVERITIES.index(cause.severity))
@@ -145,7 +159,3 @@ def conclude(traces: Sequence[Trace], comparison: Comparison, outcome: Outcome |
 
 def audit(trace: Trace) -> Diagnosis:
     return conclude([trace], Comparison(causes_in_one_run(trace)))
-
-
-def diff(first: Trace, second: Trace) -> Diagnosis:
-    return conclude([first, second], *compare_free_runs(first, second))

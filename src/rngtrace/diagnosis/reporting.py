@@ -70,17 +70,19 @@ def _worded(excused: Iterable[Excused]) -> list[str]:
     return [f"a difference in {listing(names)} was let pass: {reason}" for reason, names in by_reason.items()]
 
 
-def _unexplained(outcome: Outcome, some_ignored: bool) -> str:
+def _unexplained(diagnosis: Diagnosis, outcome: Outcome, report: Report) -> str:
     """Why a result that differs, with no finding to show for it, is not clean; and what to try next."""
     name = (
         "give what must match to rngtrace.probe"
         if Part.RETURNED in outcome.parts
         else "name the lines that must match with --result REGEX"
     )
-    if some_ignored:
+    if report.ignored:
         return f"the result differs, perhaps for a cause that is ignored; {name}"
     if outcome.differences[0] == OtherOutput(None):
         return "the output differs, perhaps only in its noise; `rngtrace check` has the text, and can tell"
+    if diagnosis.unexplained and not report.reasons:
+        return f"{diagnosis.unexplained}; if it is meant, {name}"
     if isinstance(outcome.differences[0], OtherOutput):
         return f"no cause was found for the difference; if it is noise, {name}"
     if isinstance(outcome.differences[0], OtherReturn):
@@ -103,10 +105,13 @@ def build_report(diagnosis: Diagnosis, settings: Settings, proof: Proof | None =
         ignored=list(map(finding_for, ignored)),
         proof=proof,
         result=result,
+        seeds=diagnosis.seed_rows,
+        _names=diagnosis.names,
+        _all_clear=diagnosis.all_clear,
         _fail_on=settings.fail_on,
         _counted=all(trace.counts_draws for trace in traces),
-        _file_digests=first.file_digests,
+        _file_digests={file: digest for trace in reversed(traces) for file, digest in trace.file_digests.items()},
     )
     if diagnosis.outcome and diagnosis.outcome.differs and report.verdict != "faulty":
-        return replace(report, reasons=[*report.reasons, _unexplained(diagnosis.outcome, bool(report.ignored))])
+        return replace(report, reasons=[*report.reasons, _unexplained(diagnosis, diagnosis.outcome, report)])
     return report

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable
 
 from rngtrace.experiment.runner import ATTEMPT_VARIABLE, Runner
-from rngtrace.experiment.sources import Lookout
+from rngtrace.experiment.sources import Variant
 from rngtrace.model.trace import Ending
 from rngtrace.record.context import Context
 from rngtrace.record.results import describe_returned
@@ -16,9 +16,9 @@ from rngtrace.tracing.session import session
 class CallRunner(Runner):
     """The hooks stay on between the calls, so the second knows where the first one's leftovers came from."""
 
-    def __init__(self, folder: str, function: Callable[..., object], /, *args: object, **kwargs: object) -> None:
+    def __init__(self, folder: str, function: Callable[[], object] = lambda: None) -> None:
         super().__init__(folder)
-        self._function, self._args, self._kwargs = function, args, kwargs
+        self._function = function
         self.errors: list[str] = []
 
     def __enter__(self) -> CallRunner:
@@ -33,12 +33,12 @@ class CallRunner(Runner):
         else:
             os.environ[ATTEMPT_VARIABLE] = self._attempt
 
-    def execute(self, context: Context, variables: dict[str, str], lookout: Lookout | None) -> Ending | None:
+    def execute(self, context: Context, variables: dict[str, str], variant: Variant) -> Ending | None:
         os.environ[ATTEMPT_VARIABLE] = variables[ATTEMPT_VARIABLE]
         block = session.open_block(context.runs[0], context)
         ending = None
         try:
-            digest, text = describe_returned(self._function(*self._args, **self._kwargs)) or (None, None)
+            digest, text = describe_returned((variant.program or self._function)()) or (None, None)
             ending = Ending(0, output=digest, returned=True, text=text)
         except Exception as error:
             if context.level != "sources":  # an experiment may well break it

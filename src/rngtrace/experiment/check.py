@@ -49,11 +49,7 @@ class Search:
 
     def diagnosis(self) -> Diagnosis:
         diagnosis = diagnose.conclude(self.traces, self.comparison, self.outcome)
-        endings = [trace.ending for trace in self.traces[:2] if trace.ending]
-        if any(ending.lines == () for ending in endings):
-            diagnosis.doubts.append(Doubt("no line of the output matched --result"))
-        if any(ending.files == {} for ending in endings):
-            diagnosis.doubts.append(Doubt("a run wrote no file that matches --result-file"))
+        diagnosis.doubts += diagnose.unmatched_results([trace.ending for trace in self.traces[:2] if trace.ending])
         diagnosis.caveats += self.caveats
         diagnosis.doubts += self.doubts
         diagnosis.experiments = self.sources.bench.paths if self.sources else ()

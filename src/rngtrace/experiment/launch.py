@@ -16,7 +16,7 @@ from rngtrace.experiment.children import Supervisor
 from rngtrace.experiment.pipes import OutputReader, SharedInput
 from rngtrace.experiment.result_files import ResultFiles
 from rngtrace.experiment.runner import Runner, read_run
-from rngtrace.experiment.sources import Lookout
+from rngtrace.experiment.sources import Lookout, Variant
 from rngtrace.format import COMMAND_FILE, CONTEXT_VARIABLE, format_for
 from rngtrace.format.encoding import encode_event
 from rngtrace.format.events import CommandEvent
@@ -135,11 +135,11 @@ class CommandRunner(Runner):
         super().__init__(folder, tell, max_runs)
         self._command, self._capture = command, capture
 
-    def execute(self, context: Context, variables: dict[str, str], lookout: Lookout | None) -> Ending:
-        capture = self._capture
+    def execute(self, context: Context, variables: dict[str, str], variant: Variant) -> Ending:
+        capture, lookout = self._capture, variant.lookout
         if lookout and lookout.limit:
             capture = replace(capture, target=None, limit=capture.limit or lookout.limit)
-        return launch(self._command, context, variables, capture, lookout)
+        return launch(variant.program or self._command, context, variables, capture, lookout)
 
 
 def exit_status(status: int) -> int:

@@ -12,7 +12,7 @@ from dataclasses import replace
 from rngtrace import folders
 from rngtrace.errors import Interrupted, RngtraceError
 from rngtrace.experiment import pinning
-from rngtrace.experiment.sources import Lookout, Variant
+from rngtrace.experiment.sources import Variant
 from rngtrace.model.reader import read_trace
 from rngtrace.model.trace import Ending, Trace
 from rngtrace.record.context import Context, configure
@@ -55,10 +55,16 @@ class Runner:
         time.sleep(min(max(self._not_before - time.time(), 0), 1.001))
         folder = folders.claim_run(os.path.join(self.folder, f"run-{self.runs}"))
         # A strict run would stop at the first cause, and hide the others.
-        context = replace(configure("sources" if holds.sources else "draws"), runs=[folder], results=True, strict=False)
+        context = replace(
+            configure("sources" if holds.sources else "draws"),
+            runs=[folder],
+            results=True,
+            strict=False,
+            **holds.tracer,
+        )
         if pins := variant.pins(holds):
             context.pins = pinning.write(pins, os.path.join(folder, "pins.json"))
-        ending = self.execute(context, {ATTEMPT_VARIABLE: str(self.runs), **holds.variables}, variant.lookout)
+        ending = self.execute(context, {ATTEMPT_VARIABLE: str(self.runs), **holds.variables}, variant)
         trace = read_run(folder, ending)
         if not holds.sources:
             self._not_before = int(max((stream.time for stream in trace.streams), default=0)) + 1.001
@@ -67,7 +73,7 @@ class Runner:
                 os.remove(context.pins)
         return trace
 
-    def execute(self, context: Context, variables: dict[str, str], lookout: Lookout | None) -> Ending | None:
+    def execute(self, context: Context, variables: dict[str, str], variant: Variant) -> Ending | None:
         """Run it once. A function that raised has no ending."""
         raise NotImplementedError
 

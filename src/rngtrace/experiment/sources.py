@@ -6,10 +6,11 @@ import os
 import secrets
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from rngtrace.comparison.known import Varies
 from rngtrace.experiment import pinning
+from rngtrace.format import SEED_VARIABLE
 from rngtrace.format.pins import Pins, SourcePins
 from rngtrace.model.trace import Stream, Trace
 from rngtrace.rules._rule import Cause
@@ -22,6 +23,7 @@ class Holds:
     streams: list[Stream] = field(default_factory=list)  # of the recording, which it is to start alike
     variables: dict[str, str] = field(default_factory=dict)
     sources: SourcePins | None = None  # with these, it is traced at level `sources`
+    tracer: dict[str, Any] = field(default_factory=dict)  # fields of its context
 
 
 class Source(Protocol):
@@ -70,6 +72,19 @@ class Readings:
         holds.sources = SourcePins(**vars(self.pins), readings=pinning.readings(self.recording))
 
 
+@dataclass(eq=False)
+class TracerSettings:
+    """Hold all entropy still by deriving it from `seed`, unless the user has given a seed of their own."""
+
+    seed: int
+    others: Mapping[str, Any]
+
+    def hold(self, holds: Holds) -> None:
+        holds.tracer.update(self.others)
+        if not os.environ.get(SEED_VARIABLE):
+            holds.tracer.update(seed=self.seed, seed_is_a_pin=True)
+
+
 def source_of(cause: Cause, recording: Trace) -> Streams | None:
     """What to hold so that this cause makes no difference, if `recording` shows how."""
     if cause.varies not in (Varies.ENTROPY, Varies.SEED):
@@ -94,6 +109,7 @@ class Variant(NamedTuple):
     held: Sequence[Source] = ()
     recording: Trace | None = None  # the run that the held streams are from
     lookout: Lookout | None = None
+    program: Any = None  # a command or a function, in place of the runner's own
 
     def holds(self) -> Holds:
         holds = Holds()

@@ -6,6 +6,7 @@ LEVELS = ("seeds", "draws", "sources")  # each records all that those before it 
 # Variables that carry tracing into other processes.
 CONTEXT_VARIABLE = "RNGTRACE_CONTEXT"
 RUN_VARIABLE = "RNGTRACE_RUN"
+SEED_VARIABLE = "RNGTRACE_SEED"
 
 COMMAND_FILE = "_command.jsonl"
 

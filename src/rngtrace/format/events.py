@@ -133,6 +133,8 @@ class ProcessEvent(Event, kind="process"):
     program: str | None = None
     script: str | None = None
     hash_seed: str | None = None
+    seed: Hex | None = None
+    states: bool | None = None
 
 
 class BlockEvent(Event, kind="block"):
@@ -173,6 +175,7 @@ class StreamFacts(Record):
     snapshot: Any = None
     key: str | None = None
     pinned: bool = False
+    from_seed: bool = False
     given: EncodedSeed | None = None
     label: str | None = None
     role: str | None = None

@@ -55,6 +55,7 @@ class Owner(NamedTuple):
     unseeded_help: str
     repeated_help: str | None = None
     family: str | None = None  # unseeded owners of one family on one line are one cause, apart from all others
+    generator: str = "rng"  # how people reach it
     placeholder_in: tuple[str, ...] = ()  # a library's methods that draw from it only for an example of its values
 
 
@@ -74,6 +75,11 @@ class Advice(NamedTuple):
         "give each its own seed, for example from np.random.SeedSequence(seed).spawn(n), or share one generator"
     )
     separate_copies: str = "give each its own stream, for example one of rng.spawn(n)"
+    independent_seeds: str = "derive them with np.random.SeedSequence(seed).spawn(n)"
+    # How to save a state, and how to restore it as `state`: of the global stream, of some types, and of any other.
+    checkpoint_global: tuple[str, str] = ("its state", "the call that sets it")
+    checkpoints: Mapping[str, tuple[str, str]] = _NOTHING
+    checkpoint: tuple[str, str] = ("its state", "the call that sets it")
     constant_seed_reason: str = "a new generator always starts from the same seed"
     constant_seed_help: str = "seed each, with a seed drawn from a seeded generator"
 

@@ -56,11 +56,14 @@ def launch_frames(process: Process) -> Stack:
     return tuple(frame for link in process.lineage() if link.launch for frame in own_frames(link.launch.stack))
 
 
+def is_machinery(frame: Frame) -> bool:
+    return not frame.user and (frame.package in MACHINERY or frame.file.startswith("<"))
+
+
 def acting(stack: Stack, start: int = 0) -> Place:
     """The first frame from `start` on that is someone's own doing, not the machinery's."""
     for depth in range(start, len(stack)):
-        frame = stack[depth]
-        if frame.user or not (frame.package in MACHINERY or frame.file.startswith("<")):
+        if not is_machinery(stack[depth]):
             return Place(stack, depth)
     return Place(stack, min(start, max(len(stack) - 1, 0)))
 

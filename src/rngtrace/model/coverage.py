@@ -14,6 +14,7 @@ from rngtrace.words import listing, plural
 
 class Ground(Enum):
     EXIT_STATUS = auto()  # the program ran to an end of its own, but reported a failure
+    CUT_SHORT = auto()
     NO_DRAW = auto()
     OTHER = auto()
 
@@ -25,6 +26,10 @@ class Doubt(NamedTuple):
     ground: Ground = Ground.OTHER
     run: int | None = None  # counted from 1, if it does not hold for all the runs
 
+    @property
+    def is_about_the_end(self) -> bool:
+        return self.ground in (Ground.EXIT_STATUS, Ground.CUT_SHORT)
+
     def __str__(self) -> str:
         return self.text if self.run is None else f"in run {self.run}, {self.text}"
 
@@ -33,7 +38,7 @@ def _failure(status: int) -> Doubt:
     if status >= 0:
         return Doubt(f"the program exited with status {status}", Ground.EXIT_STATUS)
     name = next((known.name for known in signal.Signals if known == -status), f"signal {-status}")
-    return Doubt(f"the program was killed by {name}")
+    return Doubt(f"the program was killed by {name}", Ground.CUT_SHORT)
 
 
 def _unfinished(trace: Trace) -> Iterator[Doubt]:
@@ -44,9 +49,9 @@ def _unfinished(trace: Trace) -> Iterator[Doubt]:
         return
     for process in trace.processes:
         if process.is_top and process.failed:
-            yield Doubt(f"{process.name} failed before its end")
+            yield Doubt(f"{process.name} failed before its end", Ground.CUT_SHORT)
         elif process.is_top and not (process.ended or process.fault):
-            yield Doubt(f"{process.name} was cut off, or is still running")
+            yield Doubt(f"{process.name} was cut off, or is still running", Ground.CUT_SHORT)
 
 
 def _empty(trace: Trace) -> Iterator[Doubt]:

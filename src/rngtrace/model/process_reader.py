@@ -172,7 +172,7 @@ class ProcessReader:
                     series.digests.append(digest)
 
     def _on_save(self, event: events.SaveEvent) -> None:
-        self.process.saves.append(SavedState(event.state, event.time, self.process.streams[event.stream]))
+        self.process.saves.append(SavedState(event.state, event.time, self.process.streams[event.stream], event.at))
 
     def _on_values(self, event: events.ValuesEvent) -> None:
         stream = self.process.streams[event.stream]

@@ -248,6 +248,7 @@ class SavedState(NamedTuple):
     state: str
     time: float
     stream: Stream
+    at: int
 
 
 class DrawnValue(NamedTuple):

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 
 from rngtrace.errors import RngtraceError
-from rngtrace.format import LEVELS
+from rngtrace.format import LEVELS, SEED_VARIABLE
 from rngtrace.libraries.known import LAUNCHERS
 from rngtrace.libraries.profile import RANK
 
@@ -30,6 +30,12 @@ class Context:
     strict: bool = False
     debug: bool = False  # break into the debugger where a replay leaves its recording
     log: str | None = None
+    seed: int | None = None  # stands in for OS entropy
+    seed_label: str = ""  # goes into the seeds too, such as the name of a test
+    seed_is_a_pin: bool = False  # an experiment chose it, so the streams that it holds are still faults
+    stores: bool = True  # if not, the run's folder is a temporary one that only gives processes their names
+    whole_chains: bool = False  # tell all draws apart by their whole call chain
+    states: bool = False  # log the state before each draw in place of its arguments, and each result by itself
     parent: str | None = None  # the id of the nearest traced ancestor
     launch: int | None = None  # which of its launches led here
     prefix: str = ""
@@ -45,6 +51,7 @@ class Context:
             results=self.results or outer.results,
             strict=self.strict or outer.strict,
             log=self.log or outer.log,
+            seed=outer.seed if self.seed is None else self.seed,
         )
 
     def dumps(self) -> str:
@@ -64,12 +71,24 @@ def _choice(value: str | None, variable: str, choices: Sequence[str]) -> str | N
     return value
 
 
-def configure(level: str | None = None, strict: bool = False, log: str | None = None) -> Context:
+def parse_seed(value: object, where: str = "") -> int:
+    text = str(value).strip()
+    if not (text.isascii() and text.isdigit() and len(text) <= 39):
+        raise RngtraceError(f"the seed{where} must be a whole number from 0 up, not {text[:50]!r}")
+    return int(text)
+
+
+def configure(
+    level: str | None = None, strict: bool = False, log: str | None = None, seed: int | None = None
+) -> Context:
     """The settings for a new run: the arguments, or else the environment's."""
+    if seed is None and (given := os.environ.get(SEED_VARIABLE)):
+        seed = parse_seed(given, f" in {SEED_VARIABLE}")
     return Context(
         level=_choice(level, "RNGTRACE_LEVEL", LEVELS) or "draws",
         strict=strict or os.environ.get("RNGTRACE_STRICT", "") not in ("", "0"),
         log=_choice(log, "RNGTRACE_LOG", LOG_TARGETS),
+        seed=None if seed is None else parse_seed(seed),
     )
 
 

@@ -11,6 +11,8 @@ from sys import _getframe
 from types import FrameType
 from typing import Any
 
+from xxhash import xxh3_64_intdigest
+
 from rngtrace.errors import UnseededError
 from rngtrace.evaluation import is_evaluation
 from rngtrace.format.events import UNSEEN, Origin, Population, SlotEvent, ValuesEvent
@@ -49,12 +51,13 @@ class Method:
 
 
 class LiveSlot:
-    __slots__ = ("candidates_left", "evaluation", "id", "name", "stack", "stream")
+    __slots__ = ("candidates_left", "evaluation", "id", "name", "stack", "state", "stream")
 
     def __init__(self, stream: int, method: Method, stack: LiveStack) -> None:
         self.id = next(recorder.ids)
         self.stream, self.name, self.stack = stream, method.name, stack
         self.candidates_left = _SEED_CANDIDATE_DRAWS if method.gives_seeds else 0
+        self.state = 0  # a digest of it before the draw under way, if states are logged
         self.evaluation = stack.evaluation or _in_evaluation_scope()
 
 
@@ -100,11 +103,13 @@ def begin_draw(
             return None
         slot: LiveSlot | None = stream.slots.get(site) if stream else None
         if stream is None or slot is None:
-            return _declare(method, generator, site, args, kwargs)
-        if whole_chain:
+            slot = _declare(method, generator, site, args, kwargs)
+        elif whole_chain:
             stream.count_whole_chain_draw(excusable=bool(slot.evaluation or slot.stack.bookkeeping))
         elif not (slot.candidates_left or recorder.on_draw) and slot.stack.from_user:
             speedups.delegate(SKIP_SITE if recorder.context.level == "seeds" else slot.id)
+        if slot and recorder.context.states:
+            slot.state = xxh3_64_intdigest(method.library.state_digest(generator).encode())
         return slot
     except UnseededError as error:
         error.__traceback__ = None
@@ -118,7 +123,9 @@ def finish_draw(slot: LiveSlot, method: Method, args: tuple[Any, ...], kwargs: d
     try:
         digest = 0
         if recorder.context.level != "seeds":
-            if args or kwargs:
+            if slot.state:
+                digest = slot.state
+            elif args or kwargs:
                 digest = method.digest(args, kwargs, result)
             _log_draw(slot.id, digest)
         if slot.candidates_left and method.gives_seeds:

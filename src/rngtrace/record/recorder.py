@@ -161,7 +161,7 @@ class Recorder:
 
     def _start_log(self, first: int) -> None:
         """Nothing that was declared before is known to the open files."""
-        self.log = DrawLog([file.stem for file in self.files], first)
+        self.log = DrawLog([file.stem for file in self.files if file.stores], first)
         self._first_id, self.totals = next(self.ids), {}
         self._share_log(self.log.memory)
         for changed in self.on_change:
@@ -199,7 +199,7 @@ class Recorder:
             self.generation += 1
             self._sources.clear()
             self.files = list(keep)
-            opened = [TraceFile(folder, context.name or "main", self.generation) for folder in folders]
+            opened = [TraceFile(folder, context.name or "main", self.generation, context.stores) for folder in folders]
             self.files += opened
             self._start_log(self.log.position)
             self.context = context
@@ -233,6 +233,8 @@ class Recorder:
             program=plain(program_name(sys.orig_argv)),
             script=plain(os.path.abspath(script)) if script.endswith(".py") else None,
             hash_seed=hash_seed(),
+            seed=None if context.seed is None or context.seed_is_a_pin else hex(context.seed),
+            states=context.states or None,
         )
         for event in (header, *self.facts.values()):
             self.emit(event, [file])

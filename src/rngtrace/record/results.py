@@ -215,9 +215,17 @@ def record_result(name: str, value: object) -> None:
         _watches[key] = _Watch(next(recorder.ids), xxh3_64())
         stack = recorder.stack_id(current_stack())
         recorder.emit(
-            WatchEvent(id=_watches[key].id, name=plain(name), stack=stack, thread=thread_name(), chained=True)
+            WatchEvent(
+                id=_watches[key].id,
+                name=plain(name),
+                stack=stack,
+                thread=thread_name(),
+                chained=not recorder.context.states,
+            )
         )
     watch = _watches[key]
+    if recorder.context.states:  # a resumed run lacks the earlier values
+        watch.digest.reset()
     if not _feed(watch.digest, value):
         recorder.state_fact(UnseenEvent(name=f"some of {name}"))
     recorder.totals[str(watch.id)] = watch.digest.hexdigest()

@@ -9,6 +9,7 @@ from typing import Any
 
 from rngtrace.format.codec import Seed, decode_seed, encode_seed
 from rngtrace.format.events import UNSEEDED, Action, Origin, ResumeEvent, SaveEvent, StreamAddress, StreamEvent
+from rngtrace.record.derived_seeds import derive
 from rngtrace.record.recorder import guarded, recorder, scope_path, thread_name, thread_state
 from rngtrace.record.speedups import speedups
 from rngtrace.record.stacks import LiveStack, current_stack, follow_none, library_call
@@ -55,6 +56,18 @@ class Library:
     def restore(self, generator: Any, snapshot: Any) -> None:
         raise NotImplementedError
 
+    def global_key(self, generator: Any) -> str:
+        """What a global stream's `never_seeded` is."""
+        return self.name
+
+    def seems_seeded(self, generator: Any) -> bool:
+        """Of a global stream that was set up unseen."""
+        return True
+
+    def seed(self, generator: Any, seed: int) -> None:
+        """Without its showing in the trace. Needed only if `seems_seeded` can say no."""
+        raise NotImplementedError
+
     def is_traced(self, generator: Any) -> bool:
         return True
 
@@ -82,6 +95,7 @@ class Library:
 
 
 LIBRARIES: list[Library] = []
+borrowed: list[tuple[Library, Any, LiveStream, Any]] = []  # global streams, and the states to give back to them
 
 
 class LiveStream:
@@ -91,7 +105,7 @@ class LiveStream:
         self.event, self.stack = event, stack
         self.process = recorder.process_id
         self.generation = 0  # files opened up to this generation know the stream
-        self.unseeded = event.source in UNSEEDED
+        self.unseeded = event.source in UNSEEDED and not event.from_seed
         self.anchor: weakref.ref[Any] | None = None
         self.saved = False
         self.left_at: str | None = None  # its state when the generator got another
@@ -107,7 +121,7 @@ class LiveStream:
 
     def count_whole_chain_draw(self, excusable: bool) -> None:
         """While all draws are evaluation or bookkeeping, only the whole chain can show one that is not."""
-        if not (self.whole_chain_draws_left == 1 and excusable):
+        if not (self.whole_chain_draws_left == 1 and (excusable or recorder.context.whole_chains)):
             self.whole_chain_draws_left -= 1
 
     @property
@@ -158,9 +172,33 @@ def stream_of(library: Library, generator: Any) -> LiveStream:
         pin = recorder.pins.value(event.key)
         if pin is not None:
             library.restore(generator, pin)
+        elif event.name and recorder.context.seed is not None:
+            event.from_seed = _seed_for_the_block(library, generator, stream)
         event.snapshot, event.pinned = library.snapshot(generator), pin is not None
         _announce(stream, event, unaware)
     return stream
+
+
+def _seed_for_the_block(library: Library, generator: Any, stream: LiveStream) -> bool:
+    """Give a global stream that nobody has seeded a state from the block's seed, until the block ends."""
+    source = stream.event.source
+    if not (
+        stream.unseeded or source in UNSEEDED or (source is Origin.UNKNOWN and not library.seems_seeded(generator))
+    ):
+        return False
+    borrowed.append((library, generator, stream, library.snapshot(generator)))
+    library.seed(generator, derive(library.name, library.global_key(generator), library.entropy_bytes) or 0)
+    return True
+
+
+@guarded
+def give_states_back() -> None:
+    """Or the next block would take the stream for one that the program has seeded."""
+    while borrowed:
+        library, generator, stream, snapshot = borrowed.pop()
+        if library.streams.get(library.key(generator)) is stream:
+            library.restore(generator, snapshot)
+            library.watched.pop(library.key(generator), None)
 
 
 def watch(library: Library, generator: Any) -> None:
@@ -198,6 +236,10 @@ def prepare_seeding(library: Library, seed: Seed | None, *, never_seeded: str | 
     if pin is not None:
         event.pinned, event.given = True, given
         return Seeding(library, decode_seed(pin), True, stack, event)
+    if source in UNSEEDED and recorder.context.seed is not None:
+        if (derived := derive(library.name, stack or str(never_seeded), library.entropy_bytes)) is not None:
+            event.from_seed = True
+            return Seeding(library, derived, True, stack, event)
     if seed is None:
         return Seeding(library, int.from_bytes(real.urandom(library.entropy_bytes), "big"), True, stack, event)
     return Seeding(library, seed, False, stack, event)

@@ -23,8 +23,8 @@ def stem_for(folder: str, name: str) -> str:
 class TraceFile:
     """Unbuffered, so that an event has reached the OS when `write` returns and a fork has nothing to repeat."""
 
-    def __init__(self, folder: str, name: str, generation: int) -> None:
-        self.folder = folder
+    def __init__(self, folder: str, name: str, generation: int, stores: bool = True) -> None:
+        self.folder, self.stores = folder, stores
         self.generation = generation
         self.was_closed = False
         for number in range(1, 1_000_000):
@@ -48,6 +48,8 @@ class TraceFile:
         return status.st_dev, status.st_ino
 
     def write(self, line: bytes) -> None:
+        if not self.stores:
+            return
         # A program that closes all its descriptors may have reused ours for a file of its own.
         if self._identify() != self._identity:
             self.was_closed = True

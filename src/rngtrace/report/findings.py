@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
@@ -114,6 +115,16 @@ class Result:
     noise: list[NoisyLines]
 
 
+class SeedRow(NamedTuple):
+    """The streams of one name that one line seeds, and whether the run's seed reaches them."""
+
+    stream: str
+    location: Location | None
+    status: str
+    streams: int = 1
+    draws: int | None = None
+
+
 @dataclass(eq=False)
 class ReportData:
     findings: list[Finding] = field(default_factory=list)
@@ -126,6 +137,9 @@ class ReportData:
     ignored: list[Finding] = field(default_factory=list)
     proof: Proof | None = None
     result: Result | None = None
+    seeds: list[SeedRow] | None = None
+    _names: Sequence[str] = field(default=("run 1", "run 2"), repr=False)  # of the two runs that `result` is about
+    _all_clear: str | None = field(default=None, repr=False)
     _fail_on: str = field(default="warning", repr=False)
     _counted: bool = field(default=True, repr=False)  # false at level `seeds`
     _file_digests: dict[str, str] = field(default_factory=dict, repr=False)
@@ -155,6 +169,8 @@ class ReportData:
         }
         if self.result:
             report["result"] = asdict(self.result)
+        if self.seeds is not None:
+            report["seeds"] = [{**row._asdict(), "location": _place(row.location)} for row in self.seeds]
         if proof := self.proof:
             report["proof"] = {
                 "complete": proof.complete,

@@ -9,15 +9,21 @@ from typing import Any
 
 from rngtrace.errors import RngtraceError
 from rngtrace.format.frames import Location
-from rngtrace.report.findings import VALUE_LABELS, Detail, Finding, NoisyLines, Proof, Result, SourceLine
+from rngtrace.report.findings import VALUE_LABELS, Detail, Finding, NoisyLines, Proof, Result, SeedRow, SourceLine
 from rngtrace.report.printable import Report
 
 REPORT_FILE = "report.json"
 
 
+def _from(folder: str, run: str) -> str:
+    """A run in the folder goes by its name, so that the folder can be moved."""
+    path = Path(run).absolute()
+    return path.name if path.parent == Path(folder) else str(path)
+
+
 def store_report(report: Report, folder: str) -> None:
     path = Path(folder, REPORT_FILE)
-    stored = {**asdict(report), "runs": [Path(run).name for run in report.runs]}
+    stored = {**asdict(report), "runs": [_from(folder, run) for run in report.runs]}
     for finding in (*stored["findings"], *stored["ignored"]):
         finding["details"] = [detail for detail in finding["details"] if detail.label not in VALUE_LABELS]
     try:
@@ -42,10 +48,12 @@ def load_report(folder: Path) -> Report:
     try:
         stored = json.loads(path.read_bytes())
         stored.update({name: list(map(_finding, stored[name])) for name in ("findings", "ignored")})
-        stored["runs"] = [str(folder / Path(name).name) for name in stored["runs"]]
+        stored["runs"] = [str(folder / name) for name in stored["runs"]]
         if result := stored["result"]:
             stored["result"] = Result(**{**result, "noise": [NoisyLines(**each) for each in result["noise"]]})
         stored["proof"] = stored["proof"] and Proof(**stored["proof"])
+        if rows := stored.get("seeds"):
+            stored["seeds"] = [SeedRow(name, _location(location), *rest) for name, location, *rest in rows]
         report = Report(**stored)
         str(report)  # what can't be printed is refused here, with its file's name
     except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:

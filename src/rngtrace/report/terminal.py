@@ -6,11 +6,11 @@ Plain escape codes, not rich: reports are printed inside traced programs, and im
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import IO
 
 from rngtrace.format.frames import Location
-from rngtrace.report.findings import SEVERITIES, Finding, Proof, ReportData, Result
+from rngtrace.report.findings import SEVERITIES, Finding, Proof, ReportData, Result, SeedRow
 from rngtrace.report.text import place, safe
 from rngtrace.source_files import is_edited, source_line
 from rngtrace.words import listing, plural
@@ -18,6 +18,8 @@ from rngtrace.words import listing, plural
 Paint = Callable[[str, str], str]  # a style and a text
 _CODES = {"error": "1;31", "warning": "1;33", "note": "1;36", "good": "1;32", "frame": "1;34", "bold": "1", "dim": "2"}
 _MAX_SOURCE = 160
+_MAX_SEED_ROWS = 30
+_FOLLOWS = "follows the seed"
 _QUOTED = ("source", "time check", "your call")  # details whose line is shown
 
 
@@ -89,19 +91,35 @@ def _noise_rows(result: Result, in_full: bool) -> Iterator[tuple[str, str]]:
             yield from ((f"  run {run}", text) for run, text in enumerate(noise.example, 1))
 
 
-def render_result(result: Result, paint: Paint = no_colour, notes: bool = False) -> str:
+def render_result(result: Result, names: Sequence[str], paint: Paint = no_colour, notes: bool = False) -> str:
     rows = [("compared", listing(result.compared, 9))]
     if result.first_difference:
         rows.append(("first at", result.first_difference))
     if result.values_at and result.values_at != result.first_difference:
         rows.append(("then at", result.values_at))
-    rows += [*((f"run {run}", text) for run, text in enumerate(result.values, 1)), *_noise_rows(result, notes)]
+    rows += [*zip(names, result.values, strict=False), *_noise_rows(result, notes)]
     title = (
         paint("error", "the result differs between two runs")
         if result.differs
         else paint("good", "the result was the same in two runs")
     )
     return "\n".join([title, *(_row(label, text, paint) for label, text in rows)])
+
+
+def render_seeds(rows: Sequence[SeedRow], paint: Paint) -> str:
+    table = [("stream", "seeded at", "draws", "")]
+    for row in sorted(rows, key=lambda row: row.status == _FOLLOWS)[:_MAX_SEED_ROWS]:
+        name = safe(row.stream) + (f" ({row.streams:,})" if row.streams > 1 else "")
+        draws = "" if row.draws is None else f"{row.draws:,}"
+        table.append((name, safe(place(row.location)) if row.location else "", draws, row.status))
+    widths = [max(len(row[column]) for row in table) for column in range(3)]
+    lines = []
+    for name, where, draws, status in table:
+        text = f"  {name:{widths[0]}}  {where:{widths[1]}}  {draws:>{widths[2]}}"
+        mark = paint("good" if status == _FOLLOWS else "warning", status)
+        lines.append(f"{paint('', text)}  {mark}" if status else paint("dim", text))
+    more = [f"  and {len(rows) - _MAX_SEED_ROWS:,} more; --json has them all"] * (len(rows) > _MAX_SEED_ROWS)
+    return "\n".join([paint("bold", "the streams that are drawn from"), *lines, *more])
 
 
 def render_proof(proof: Proof, paint: Paint) -> str:
@@ -120,20 +138,23 @@ def render_proof(proof: Proof, paint: Paint) -> str:
     return "\n".join(lines)
 
 
+def _seen(report: ReportData) -> str:
+    draws = f" and {plural(report.draws, 'draw')}" * report._counted
+    return plural(report.streams, "stream") + draws + f" in {report.processes} processes" * (report.processes > 1)
+
+
 def summary(report: ReportData, hidden: int = 0) -> str:
     """What follows the verdict's word."""
     counts = [sum(finding.severity == severity for finding in report.findings) for severity in SEVERITIES[:2]]
     found = [plural(count, severity) for count, severity in zip(counts, SEVERITIES, strict=False) if count]
-    seen = plural(report.streams, "stream")
-    if report._counted:
-        seen += f" and {plural(report.draws, 'draw')}"
-    if report.processes > 1:
-        seen += f" in {report.processes} processes"
+    seen = _seen(report)
     if report.verdict == "inconclusive":
         why = "the result differs" if report.result and report.result.differs else "that proves nothing"
         text = f"{listing(found) or 'no finding'}, but {why}"
     elif found:
         text = f"{listing(found)}, from {seen}"
+    elif report._all_clear and not report.ignored:
+        text = f"{report._all_clear}, in {seen}"
     elif len(report.runs) > 1 and not (report.ignored or any(not f._on_request for f in report.findings)):
         text = f"{seen} were the same in both runs"
     else:
@@ -149,7 +170,9 @@ def render_report(report: ReportData, paint: Paint = no_colour, notes: bool = Fa
     shown = [finding for finding in report.findings if notes or not finding._on_request]
     parts = [render_finding(finding, report._file_digests, paint) for finding in shown]
     if report.result:
-        parts.insert(0, render_result(report.result, paint, notes))
+        parts.insert(0, render_result(report.result, report._names, paint, notes))
+    if report.seeds:
+        parts.insert(0, render_seeds(report.seeds, paint))
     if report.proof:
         parts.append(render_proof(report.proof, paint))
     style = {"clean": "good", "faulty": "error", "inconclusive": "warning"}[report.verdict]

@@ -78,6 +78,7 @@ class Explanation(NamedTuple):
     reason: str
     faulty: str
     fix: tuple[str, str]  # what to replace, and by what
+    command: str = "check -- python example.py"  # that finds it
 
     @property
     def programs(self) -> tuple[str, str]:

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from rngtrace.comparison import results
+from rngtrace.comparison.outcome import OtherOutput, OtherReturn, OtherStatus, Outcome
 from rngtrace.comparison.results import OtherResult
 from rngtrace.comparison.runs import RunPair
+from rngtrace.format.frames import Location
 from rngtrace.libraries.known import SUSPECTS, UNTRACED
 from rngtrace.model import blame
 from rngtrace.model.inlets import Inlet
@@ -28,12 +30,16 @@ def _hash_seed_varies(traces: Sequence[Trace]) -> bool:
     return (None in hash_seeds or len(hash_seeds) > 1) and len({header.id for header in headers}) > 1
 
 
+def other_surroundings(first: Trace, second: Trace) -> Iterator[str]:
+    one, other = ({"Python": trace.header.python, **trace.versions, **trace.settings} for trace in (first, second))
+    for name in one:
+        if one[name] != other.get(name, one[name]):
+            yield f"{name} is {one[name]} in one run and {other[name]} in the other"
+
+
 def _suspects(first: Trace, second: Trace, was_searched: bool) -> Iterator[str]:
     """What the traces show that is known to change results, and that no run has ruled out."""
-    for one, other in ((first.versions, second.versions), (first.settings, second.settings)):
-        for name in sorted(one.keys() & other.keys()):
-            if one[name] != other[name]:
-                yield f"{name} is {one[name]} in one run and {other[name]} in the other"
+    yield from other_surroundings(first, second)
     for suspect in () if was_searched else SUSPECTS:
         if (value := first.settings.get(suspect.setting, suspect.safe_value)) != suspect.safe_value:
             yield suspect.text.format(value)
@@ -122,6 +128,50 @@ class ResultFollows(Cause):
             return Wording(message, _sources.help_for(inlet), _sources.label_for(inlet), details)
         process = Detail("process", None, "" if inlet.value.process == "main" else inlet.value.process)
         return Wording(f"{message}; {_sources.label_for(inlet)}", _sources.help_for(inlet), "", [*details, process])
+
+
+class SameDrawsOtherResult(Cause):
+    """Of runs that differ on purpose. The report's opening has the first value that differs."""
+
+    code = CODE
+
+    def __init__(
+        self,
+        traces: Sequence[Trace],
+        outcome: Outcome,
+        although: str,
+        set_up: Location | None = None,
+        resumed: bool = False,
+    ) -> None:
+        self._although, self._set_up, self._resumed = although, set_up, resumed
+        self._suspects = list(other_surroundings(traces[0], traces[1]))
+        first = outcome.differences[0]
+        stacks = [first.first.stack] if isinstance(first, results.ProbedStep) else []
+        if isinstance(first, results.WatchedStep | results.WatchedLength):
+            watches = (pair for process in traces[0].processes for pair in process.watches.items())
+            stacks = [series.slot(0).stack for watch, series in watches if series and watch.name == first.name]
+        super().__init__(place=blame.nearest_user(next(iter(stacks), ())))
+
+    @classmethod
+    def if_telling(cls, traces: Sequence[Trace], outcome: Outcome, although: str) -> list[Cause]:
+        """Unnamed output may well differ between two settings."""
+        cause = cls(traces, outcome, although)
+        named = any(not isinstance(each, OtherOutput | OtherReturn | OtherStatus) for each in outcome.differences)
+        return [cause] if named or cause._suspects else []
+
+    def wording(self) -> Wording:
+        details = [Detail("suspect", None, text) for text in self._suspects]
+        details.append(
+            Detail("suspect", self._set_up, "draws other numbers as the resumed run sets up" * bool(self._set_up))
+        )
+        help = "no generator is to blame: look at what else differs between the commands, at or before that value"
+        if self._resumed:
+            help = "no generator is to blame: the checkpoint may lack an optimizer, a schedule, an env or the place in the data"
+        elif self._suspects:
+            help = (
+                "the same state can give other numbers in another version: use the same versions and settings in both"
+            )
+        return Wording(f"the result differs, although {self._although}", help, details=details)
 
 
 RULE = Rule(

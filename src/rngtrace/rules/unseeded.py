@@ -17,6 +17,7 @@ from rngtrace.rules._rule import Cause, Explanation, Rule, Wording
 from rngtrace.words import listing, plural, times
 
 CODE = "unseeded"
+_NO_EDIT = "If you can't reach it there, `rngtrace run --seed 0 -- CMD` seeds it with no edit"
 
 
 def _called_from(slot: Slot, place: blame.Place) -> Detail:
@@ -44,9 +45,17 @@ class _Unseeded(Cause):
             streams=roots,
             made_at=_details.construction(root),
         )
+        self._run_seed = root.process.header.seed
+        if self._run_seed and all(each.from_seed for each in roots):
+            self.severity = Severity.NOTE
 
     def wording(self) -> Wording:
-        wording = self._as_a_fault()
+        wording, origin = self._as_a_fault(), self.place.frame
+        if self._run_seed and self._root.from_seed:
+            message = f"{wording.message}, but --seed {int(self._run_seed, 16)} stood in for the entropy"
+            return wording._replace(message=message, help=f"to repeat without rngtrace, {wording.help}")
+        if origin and not origin.user and not self.thrown_away:
+            return wording._replace(help=f"{wording.help}. {_NO_EDIT}")
         if not (self.thrown_away and self.acquittal):
             return wording
         why = Detail("harmless", None, f"the results were equal, and {self.acquittal.reason}")

@@ -70,7 +70,9 @@ class Tracing:
                 self._replay._say = lambda line: self._lines.append(safe(line))
                 self._open.enter_context(self._replay)
             elif item.get_closest_marker("reproducible") is None:
-                self._folder = self._open.enter_context(trace(new_folder(item))).path
+                block = trace(new_folder(item))
+                block._context.seed_label = item.nodeid  # with --rngtrace-seed, each test has numbers of its own
+                self._folder = self._open.enter_context(block).path
         except RngtraceError as error:
             self._lines.append(f"not traced: {safe(str(error))}")
         return (yield)

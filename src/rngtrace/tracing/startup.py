@@ -51,9 +51,10 @@ def _start() -> None:
         if shared := os.environ.get(RUN_VARIABLE):
             os.makedirs(shared, exist_ok=True)
             context.runs = [os.path.abspath(shared)]
-        else:
-            parent = os.environ["RNGTRACE"]
+        elif (parent := os.environ.get("RNGTRACE", "")) not in ("", "0"):
             context.runs = [folders.new_run_in(folders.DEFAULT_FOLDER if parent == "1" else parent)]
+        else:  # only a seed is asked for
+            context.runs, context.stores, context.level = [folders.until_exit()], False, "seeds"
     name_process(context)
 
     from rngtrace.tracing.session import session

@@ -10,5 +10,12 @@ from rngtrace.diagnosis.rulebook import RULES
 def explain(code: str) -> str:
     entry = RULES[code].explanation
     faulty, fixed = (indent(program, "    ") for program in entry.programs)
-    parts = (fill(f"{code}: {entry.meaning}", 100), faulty, fill(entry.reason, 100), "The fix:", fixed)
+    parts = (
+        fill(f"{code}: {entry.meaning}", 100),
+        faulty,
+        f"Found by: rngtrace {entry.command}",
+        fill(entry.reason, 100),
+        "The fix:",
+        fixed,
+    )
     return "\n\n".join(parts)

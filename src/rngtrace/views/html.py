@@ -8,7 +8,7 @@ from rngtrace.diagnosis.diagnose import Diagnosis
 from rngtrace.model.trace import Trace
 from rngtrace.report.markup import paint_html
 from rngtrace.report.printable import Report
-from rngtrace.report.terminal import render_finding, render_proof, render_result, summary
+from rngtrace.report.terminal import render_finding, render_proof, render_result, render_seeds, summary
 from rngtrace.report.text import safe, short_path
 from rngtrace.version import __version__
 from rngtrace.views import plots, tables
@@ -49,7 +49,8 @@ def render_page(report: Report, diagnosis: Diagnosis) -> str:
         limits=[safe(text) for text in (*report.reasons, *report.caveats)],
         runs=[safe(short_path(run)) for run in report.runs],
         versions=safe(", ".join(f"{name} {version}" for name, version in {**versions, **first.versions}.items())),
-        result=report.result and render_result(report.result, paint_html, notes=True),
+        result=report.result and render_result(report.result, report._names, paint_html, notes=True),
+        seeds=report.seeds and render_seeds(report.seeds, paint_html),
         proof=report.proof and render_proof(report.proof, paint_html),
         findings=[
             (f.severity, render_finding(f, report._file_digests, paint_html))

@@ -5,10 +5,23 @@ _SEED_ONCE = "pass the seed to the first reset only, and call env.reset() with n
 
 def _space(name: str, written: str) -> Owner:
     help = f"call {written}.seed(seed); env.reset(seed=...) does not seed an env's spaces"
-    return Owner(name, "the space has no seed", help, family="space", placeholder_in=("reset", "__init__"))
+    return Owner(
+        name,
+        "the space has no seed",
+        help,
+        family="space",
+        generator=f"{written}.np_random",
+        placeholder_in=("reset", "__init__"),
+    )
 
 
-ENV = Owner("env", "the env has no seed yet", "pass a seed to the env's first reset: env.reset(seed=seed)", _SEED_ONCE)
+ENV = Owner(
+    "env",
+    "the env has no seed yet",
+    "pass a seed to the env's first reset: env.reset(seed=seed)",
+    _SEED_ONCE,
+    generator="env.unwrapped.np_random",
+)
 ENV_WITHOUT_SUPER = Owner(
     "env-without-super",
     "np_random is made here, with no seed",

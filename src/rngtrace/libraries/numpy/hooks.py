@@ -78,6 +78,13 @@ class _Numpy(streams.Library):
     def is_traced(self, generator: Any) -> bool:
         return isinstance(generator, self.module.BitGenerator)
 
+    def seems_seeded(self, generator: Any) -> bool:
+        return generator._seed_seq is None  # `np.random.seed` clears it
+
+    @outermost
+    def seed(self, generator: Any, seed: int) -> None:
+        self.restore(generator, self.snapshot(type(generator)(seed)))
+
     def state_digest(self, generator: Any) -> str:
         return _digest(self._descriptor(generator).__get__(generator))
 

@@ -5,5 +5,10 @@ PROFILE = Profile(
     machinery=["numpy"],
     sequence_type="SeedSequence",
     one_thread=dict.fromkeys(("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"),
-    advice=Advice(seed_global="np.random.seed(seed)"),
+    advice=Advice(
+        seed_global="np.random.seed(seed)",
+        checkpoint_global=("np.random.get_state()", "np.random.set_state(state)"),
+        checkpoints={"MT19937": ("rng.get_state()", "rng.set_state(state)")},  # nearly always a RandomState's
+        checkpoint=("rng.bit_generator.state", "rng.bit_generator.state = state"),
+    ),
 )

@@ -15,6 +15,7 @@ from rngtrace.format.codec import plain
 from rngtrace.format.events import Action, Origin, StreamEvent
 from rngtrace.hooks.patching import Patches
 from rngtrace.hooks.wrappers import draw, observe
+from rngtrace.libraries.random.twister import was_just_seeded
 from rngtrace.record import streams
 from rngtrace.record.draws import Method, leave_stream
 from rngtrace.record.imports import hide_frame
@@ -45,6 +46,12 @@ class _Random(streams.Library):
     def is_traced(self, generator: Any) -> bool:
         # Above all SystemRandom, whose output is secret and whose state is unused.
         return isinstance(generator, _Core) and not isinstance(generator, self.module.SystemRandom)
+
+    def seems_seeded(self, generator: Any) -> bool:
+        return was_just_seeded(_getstate(generator))
+
+    def seed(self, generator: Any, seed: int) -> None:
+        _seed(generator, seed)
 
     def state_digest(self, generator: Any) -> str:
         return xxh3_64_hexdigest(array("I", _getstate(generator)))

@@ -5,5 +5,10 @@ PROFILE = Profile(
     machinery=["random"],
     layered=["random"],
     reads_for_its_caller=["random"],
-    advice=Advice(seed_global="random.seed(seed)"),
+    advice=Advice(
+        seed_global="random.seed(seed)",
+        independent_seeds='seed with both numbers, as in random.Random(f"{seed} {rank}")',
+        checkpoint_global=("random.getstate()", "random.setstate(state)"),
+        checkpoint=("rng.getstate()", "rng.setstate(state)"),
+    ),
 )

@@ -61,6 +61,15 @@ class _Torch(streams.Library):
             device == "cpu" or (device == "cuda" and not (cuda.is_initialized() and cuda.is_current_stream_capturing()))
         )
 
+    def global_key(self, generator: Any) -> str:
+        return str(generator.device)
+
+    def seems_seeded(self, generator: Any) -> bool:
+        return bool(generator.initial_seed() < 1 << 32)
+
+    def seed(self, generator: Any, seed: int) -> None:
+        self.untraced["manual_seed"](generator, seed)
+
     def _state(self, generator: Any) -> bytes:
         """On the host for CUDA too, where it is a seed and an offset."""
         state = self.untraced["get_state"](generator)
@@ -149,7 +158,7 @@ def _wrap_seed(original: Any) -> Any:
             hide_frame(error)
             raise
         if seeding:
-            if seeding.event.pinned:
+            if seeding.event.pinned or seeding.event.from_seed:
                 result = LIBRARY.untraced["manual_seed"](self, seeding.seed).initial_seed()
             seeding.seed = result
             seeding.commit(self, Action.RESEED)

@@ -43,6 +43,11 @@ PROFILE = Profile(
     ],
     advice=Advice(
         seed_global="torch.manual_seed(seed)",
+        checkpoint_global=(
+            "torch.get_rng_state(), and on CUDA torch.cuda.get_rng_state_all(),",
+            "torch.set_rng_state(state) and torch.cuda.set_rng_state_all(states)",
+        ),
+        checkpoint=("rng.get_state()", "rng.set_state(state)"),
         constant_seed_reason="a new torch.Generator() always starts from the same seed",
         constant_seed_help="call manual_seed on each, with a seed drawn from a seeded generator",
     ),

@@ -1,0 +1,106 @@
+"""`state-not-restored`: after a resume, a stream is not where the whole run had it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from rngtrace.comparison.resume import Lapse, Misplaced
+from rngtrace.format.codec import show_seed
+from rngtrace.model import blame
+from rngtrace.model.blame import Place
+from rngtrace.model.trace import Stream
+from rngtrace.rules import _details
+from rngtrace.rules._rule import Cause, Explanation, Rule, Wording
+from rngtrace.words import plural
+
+_SAYS = {
+    Lapse.NEVER_SAVED: ("was never saved", "{calls}"),
+    Lapse.NOT_RESTORED: ("was saved, and not restored", "{calls}"),
+    Lapse.RESEEDED: (
+        "was restored, and then seeded again",
+        "seed before you restore the checkpoint, or not at all on a resume",
+    ),
+    Lapse.MOVED: (
+        "was restored, and then moved on by draws that the whole run lacks",
+        "restore it last, just before the work goes on",
+    ),
+    Lapse.SAVED_ELSEWHEN: (
+        "was saved at another step than the checkpoint's",
+        "save it at the same moment as the rest; {calls}",
+    ),
+    Lapse.OTHER_SEED: (
+        "gets another seed after the resume",
+        "put what this seed is made from, such as the epoch, in the checkpoint",
+    ),
+}
+
+
+def place_of(misplaced: Misplaced) -> Place:
+    """Where it was made, or reseeded, or moved."""
+    instead = misplaced.instead.track
+    if misplaced.lapse is Lapse.MOVED and misplaced.instead.number:
+        return blame.acting(instead.slot(0).stack)
+    stream = instead.stream if misplaced.lapse in (Lapse.RESEEDED, Lapse.OTHER_SEED) else misplaced.due.track.stream
+    seeded = next((each for each in (stream, *stream.ancestors()) if each.stack), None)
+    return blame.seeding(seeded.stack) if seeded else blame.nearest_user(misplaced.due.slot.stack)
+
+
+def _calls_for(stream: Stream) -> str:
+    advice, owner = stream.profile.advice, stream.owner_kind
+    save, restore = advice.checkpoint_global if stream.name else advice.checkpoints.get(stream.type, advice.checkpoint)
+    generator = owner.generator if owner else "rng"
+    return f"save {save} in the checkpoint, and on a resume run {restore}".replace("rng.", f"{generator}.")
+
+
+class StateNotRestored(Cause):
+    code = "state-not-restored"
+
+    def __init__(self, alike: Sequence[Misplaced]) -> None:
+        self._first, self._count = alike[0], len(alike)
+        super().__init__(
+            place=place_of(alike[0]),
+            processes=[each.due.track.process for each in alike],
+            made_at=blame.acting(alike[0].due.slot.stack).location,
+        )
+
+    def wording(self) -> Wording:
+        first, stream = self._first, self._first.due.track.stream
+        says, help = _SAYS[first.lapse]
+        subject = stream.title + (f", like {plural(self._count - 1, 'other')}," if self._count > 1 else "")
+        label = f"the whole run had drawn {first.due.number:,} from it by the checkpoint"
+        if first.lapse is Lapse.OTHER_SEED:
+            seeds = [show_seed(each.seed or 0) for each in (stream, first.instead.track.stream)]
+            label = f"the seed is {seeds[0]} in the whole run, and {seeds[1]} after the resume"
+        details = [
+            *([_details.started_at(first.restored, "restored at")] if first.restored else []),
+            _details.first_draw(first.due.slot, "read next"),
+        ]
+        return Wording(f"{subject} {says}", help.format(calls=_calls_for(stream)), label, details)
+
+
+RULE = Rule(
+    code=StateNotRestored.code,
+    rank=120,
+    explanation=Explanation(
+        "After a resume, a stream is not where the whole run had it.",
+        "A generator's state is as much a part of a run as its weights. Left out of the checkpoint, it starts again "
+        "from its seed, and the second leg gets the first leg's numbers.",
+        """
+        import pickle
+        import random
+        import sys
+
+        rng = random.Random(0)
+        step, total = 0, 0.0
+        if sys.argv[1] == "resume":
+            step, total, state = pickle.load(open("checkpoint", "rb"))
+            del state
+        for step in range(step + 1, 6 if sys.argv[1] == "half" else 11):
+            total += rng.random()
+        pickle.dump((step, total, rng.getstate()), open("checkpoint", "wb"))
+        print(total)
+        """,
+        ("del state", "rng.setstate(state)"),
+        "check-resume 'python example.py all' 'python example.py half' 'python example.py resume'",
+    ),
+)

@@ -103,6 +103,13 @@ def test_the_sample_of_format_1_opens_whole(project):
     assert project.report("diff", SAMPLE, SAMPLE)["reasons"] == []
 
 
+def test_a_trace_of_format_2_replays_its_timer(project):
+    traces = SAMPLE.parent
+    assert project.report("audit", traces / "format-2")["verdict"] == "clean"
+    replayed = project.rngtrace("replay", traces / "format-2", "--", PYTHON, traces / "timed.py")
+    assert replayed.stdout == (traces / "timed.txt").read_text() and "replayed: all" in replayed.stderr
+
+
 def reorder(data):
     return b"".join(json.dumps(json.loads(line), sort_keys=True).encode() + b"\n" for line in data.splitlines())
 

@@ -25,7 +25,7 @@ def test_the_commands(project):
     lines = [line for block in blocks("sh") for line in block.splitlines() if line.startswith("rngtrace")]
     assert len(lines) >= 6
     for line in lines:
-        words = [PYTHON if word == "python" else word for word in shlex.split(line, comments=True)[1:]]
+        words = [re.sub(r"^python\b", PYTHON, word) for word in shlex.split(line, comments=True)[1:]]
         result = project.rngtrace(*words)
         assert result.returncode in (0, 1) and "rngtrace: error" not in result.stderr, line
 
@@ -46,5 +46,6 @@ def test_the_notebook(project):
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     text = "".join(output.get("text") or output["data"].get("text/html", "") for output in outputs)
     assert "return learn(env, ReplayBuffer())" in text and "the same in both runs" in text
+    assert "seed-ignored" in text
     assert "these 2 causes explain everything" in text
     assert sum("image/png" in output.get("data", {}) for output in outputs) == 2

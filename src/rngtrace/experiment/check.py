@@ -22,7 +22,6 @@ from rngtrace.experiment.runner import Runner
 from rngtrace.experiment.search import Conviction, SourceSearch
 from rngtrace.experiment.sources import Lookout, Source, Streams, Variant, source_of
 from rngtrace.experiment.symptoms import Symptom
-from rngtrace.format.events import Origin
 from rngtrace.model.coverage import Doubt
 from rngtrace.model.trace import Trace
 from rngtrace.report.findings import Severity
@@ -59,11 +58,6 @@ class Search:
 def _recurs(cause: Cause, later: list[Cause]) -> bool:
     """A race may show at another of its lines next time, or at the same line as a count and not an order."""
     return any(other.code == cause.code or other.place.file_line == cause.place.file_line for other in later)
-
-
-def _has_idle_entropy(trace: Trace) -> bool:
-    """Entropy that seems never to be drawn from, and may have gone to C."""
-    return any(stream.source is Origin.ENTROPY for stream in pinning.from_outside(trace))
 
 
 class _Pinner:
@@ -126,8 +120,8 @@ def _has_parted_for_good(first: Trace, so_far: Trace) -> bool:
 
 
 def _pin_generators(runner: Runner, search: Search) -> None:
-    free, differs = search.comparison, not search.settled
-    if any(cause.streams for cause in free.faults) or (differs and _has_idle_entropy(search.traces[0])):
+    free = search.comparison
+    if any(cause.streams for cause in free.faults):
         _Pinner(runner, search).pin()
         if not search.comparison.faults:  # the pins hid it, or it did not recur; the free runs stand
             search.comparison = free

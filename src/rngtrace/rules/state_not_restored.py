@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 from rngtrace.comparison.resume import Lapse, Misplaced
@@ -11,6 +12,7 @@ from rngtrace.model.blame import Place
 from rngtrace.model.trace import Stream
 from rngtrace.rules import _details
 from rngtrace.rules._rule import Cause, Explanation, Rule, Wording
+from rngtrace.source_files import source_line
 from rngtrace.words import plural
 
 _SAYS = {
@@ -48,8 +50,10 @@ def place_of(misplaced: Misplaced) -> Place:
 def _calls_for(stream: Stream) -> str:
     advice, owner = stream.profile.advice, stream.owner_kind
     save, restore = advice.checkpoint_global if stream.name else advice.checkpoints.get(stream.type, advice.checkpoint)
-    generator = owner.generator if owner else "rng"
-    return f"save {save} in the checkpoint, and on a resume run {restore}".replace("rng.", f"{generator}.")
+    made = _details.construction(stream)
+    assigned = re.match(r"\s*([\w.]+) = [\w.]+\(", (made and source_line(made)) or "")
+    generator = owner.generator if owner else assigned[1] if assigned else "rng"
+    return f"save {save} in the checkpoint, and on a resume run {restore}".replace(" rng.", f" {generator}.")
 
 
 class StateNotRestored(Cause):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from rngtrace.comparison.shifts import Elsewhere, Extra, OtherState, Shift, TrackDraw
+from rngtrace.evaluation import is_evaluation
 from rngtrace.format.codec import show_seed
 from rngtrace.format.events import Origin
 from rngtrace.format.frames import Frame
@@ -27,11 +28,11 @@ def _starts_anew(shift: Shift) -> bool:
 
 
 def _only_in(draw: TrackDraw, other: TrackDraw) -> Frame | None:
-    """The innermost caller that the other draw does not have: `evaluate`, where both come through `act`."""
+    """A caller that the other draw does not have: `evaluate`, where both come through `act`."""
     theirs = {frame.qualified_function for frame in other.slot.stack}
     frames = blame.own_frames(draw.slot.stack)[blame.acting(draw.slot.stack).depth :]
     own = [frame for frame in frames if frame.qualified_function not in theirs and not blame.is_machinery(frame)]
-    return own[-1] if own else None
+    return next((frame for frame in own if is_evaluation(frame.function)), own[-1] if own else None)
 
 
 class StreamShifted(Cause):

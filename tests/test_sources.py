@@ -85,6 +85,19 @@ def test_a_loop_that_crashes_with_no_turn_is_one_cause(project):
     assert report["findings"][0]["code"] == "draw-count" and "not seconds" in report["findings"][0]["help"]
 
 
+def test_a_periodic_check_is_blamed_and_not_the_start_of_its_period(project):
+    expect(
+        project,
+        """
+        rate, last, began = 1, time.time(), time.time()
+        for step in range(20_000):
+            if time.time() - last > 0.001:  # source: clock
+                rate, last = rate + step, time.time()
+        print(f"rate {rate} in {time.time() - began:.3f} s")
+        """,
+    )
+
+
 def test_a_set_of_objects_is_held_by_what_they_hold(project):
     expect(
         project,

@@ -24,6 +24,7 @@ from rngtrace.rules.result_differs import ResultDiffers
 
 _SLOW_MACHINE = 1.5  # the pace of free clocks when a count differs: a loop of few turns may otherwise repeat by chance
 _WORTH_STOPPING_S = 2.0
+_LONGEST_S = 1e7
 _SWITCH_VARIABLES = {THREADS_SWITCH: ONE_THREAD, KERNELS_SWITCH: DETERMINISTIC}
 
 
@@ -101,6 +102,9 @@ class Bench:
         trace = self.run_variant(Variant(purpose, [*self._held(leads, **settings), *also], self.runs[0], lookout))
         if trace.ending and (ending := self.reference.ending):
             # Its timings and dates are those of the clocks that it was handed.
+            if settings.get("carry"):
+                counts = reading_counts(trace)
+                shift = min(sum(lead.shift / 1e9 * counts[key] for lead in leads for key in lead.keys), _LONGEST_S)
             seconds = max(trace.ending.seconds, ending.seconds) * self._pace + shift
             trace.ending = trace.ending._replace(
                 seconds=seconds, time=(trace.ending if CLOCKS in leads else ending).time

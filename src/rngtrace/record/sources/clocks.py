@@ -68,6 +68,7 @@ class Timeline:
         self._name = name
         self._offset = self._carried = 0
         self._origin: int | None = None
+        self._last: LiveSite | None = None
 
     @guarded
     def read(self, site: LiveSite, real: int) -> int | None:
@@ -88,5 +89,6 @@ class Timeline:
             track.rounds.offset = self._offset
         shift = site.pins.shifts.get(site.key, 0)
         if site.pins.carry:
-            shift = self._carried = self._carried + shift
+            self._carried += shift * (site is not self._last)  # two readings on one line are one moment
+            shift, self._last = self._carried, site
         return real + track.rounds.offset + shift

@@ -12,7 +12,7 @@ from rngtrace.model.inlets import Inlet, inlet_at
 from rngtrace.model.trace import SourceSite, Stream, Trace
 from rngtrace.report.text import file_line
 
-_SECOND = 10**9
+_TICK = 10**9 // 512  # a float holds this part of a second exactly, so a shift changes no rounding
 _LIBRARY_WEIGHT = 0.125
 ORDERS = (SourceKind.SET_ORDER, SourceKind.DIRECTORY_ORDER, SourceKind.COMPLETION_ORDER)
 Samples = dict[str, dict[str, set[str]]]  # by site and by items, what decided their order
@@ -134,7 +134,7 @@ def clock_leads(recording: Trace, other: Mapping[str, int], seconds: float) -> l
     ours = reading_counts(recording)
     leads = [
         _lead_for(
-            [site], int(_SECOND * seconds * (1.05 + 0.9 * number / len(sites))), ours[site.key] != other[site.key]
+            [site], _TICK * int(512 * seconds * (1.05 + 0.9 * number / len(sites))), ours[site.key] != other[site.key]
         )
         for number, site in enumerate(sites, 1)
     ]

@@ -26,7 +26,7 @@ def _wrap_clock(name: str, in_nanoseconds: Callable[[], int]) -> Callable[[Any],
                 return original(*args, **kwargs)
             now = in_nanoseconds()
             now = timeline.read(site, now) or now
-            return now if original is in_nanoseconds else now / 1e9
+            return now if original is in_nanoseconds else now / 10**9
 
         return read
 

@@ -14,7 +14,7 @@ from rngtrace.record.imports import hide_frame
 from rngtrace.record.recorder import guarded, hash_seed, recorder
 from rngtrace.record.sources import values
 from rngtrace.record.sources.orders import arrange_set
-from rngtrace.record.sources.sites import LiveSite, site_here
+from rngtrace.record.sources.sites import PASSING_ON, LiveSite, site_here
 from rngtrace.record.stacks import code_of
 
 _SET = "a set"
@@ -44,6 +44,7 @@ def _wrap_list(original: Any) -> Any:
             hide_frame(error)
             raise
 
+    PASSING_ON.add(__init__.__code__)
     return __init__
 
 

@@ -6,7 +6,7 @@ import linecache
 from collections import deque
 from collections.abc import Hashable
 from sys import _getframe
-from types import FrameType
+from types import CodeType, FrameType
 
 from xxhash import xxh3_64_hexdigest
 
@@ -18,6 +18,7 @@ from rngtrace.record.recorder import guarded, recorder, thread_name, thread_stat
 from rngtrace.record.speedups import speedups
 from rngtrace.record.stacks import CODES, Code, code_of, current_stack
 
+PASSING_ON: set[CodeType] = set()  # wrappers that the program's own work runs inside
 _SAMPLES = 8
 _MAX_CALLERS = 20_000
 _append = speedups.append or recorder.log_draw
@@ -66,7 +67,7 @@ def _reader(frame: FrameType | None) -> tuple[FrameType, Code] | None:
         code = CODES.get(id(frame.f_code)) or code_of(frame)
         if not (code.ours or code.system):
             return frame, code
-        if not (code.wrapper or (code.system and code.package in READ_FOR_THEIR_CALLER)):
+        if not (code.wrapper or code.code in PASSING_ON or (code.system and code.package in READ_FOR_THEIR_CALLER)):
             break
         frame = frame.f_back
     return None

@@ -393,3 +393,11 @@ def test_a_stream_with_no_stack_has_no_place_to_be_known_by():
     run.main.seed(1, None).draw(2)
     streams = run.trace().streams
     assert KnownCauses([UnstableSeed(streams, None)]).behind_seed(streams[0]) is None
+
+
+def test_a_counter_that_moves_as_the_pid_does_is_only_an_echo():
+    runs = [Run(pid=4000 + 9 * run) for run in (0, 1)]
+    for number, run in enumerate(runs):
+        run.main.seed(None, at=1).draw(2)
+        run.main.seed(20 + 9 * number, at=3).draw(4)
+    assert found(diff(*runs)) == [("unseeded", 1)]

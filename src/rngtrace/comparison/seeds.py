@@ -13,6 +13,7 @@ from rngtrace.model.trace import Stream
 from rngtrace.syntax import nodes_of
 
 _SLACK_S = 3
+_SMALLEST_PID = 300
 
 
 def taken_in(stream: Stream) -> tuple[str, Location] | None:
@@ -58,8 +59,10 @@ def _steps(first: Stream, second: Stream) -> set[int]:
 
 
 def _moves_with_the_pid(first: Stream, second: Stream) -> bool:
+    """Two runs' pids lie close, so a small counter moves by as much now and then."""
     lineages = zip(first.process.lineage(), second.process.lineage(), strict=False)
-    return not _steps(first, second).isdisjoint(after.header.pid - before.header.pid for before, after in lineages)
+    pids = (after.header.pid - before.header.pid for before, after in lineages)
+    return max(first.seed_words, default=0) >= _SMALLEST_PID and not _steps(first, second).isdisjoint(pids)
 
 
 def _moves_with_the_clock(first: Stream, second: Stream) -> bool:

@@ -40,6 +40,11 @@ class Outcome:
     def differs(self) -> bool:
         return bool(self.differences)
 
+    @property
+    def has_results(self) -> bool:
+        """Two stored runs may have nothing but their exit status, which shows too little."""
+        return any(part is not Part.STATUS for part in self.parts)
+
 
 def _in_the_output(traces: tuple[Trace, Trace], outcome: Outcome, in_any_order: bool) -> Iterator[Difference]:
     first, second = traces[0].ending, traces[1].ending

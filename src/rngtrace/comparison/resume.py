@@ -8,13 +8,13 @@ or has as much left to do. It does not matter how it got there: by a restore, a 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 
 from rngtrace.comparison.lines import Lines
 from rngtrace.comparison.shifts import TrackDraw, pair_tracks
-from rngtrace.comparison.tracks import Track, tracks_of
+from rngtrace.comparison.tracks import Track, start_of, tracks_of
 from rngtrace.format.events import Action, Origin
 from rngtrace.libraries.known import INITIALISERS
 from rngtrace.model.trace import SavedState, Stream, Trace
@@ -36,14 +36,13 @@ class Misplaced:
     lapse: Lapse
     due: TrackDraw  # in the whole run, the first after the checkpoint
     instead: TrackDraw  # the same line's first draw in the resumed run
-    saved: SavedState | None = None
     restored: Stream | None = None
 
 
 class Resumption:
     def __init__(self, whole: Trace, first: Trace, second: Trace) -> None:
         self._lines = Lines(whole, first, second)
-        self._first, self._has_states = first, bool(whole.header.states and second.header.states)
+        self._has_states = bool(whole.header.states and second.header.states)
         self._is_cut = whole.stopped or second.stopped
         self._whole, self._first_tracks, self._second = tracks_of(whole), tracks_of(first), tracks_of(second)
         self._twins = dict(pair_tracks(self._lines, self._whole, self._first_tracks))
@@ -109,7 +108,7 @@ class Resumption:
                         source.stream is save.stream or save.stream.root is source.stream.root
                     ):
                         return source.key, source.count_before(save.at)
-            return Track(save.stream).key, 0
+            return start_of(save.stream), 0
         return track.key, 0
 
     def _passes_through(self, due: TrackDraw, track: Track) -> list[int]:
@@ -137,35 +136,23 @@ class Resumption:
         known = {self._line(due.track, number) for number in set(due.track.slot_ids)}
         return not self._has_states and track.key == due.track.key and not earlier <= known
 
-    def _saved(self, due: TrackDraw) -> Sequence[SavedState]:
-        """The first leg's saves of this generator since its track began, those at the checkpoint first."""
-        twin = self._twins.get(due.track)
-        saves = (
-            [s for s in twin.process.saves if s.stream.generator == twin.stream.generator and s.at >= twin.stream.at]
-            if twin
-            else []
-        )
-        return sorted(saves, key=lambda save: twin is not None and abs(twin.count_before(save.at) - due.number))
-
     def _diagnose(self, due: TrackDraw, instead: TrackDraw) -> Misplaced:
-        twin, saves = self._twins.get(due.track), self._saved(due)
+        twin = self._twins.get(due.track)
         if not twin or not due.number:
             return Misplaced(Lapse.OTHER_SEED, due, instead)
+        saves = [
+            s for s in twin.process.saves if s.stream.generator == twin.stream.generator and s.at >= twin.stream.at
+        ]
         at_checkpoint = [save for save in saves if due.track.own_draw_from(twin.count_before(save.at)) == due.number]
         restored = next((s for s in self._restored for save in saves if s.state == save.state), None)
         if restored is None:
-            return Misplaced(
-                Lapse.NOT_RESTORED if at_checkpoint else Lapse.NEVER_SAVED,
-                due,
-                instead,
-                next(iter(at_checkpoint), None),
-            )
+            return Misplaced(Lapse.NOT_RESTORED if at_checkpoint else Lapse.NEVER_SAVED, due, instead)
         stream = instead.track.stream
         if stream is restored:
             on_time = any(save.state == restored.state for save in at_checkpoint)
-            return Misplaced(Lapse.MOVED if on_time else Lapse.SAVED_ELSEWHEN, due, instead, saves[0], restored)
+            return Misplaced(Lapse.MOVED if on_time else Lapse.SAVED_ELSEWHEN, due, instead, restored)
         is_later = stream.source is not Origin.STATE and stream.time >= restored.time
-        return Misplaced(Lapse.RESEEDED if is_later else Lapse.NOT_RESTORED, due, instead, saves[0], restored)
+        return Misplaced(Lapse.RESEEDED if is_later else Lapse.NOT_RESTORED, due, instead, restored)
 
     def misplaced(self) -> tuple[list[Misplaced], int]:
         """Also how many tracks the resumed run was seen to go on with."""

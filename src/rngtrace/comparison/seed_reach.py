@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from rngtrace.comparison.sites import Sites
@@ -59,6 +60,7 @@ class SeedReach:
     def follows(self, stream: Stream) -> bool:
         return stream.source is Origin.SEED and not stream.unseeded and stream not in self.constant
 
+    @cached_property
     def overlaps(self) -> list[Overlap]:
         """Only where the sharing begins: what descends from a shared stream is shared too."""
         first_with: dict[Hashable, tuple[int, Stream]] = {}

@@ -14,7 +14,6 @@ from rngtrace.comparison.streams import stream_divergences
 from rngtrace.diagnosis.rulebook import RULES, cause_of, code_of
 from rngtrace.model import coverage
 from rngtrace.model.coverage import Doubt
-from rngtrace.model.results import Part
 from rngtrace.model.trace import Ending, Trace
 from rngtrace.report.findings import SEVERITIES, SeedRow, Severity
 from rngtrace.rules._rule import Cause, SoFar
@@ -108,12 +107,7 @@ def compare(first: Trace, second: Trace, known: list[Cause], acquitted: Sequence
 
 def compare_free_runs(first: Trace, second: Trace) -> tuple[Comparison, Outcome]:
     outcome, known = outcome_of(first, second), causes_in_one_run(first)
-    # Two stored runs may have no result but their exit status, which shows too little.
-    agreed = (
-        not outcome.differs
-        and set(outcome.parts) - {Part.STATUS}
-        and not any(t.interrupted and not t.stopped for t in (first, second))
-    )
+    agreed = outcome.has_results and not (outcome.differs or first.broke_off or second.broke_off)
     comparison = compare(first, second, known, known if agreed else ())
     if any(cause.thrown_away for cause in known) and any(not c.streams for c in comparison.new):
         # Seeded streams drew otherwise, which may be what those numbers did after all.

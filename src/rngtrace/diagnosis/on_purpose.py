@@ -17,7 +17,6 @@ from rngtrace.diagnosis import diagnose
 from rngtrace.diagnosis.diagnose import Comparison, Diagnosis
 from rngtrace.model import blame
 from rngtrace.model.coverage import Doubt
-from rngtrace.model.results import Part
 from rngtrace.model.trace import Stream, Trace
 from rngtrace.report.findings import SeedRow, Severity
 from rngtrace.rules import seed_ignored, seed_overlap
@@ -64,7 +63,7 @@ def _comes_first(shift: Shift, result: OtherResult | None) -> bool:
 
 def first_shift(first: Trace, second: Trace, outcome: Outcome, names: Sequence[str]) -> Cause | None:
     shifts = Shifts(first, second)
-    results_agree = not outcome.differs and bool(set(outcome.parts) - {Part.STATUS})
+    results_agree = not outcome.differs and outcome.has_results
     # Other arguments need not move the stream, and a setting that gives them is meant to.
     found = [s for s in shifts.in_order() if not results_agree or (s.is_certain and not isinstance(s, OtherCall))]
     if not found or not (outcome.differs or found[0].is_likely):
@@ -101,7 +100,7 @@ def compare(first: Trace, second: Trace) -> Diagnosis:
     elif can_compare and outcome.differs and not _unheld(causes):
         causes += SameDrawsOtherResult.if_telling(traces, outcome, "both commands drew the same numbers up to there")
     diagnosis = _concluded(traces, causes, outcome, *_cannot_be_compared(traces))
-    if can_compare and not set(outcome.parts) - {Part.STATUS}:
+    if can_compare and not outcome.has_results:
         diagnosis.caveats.append("only the draws were compared: a stored run holds no result but its probes")
         surroundings = (text for text in other_surroundings(first, second) if not _has_errors(causes))
         diagnosis.doubts += [Doubt(f"{text}, so the same draws may give other numbers") for text in surroundings]
@@ -120,7 +119,7 @@ def _by_cause(misplaced: Iterable[Misplaced]) -> list[Cause]:
 def check_resume(whole: Trace, first: Trace, second: Trace) -> Diagnosis:
     traces = whole, first, second
     causes, doubts, outcome = _unseeded([whole]), _cannot_be_compared(traces), None
-    if all(trace.processes for trace in traces) and not doubts and not (second.interrupted and not second.stopped):
+    if all(trace.processes for trace in traces) and not doubts and not second.broke_off:
         resumption, outcome = Resumption(whole, first, second), resumed_outcome(whole, first, second)
         misplaced, reached = resumption.misplaced()
         if not resumption.first_leg_follows:
@@ -142,14 +141,14 @@ def check_resume(whole: Trace, first: Trace, second: Trace) -> Diagnosis:
     diagnosis = _concluded(traces, causes, outcome, *doubts)
     # A first leg may well end as a crashed job does.
     diagnosis.doubts = [doubt for doubt in diagnosis.doubts if not (doubt.run == 2 and doubt.is_about_the_end)]
-    if outcome and not set(outcome.parts) - {Part.STATUS}:
+    if outcome and not outcome.has_results:
         diagnosis.caveats.append("only the streams were compared, and no result")
     diagnosis.names, diagnosis.all_clear = ("whole", "resumed"), "every stream was where the whole run had it"
     return diagnosis
 
 
 def _seed_rows(reach: SeedReach, varying: Iterable[Stream]) -> list[SeedRow]:
-    shared = {stream for overlap in reach.overlaps() for stream in overlap.streams}
+    shared = {stream for overlap in reach.overlaps for stream in overlap.streams}
     varies = set(varying)
     counts: Counter[SeedRow] = Counter()
     draws: Counter[SeedRow] = Counter()

@@ -7,11 +7,7 @@ from collections.abc import Sequence
 from rngtrace.diagnosis.diagnose import Comparison
 from rngtrace.experiment.search import Conviction
 from rngtrace.rules._rule import Cause
-from rngtrace.rules.result_differs import ResultDiffers, ResultFollows
-
-
-def _in_the_draws(causes: Sequence[Cause]) -> list[Cause]:
-    return [cause for cause in causes if cause.takes_a_source and not isinstance(cause, ResultDiffers)]
+from rngtrace.rules.result_differs import ResultDiffers, ResultFollows, in_the_draws
 
 
 def _in_the_result(conviction: Conviction, comparison: Comparison, count: int) -> ResultDiffers | None:
@@ -33,7 +29,7 @@ def _drop(comparison: Comparison, causes: Sequence[Cause]) -> None:
 
 def _matches(convictions: Sequence[Conviction], known: list[Cause]) -> list[list[Cause]]:
     """For each conviction, the causes in the draws that it is behind."""
-    symptoms = [_in_the_draws(conviction.symptom.causes) for conviction in convictions]
+    symptoms = [in_the_draws(conviction.symptom.causes) for conviction in convictions]
     matches = [_same_as(shown, known) for shown in symptoms]
     unmatched = [cause for cause in known if not cause.inlets and not any(cause in match for match in matches)]
     for conviction, shown, match in zip(convictions, symptoms, matches, strict=True):
@@ -47,7 +43,7 @@ def _matches(convictions: Sequence[Conviction], known: list[Cause]) -> list[list
 
 def attribute(convictions: Sequence[Conviction], comparison: Comparison) -> list[Cause]:
     """Changes `comparison`. Returns the cause for each conviction."""
-    matches = _matches(convictions, _in_the_draws(comparison.faults))
+    matches = _matches(convictions, in_the_draws(comparison.faults))
     causes = [
         match[0] if match else ResultFollows(conviction.inlet, _in_the_result(conviction, comparison, len(convictions)))
         for conviction, match in zip(convictions, matches, strict=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Collection, Sequence
+from functools import lru_cache
 from typing import Any
 
 from rngtrace.comparison.divergence import OtherCount
@@ -20,7 +21,7 @@ from rngtrace.format.pins import KERNELS_SWITCH, THREADS_SWITCH, SourcePins
 from rngtrace.libraries.known import DETERMINISTIC, DETERMINISTIC_SETTINGS, ONE_THREAD, THREAD_SETTINGS
 from rngtrace.model.trace import Stream, Trace
 from rngtrace.report.findings import Severity
-from rngtrace.rules.result_differs import ResultDiffers
+from rngtrace.rules.result_differs import in_the_draws
 
 _SLOW_MACHINE = 1.5  # the pace of free clocks when a count differs: a loop of few turns may otherwise repeat by chance
 _WORTH_STOPPING_S = 2.0
@@ -44,6 +45,7 @@ class Bench:
         self.shuffle = 0
         self.stopped_early = False  # the latest run
         self.samples: Samples | None = None  # from the first experiment
+        self._causes_in = lru_cache(1)(diagnose.causes_in_one_run)  # asked at every look at a live run
         self._hash_seed, self._began = HashSeed(), time.time() - 0.02
         self._seconds = max(run.ending.seconds if run.ending else 0 for run in runs)
         self._pace = _SLOW_MACHINE if any(isinstance(each, OtherCount) for each in seen.divergences) else 1.0
@@ -129,10 +131,10 @@ class Bench:
             return None
         outcome = outcome_of(first, second, self._in_any_order)
         outcome.differences = [difference for difference in outcome.differences if self._heeds(difference)]
-        comparison = diagnose.compare(first, second, diagnose.causes_in_one_run(first))
+        comparison = diagnose.compare(first, second, self._causes_in(first))
         causes = [cause for cause in comparison.new if cause.takes_a_source and cause.severity is not Severity.NOTE]
         hung = _how_it_ended(second) == "at the limit" and not self.runs[0].stopped
-        if not (outcome.differs or hung or any(not isinstance(cause, ResultDiffers) for cause in causes)):
+        if not (outcome.differs or hung or in_the_draws(causes)):
             return None
         divergences = [divergence for divergence in comparison.divergences if not divergence.explained_by]
         return Symptom(causes, divergences, outcome, reading_counts(second), not second.interrupted)

@@ -148,7 +148,7 @@ def _search_sources(runner: Runner, search: Search, other: Trace, variant: Varia
     wanting = [cause for cause in comparison.faults if cause.takes_a_source]
     divergences = [divergence for divergence in comparison.divergences if not divergence.explained_by]
     seen = Symptom(wanting, divergences, outcome_of(first, other))
-    sources = search.sources = SourceSearch(Bench(runner, (first, other), seen), variant, wanting)
+    sources = search.sources = SourceSearch(Bench(runner, (first, other), seen), variant)
     runner.tell("looking for the source; this takes about 6 more runs, whose output is not shown. Ctrl-C stops it")
     try:
         with runner.until_interrupted():

@@ -22,7 +22,7 @@ from rngtrace.model.coverage import Doubt
 from rngtrace.model.trace import Trace
 from rngtrace.report.findings import Severity
 from rngtrace.rules._rule import Cause
-from rngtrace.rules.result_differs import ResultDiffers
+from rngtrace.rules.result_differs import ResultDiffers, in_the_draws
 
 
 class Party(NamedTuple):
@@ -56,12 +56,11 @@ class _Inquiry:
     def by_itself(self, number: int) -> tuple[list[Cause], list[Doubt]]:
         """What differs if one of the programs is run again."""
         party, trace = self._parties[number], self.traces[number]
-        if isinstance(party.program, Trace) or not trace.processes or (trace.interrupted and not trace.stopped):
+        if isinstance(party.program, Trace) or not trace.processes or trace.broke_off:
             return [], []
         again = self._trace_of(party, f"{party.name} again, to see that it repeats")
         self.repeats.append(again.path)
-        new = diagnose.compare(trace, again, diagnose.causes_in_one_run(trace)).new
-        causes = [cause for cause in new if cause.takes_a_source and not isinstance(cause, ResultDiffers)]
+        causes = in_the_draws(diagnose.compare(trace, again, diagnose.causes_in_one_run(trace)).new)
         if not (causes or outcome_of(trace, again).differs):
             return [], []
         return causes, [Doubt(f"{party.name} differs from run to run by itself; `rngtrace check` finds the line")]

@@ -14,7 +14,6 @@ be tested, and the values after each line are compared instead.
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -31,8 +30,7 @@ from rngtrace.format.events import Origin, SourceKind
 from rngtrace.format.pins import KERNELS_SWITCH
 from rngtrace.model import blame
 from rngtrace.model.inlets import Inlet, inlet_at, inlet_of
-from rngtrace.rules._rule import Cause
-from rngtrace.rules._sources import ONE_THREAD
+from rngtrace.rules._sources import ON_ONE_THREAD
 from rngtrace.rules.draw_count import DrawCount
 from rngtrace.words import listing, plural
 
@@ -77,9 +75,9 @@ def _race_in(symptom: Symptom) -> Inlet | None:
 
 
 class SourceSearch:
-    def __init__(self, bench: Bench, last_variant: Variant, wanting: Sequence[Cause]) -> None:
-        """`last_variant` made the second of the bench's runs. `wanting` are the causes that lack a source."""
-        self.bench, self._last_variant, self._wanting = bench, last_variant, wanting
+    def __init__(self, bench: Bench, last_variant: Variant) -> None:
+        """`last_variant` made the second of the bench's runs."""
+        self.bench, self._last_variant = bench, last_variant
         self.convictions: list[Conviction] = []
         self.suspects: list[Lead] = []  # while halving, those that are left
         self.settled = False  # a whole run repeated the reference with only the convicted held
@@ -112,10 +110,6 @@ class SourceSearch:
     @property
     def innocent(self) -> list[Lead]:
         return [lead for tier in self._tiers() for lead in tier]
-
-    @cached_property
-    def _may_race(self) -> bool:
-        return self.bench.reference.has_workers
 
     def _test(self, freed: list[Lead], more: Sequence[Lead], horizon: Horizon | None) -> Symptom | None:
         leads = frozenset((*freed, *more))
@@ -154,7 +148,7 @@ class SourceSearch:
 
     def _confirm(self, hit: _Hit) -> None:
         """With threads or workers, a run can differ or repeat by chance. Both sides of the answer must recur."""
-        if self._may_race:
+        if self.bench.reference.has_workers:
             self._require_steady(hit.innocent, hit.symptom.horizon)
             if not self.bench.test(f"freeing {hit.lead.name} again", [*hit.innocent, hit.lead], hit.symptom.horizon):
                 raise _Unsteady(hit.symptom)
@@ -190,13 +184,6 @@ class SourceSearch:
             yield Conviction(hit.lead.inlet, hit.symptom, hit.lead)
             leads, horizon = [lead for lead in leads if lead != hit.lead and lead.is_users], None
 
-    def _without_a_site(self, gate: _Hit) -> Conviction:
-        """A set can be emptied or copied with no iteration to see."""
-        if gate.lead == CLOCKS:
-            return Conviction(gate.lead.inlet, gate.symptom, gate.lead)
-        seen = look_at_values(self.bench, gate.symptom.horizon, [HASH_SEED])
-        return Conviction(inlet_of(SourceKind.SET_ORDER, seen and seen[0]), gate.symptom, gate.lead)
-
     def _convict(self, hit: _Hit) -> None:
         self._confirm(hit)
         self._guilty.add(hit.lead)
@@ -215,7 +202,11 @@ class SourceSearch:
                 self.convictions[before + number :] = [conviction]
             if self.convictions[before].lead != hit.lead:
                 return
-        self.convictions[before] = self._without_a_site(hit)
+        if hit.lead == HASH_SEED:  # a set can be emptied or copied with no iteration to see
+            seen = look_at_values(self.bench, hit.symptom.horizon, [HASH_SEED])
+            self.convictions[before] = Conviction(
+                inlet_of(SourceKind.SET_ORDER, seen and seen[0]), hit.symptom, hit.lead
+            )
 
     def _new_reference(self) -> bool:
         self._harmless.clear()
@@ -244,13 +235,13 @@ class SourceSearch:
         inlet = inlet_of(SourceKind.THREADS if value and value.thread else SourceKind.UNKNOWN, value)
         self.convictions += [Conviction(inlet, symptom)] * bool(value)
         unstable = {cause.identity() for cause in symptom.causes if cause.varies is Varies.SEED}
-        seeds = [s for cause in self._wanting if cause.identity() in unstable for s in cause.streams]
+        seeds = [s for cause in bench.seen.causes if cause.identity() in unstable for s in cause.streams]
         if not set(seeds) <= set(bench.seeds):
             bench.seeds += seeds
             return self._new_reference()
         # What struck only now and then would be put down to any switch.
         if switch := self._steadying_switch(horizon) if seen else None:
-            kind, call = (SourceKind.KERNELS, "") if switch == KERNELS_SWITCH else (SourceKind.THREADS, ONE_THREAD)
+            kind, call = (SourceKind.KERNELS, "") if switch == KERNELS_SWITCH else (SourceKind.THREADS, ON_ONE_THREAD)
             held = Conviction(inlet._replace(kind=kind, call=call), symptom)
             self.convictions[len(self.convictions) - bool(value) :] = [held]
         return switch is not None
@@ -278,7 +269,7 @@ class SourceSearch:
         if hit:
             self._convict(hit)
         self.suspects = []
-        symptom = self._test([], self.innocent, None) if self.innocent else None
+        symptom = self._test([], innocent, None) if (innocent := self.innocent) else None
         if symptom is None and not self.convictions:
             return self._coax()
         self.settled = symptom is None

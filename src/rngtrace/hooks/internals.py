@@ -12,8 +12,8 @@ from typing import Any
 
 _WORD = ctypes.sizeof(ctypes.c_void_p)
 _FLAGS_OFFSET = 21 * _WORD  # PyTypeObject.tp_flags
-_VECTORCALL_OFFSET = 50 * _WORD  # PyTypeObject.tp_vectorcall
-_SLOT_OFFSETS = {"__iter__": 27 * _WORD, "__init__": 37 * _WORD}  # tp_iter and tp_init
+FAST_CONSTRUCTOR = "tp_vectorcall"  # the shortcut by which some classes are built without `__init__`
+_SLOT_OFFSETS = {"__iter__": 27 * _WORD, "__init__": 37 * _WORD, FAST_CONSTRUCTOR: 50 * _WORD}  # in PyTypeObject
 _IMMUTABLE = 1 << 8
 
 MISSING: Any = object()
@@ -59,16 +59,8 @@ def slot_that_looks_up(name: str) -> int | None:
 
 
 def swap_slot(cls: type, name: str, address: int | None) -> int | None:
-    """Returns the old one. For built-in types, whose slots `type.__setattr__` no longer reaches since 3.12."""
+    """Returns the old one. Since 3.12, `type.__setattr__` no longer reaches a built-in type's slots."""
     _flags(cls)
     pointer = ctypes.c_void_p.from_address(id(cls) + _SLOT_OFFSETS[name])
-    previous, pointer.value = pointer.value, address
-    return previous
-
-
-def swap_fast_constructor(cls: type, address: int | None) -> int | None:
-    """Replace the shortcut by which newer Cython classes are built without `__init__`; return the old one."""
-    _flags(cls)
-    pointer = ctypes.c_void_p.from_address(id(cls) + _VECTORCALL_OFFSET)
     previous, pointer.value = pointer.value, address
     return previous

@@ -96,13 +96,15 @@ class Patches:
     def wrap_constructor(self, cls: type, make: Callable[[Any], Any]) -> None:
         original = cls.__init__  # type: ignore[misc]
         self._swap(cls, "__init__", like(original, make(original)), internals.set_special_method)
-        shortcut = internals.swap_fast_constructor(cls, None)
-        self.on_undo(lambda: internals.swap_fast_constructor(cls, shortcut))
+        self.set_slot(cls, internals.FAST_CONSTRUCTOR, None)
+
+    def set_slot(self, cls: type, name: str, address: int | None) -> None:
+        original = internals.swap_slot(cls, name, address)
+        self.on_undo(lambda: internals.swap_slot(cls, name, original))
 
     def wrap_built_in_special(self, cls: type, name: str, make: Callable[[Any], Any]) -> None:
         self.wrap(cls, name, make)
-        original = internals.swap_slot(cls, name, internals.slot_that_looks_up(name))
-        self.on_undo(lambda: internals.swap_slot(cls, name, original))
+        self.set_slot(cls, name, internals.slot_that_looks_up(name))
 
     def wrap_everywhere(self, makers: Mapping[Any, Callable[[Any], Any]], classes: Iterable[type] = ()) -> None:
         """Wrap functions under every name that a module, or one of `classes`, has for them."""

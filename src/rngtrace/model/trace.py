@@ -426,6 +426,11 @@ class Trace:
             return True
         return any(process.is_top and (process.failed or process.cut_off) for process in self.processes)
 
+    @property
+    def broke_off(self) -> bool:
+        """By itself, and not because rngtrace stopped it."""
+        return self.interrupted and not self.stopped
+
     def _merged(self, facts: Callable[[Process], Mapping[str, T]]) -> dict[str, T]:
         return {name: fact for process in self.processes for name, fact in facts(process).items()}
 

@@ -62,7 +62,7 @@ _WORDS = {
         "memory that is read before it is written, or a file that changes",
     ),
 }
-ONE_THREAD = "one thread"  # the `call` of an inlet that closed when native code was kept to one thread
+ON_ONE_THREAD = "one thread"  # the `call` of an inlet that closed when native code was kept to one thread
 _ONE_THREAD_HELP = "it repeats on one thread: set OMP_NUM_THREADS=1, or the library's own number of threads to 1"
 _IN_A_LIBRARY = "this is inside {}: look for an argument of your call that fixes it, such as a name, a seed or a count"
 _HASH_SEED_HELP = "until that is fixed there, set PYTHONHASHSEED=0, which holds sets of text still"
@@ -74,7 +74,7 @@ def noun_for(inlet: Inlet) -> str:
 
 def help_for(inlet: Inlet) -> str:
     frame = inlet.place.frame
-    if inlet.call == ONE_THREAD:
+    if inlet.call == ON_ONE_THREAD:
         return _ONE_THREAD_HELP
     if frame is None or frame.user:
         return _WORDS[inlet.kind].help

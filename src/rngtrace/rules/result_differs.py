@@ -105,6 +105,11 @@ class ResultDiffers(Cause):
         return Wording(message, LEFTOVER_HELP if self.first_run_only else help, label, details)
 
 
+def in_the_draws(causes: Sequence[Cause]) -> list[Cause]:
+    """The symptoms that show in a seed or a draw, and not only in a result."""
+    return [cause for cause in causes if cause.takes_a_source and not isinstance(cause, ResultDiffers)]
+
+
 class ResultFollows(Cause):
     """Only experiments show this. `shown` is where the result then first differed, unless that was in the output."""
 

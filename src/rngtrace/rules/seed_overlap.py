@@ -42,7 +42,7 @@ class SeedOverlap(Cause):
 
 def find(reach: SeedReach, names: Sequence[str]) -> Iterator[Cause]:
     by_line: dict[Hashable, list[Overlap]] = defaultdict(list)
-    for overlap in reach.overlaps():
+    for overlap in reach.overlaps:
         site = blame.seeding(overlap.streams[0].stack).site
         by_line[site and site.file_line].append(overlap)
     return (SeedOverlap(overlaps, names) for overlaps in by_line.values())

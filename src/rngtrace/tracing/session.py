@@ -17,7 +17,7 @@ from rngtrace.record.context import ABOUT_TO_EXEC, FORKSERVER, Context
 from rngtrace.record.draws import record_unseen_draws
 from rngtrace.record.pins import PinLookup
 from rngtrace.record.recorder import guarded, recorder, thread_state
-from rngtrace.record.streams import LIBRARIES, give_states_back
+from rngtrace.record.streams import LIBRARIES, borrowed, give_states_back
 from rngtrace.record.system import real
 from rngtrace.record.writer import TraceFile
 from rngtrace.tracing.launches import announce_running_children, context_for_children, record_launch
@@ -143,8 +143,9 @@ class Session:
         with self._blocks_lock:
             # In a forked child the block's file is the parent's; the child's own is the one in the same run.
             folder = block.file and block.file.folder
-            self.take_stock()
-            give_states_back()
+            if borrowed:  # a draw that was not seen shows only in the state
+                self.take_stock()
+                give_states_back()
             self._switch([file for file in recorder.files if file.folder != folder], [], block.outer, failed=failed)
             recorder.pins, recorder.launches = block.outer_pins, block.outer_launches
             self.release()

@@ -85,8 +85,7 @@ def install(module: ModuleType, patches: Patches, fresh: bool) -> None:
         patches.wrap_built_in_special(cls, "__iter__", _wrap_iteration)
     if sys.version_info >= (3, 13):
         patches.wrap_built_in_special(list, "__init__", _wrap_list)
-        shortcut = internals.swap_fast_constructor(list, None)
-        patches.on_undo(lambda: internals.swap_fast_constructor(list, shortcut))
+        patches.set_slot(list, internals.FAST_CONSTRUCTOR, None)
     patches.wrap_everywhere({module.hash: _wrap_hash})
     if recorder.pins.sources.values:
         patches.on_undo(values.start())

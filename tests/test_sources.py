@@ -104,7 +104,9 @@ def test_a_set_of_objects_is_held_by_what_they_hold(project):
         """
         class Agent:
             def __init__(self, name):
-                self.name, self.padding = name, bytearray(int.from_bytes(os.urandom(1), "big"))
+                self.name = name
+        # The low bits of addresses can be the same in two runs, unless something else is in the way.
+        spare = [Agent("") for _ in range(7 * int(os.environ["RNGTRACE_ATTEMPT"]))]
         agents = {Agent(name) for name in NAMES}
         for agent in agents:  # source: set-order
             agent.wealth = rng.random()

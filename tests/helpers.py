@@ -86,7 +86,7 @@ class Project:
         report = self.check(source, *flags)
         lines = (self.folder / "program.py").read_text().splitlines()
         marked = sorted((code, number) for number, line in enumerate(lines, 1) for code in MARK.findall(line))
-        assert faults(report) == marked, json.dumps(report, indent=1)
+        assert faults(report) == marked, (faults(report), [f["message"] for f in report["findings"]], report["stderr"])
         assert report["verdict"] == ("faulty" if marked else "clean"), json.dumps(report, indent=1)
         assert "Traceback" not in report["stderr"]
         return report

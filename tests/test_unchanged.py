@@ -187,7 +187,7 @@ def test_numba_whichever_comes_first(project, before):
     project.write(NUMBA.format(before=before))
     plain, traced = project.python("program.py"), project.python("program.py", "traced")
     assert (traced.stdout, traced.returncode) == (plain.stdout, 0), traced.stderr
-    assert "not traced: numba" in project.report("audit", "run")["caveats"]
+    assert project.report("audit", "run")["draws"]
 
 
 NEIGHBOURLY = """

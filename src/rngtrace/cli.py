@@ -82,11 +82,16 @@ def build_parser() -> argparse.ArgumentParser:
             name, help=help, description=help, usage=usage, allow_abbrev=False
         )
         sub.set_defaults(
-            handler=getattr(commands, name.replace("-", "_")), runs_program=bool(usage and " -- " in usage)
+            handler=getattr(commands, name.replace("-", "_")), runs_program=bool(usage and "-- CMD" in usage)
         )
         return sub
 
-    sub = add("check", "run a program twice, and if it differs, until the cause is found", "[options] -- CMD...")
+    sub = add(
+        "check",
+        "run a program twice, and if it differs, until the cause is found",
+        "[options] (FILE.ipynb | -- CMD...)",
+    )
+    sub.add_argument("notebook", metavar="FILE.ipynb", nargs="?", help="a notebook, to run in fresh kernels")
     _add_question_options(sub)
     sub.add_argument("--prove", action="store_true", help="rerun to show which causes change the result")
     sub.add_argument(
@@ -162,13 +167,17 @@ def _dispatch(words: list[str]) -> int:
     if words[:1] in (["check"], ["check-seeds"], ["run"], ["replay"]) and "--" in words:
         words, program = words[: words.index("--")], words[words.index("--") + 1 :]
     options, strays = parser.parse_known_args(words)
+    if notebook := getattr(options, "notebook", None):
+        strays, program = (
+            (strays, [notebook]) if notebook.endswith(".ipynb") and not program else ([notebook, *strays], [])
+        )
     if strays:
         hint = "the program's command goes after --" if getattr(options, "runs_program", False) else "see --help"
         raise RngtraceError(f"unexpected {' '.join(strays)!r}; {hint}")
     if options.command is None:
         parser.print_help(sys.stderr)
         return 2
-    options.program = program
+    options.program = commands.expanded(program)
     status: int = options.handler(options)
     sys.stdout.flush()
     return status

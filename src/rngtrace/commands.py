@@ -22,7 +22,7 @@ from rngtrace.diagnosis.ignores import load_settings
 from rngtrace.diagnosis.reporting import build_report
 from rngtrace.diagnosis.rulebook import RULES
 from rngtrace.errors import RngtraceError
-from rngtrace.experiment import pinning, questions
+from rngtrace.experiment import notebook, pinning, questions
 from rngtrace.experiment.check import find_causes
 from rngtrace.experiment.launch import Capture, CommandRunner, exit_status, launch, require_command
 from rngtrace.experiment.prove import prove
@@ -77,6 +77,11 @@ def _read(path: str) -> Trace:
             print("\r\x1b[K", end="", file=sys.stderr, flush=True)
 
 
+def expanded(command: list[str]) -> list[str]:
+    """A notebook stands for the command that runs it."""
+    return notebook.command_for(command[0]) if len(command) == 1 and command[0].endswith(".ipynb") else command
+
+
 def _show(report: Report, options: Namespace) -> int:
     if options.format == "json":
         print(json.dumps(report.to_dict(), indent=2))
@@ -129,7 +134,7 @@ def _command_or_run(text: str, options: Namespace) -> list[str] | Trace:
             raise RngtraceError(f"{text} is a stored run, so --result, --result-file and --for come too late for it")
         return _read(text)
     try:
-        command = shlex.split(text)
+        command = expanded([text] if text.endswith(".ipynb") and os.path.isfile(text) else shlex.split(text))
     except ValueError as error:
         raise RngtraceError(f"cannot split {text!r} into words: {error}") from None
     if shell := next((word for word in command if word in ("|", "&&", "||", ";", ">", ">>", "<")), None):

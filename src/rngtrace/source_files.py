@@ -8,6 +8,7 @@ import os
 from xxhash import xxh3_64_hexdigest
 
 from rngtrace.format.frames import Location
+from rngtrace.notebooks import cell_source, split_cell_file
 
 _MAX_BYTES = 10 << 20
 
@@ -21,6 +22,8 @@ def _is_source(file: str) -> bool:
 
 
 def _source_lines(file: str) -> list[str]:
+    if cell := cell_source(file):
+        return [f"{line}\n" for line in cell.split("\n")]
     entry = linecache.cache.get(file)
     is_cell = entry is not None and len(entry) == 4 and entry[1] is None  # notebooks put their cells there
     if not is_cell:
@@ -40,6 +43,8 @@ def source_as_run(file: str, recorded: dict[str, str]) -> str:
 
 
 def is_edited(file: str, recorded: dict[str, str]) -> bool:
+    if file in recorded and split_cell_file(file)[1]:
+        return xxh3_64_hexdigest(cell_source(file).encode(errors="replace")) != recorded[file]
     if file not in recorded or not _is_source(file):
         return False
     try:

@@ -125,12 +125,12 @@ def test_suspects():
         main.emit(events.LibraryEvent(name="torch", version=f"2.{run}"))
         main.emit(events.SettingEvent(name="torch.threads", value=8))
         main.emit(events.SettingEvent(name="torch.deterministic", value=True))
-        main.emit(events.UnseenEvent(name="numba"))
+        main.emit(events.UnseenEvent(name="cupy"))
 
     assert suspects(settings, hash_seed="0") == [
         "torch is 2.0 in one run and 2.1 in the other",
         "torch uses 8 threads, which can reorder sums",
-        "numba was loaded, and is not traced",
+        "cupy was loaded, and is not traced",
     ]
     assert suspects(lambda main, run: None) == ["PYTHONHASHSEED is not fixed, so sets of strings change their order"]
 

@@ -52,7 +52,7 @@ class KnownCauses:
             if cause.varies is Varies.ENTROPY:
                 first = cause.streams[0]
                 self._by_root.update(dict.fromkeys(cause.streams, cause))
-                self._by_missing_seed[blame.missing_seed_key(first)] = cause
+                self._by_missing_seed.update(dict.fromkeys(map(blame.missing_seed_key, cause.streams), cause))
                 if first.name:
                     self._by_global_name.setdefault(first.name, cause)
             elif cause.varies is Varies.SEED:

@@ -42,12 +42,19 @@ class Twins(NamedTuple):
         return _frames(self.first)
 
     @property
+    def are_seeded(self) -> bool:
+        """By the program, and not copied."""
+        return self.first.source is Origin.SEED or self.first.is_key
+
+    @property
     def processes(self) -> int:
         return len({stream.process for stream in self.streams})
 
     @property
     def place(self) -> Place:
         first = self.first
+        if first.is_key:  # its first use is no fault
+            return blame.acting(self.streams[1].stack)
         if first.source is not Origin.STATE or blame.user_frame(blame.own_frames(first.stack)):
             return blame.seeding(first.stack)
         stack = first.first_draw.stack  # copied on its way to a worker, so the draw is where it shows
@@ -65,6 +72,8 @@ class Repeat:
 
     @property
     def resets_one_generator(self) -> bool:
+        if self.twins[0].first.is_key:
+            return self.twins[0].processes == 1
         return len({(stream.process, stream.owner or stream.generator) for stream in self.twins[0].streams}) == 1
 
 
@@ -121,7 +130,7 @@ def _one_after_the_other(twins: Twins) -> bool:
     """Generators that live side by side are a team, such as agents or envs, and not settings tried in turn."""
     spans = [(stream.time, max(slot.time for slot in stream.drawn_slots)) for stream in twins.streams]
     in_turn = all(before[1] <= after[0] for before, after in pairwise(spans))
-    return in_turn and twins.first.source is Origin.SEED
+    return in_turn and twins.are_seeded
 
 
 def _for_each_setting(twins: Twins) -> bool:
@@ -134,14 +143,14 @@ def _for_each_trial(twins: Twins) -> bool:
         if Loop.ROUNDS in loops:
             return False
         if _TRIALS.intersection(words_of(frame.function)):
-            return twins.first.source is Origin.SEED
+            return twins.are_seeded
     return False
 
 
 def _for_each_fit(twins: Twins) -> bool:
     """An estimator makes its generator anew from the seed that it was given, and that is its own affair."""
     inside = twins.chain[: blame.nearest_user(twins.chain).depth]
-    return twins.first.source is Origin.SEED and any("fit" in words_of(frame.function) for frame in inside)
+    return twins.are_seeded and any("fit" in words_of(frame.function) for frame in inside)
 
 
 EXCUSES: tuple[Excuse[Twins], ...] = (
@@ -178,6 +187,14 @@ def _chain(stream: Stream) -> Hashable:
     return tuple(frame.module_line for frame in _frames(stream))
 
 
+def _user_of_key(stream: Stream) -> Hashable:
+    """The same for all lines of one function that draw from one key themselves."""
+    chain = _frames(stream)
+    if stream.type in stream.profile.key_types[:1] and chain and chain[0].user:
+        return stream.process, stream.generator, chain[0].qualified_function, chain[1:]
+    return None
+
+
 def _are_separate_calls(group: list[Stream]) -> bool:
     """Calls that only share a line are as separate as they would be on two. A stack's id tells them apart."""
     processes = {stream.process for stream in group}
@@ -201,7 +218,12 @@ def _same_starts(trace: Trace) -> list[list[Stream]]:
     for state, streams in by_state.items():
         for stream in streams if len(streams) > 1 else ():
             groups[state, _chain(stream)].append(stream)
-    return [group for group in groups.values() if len(group) > 1 and not _are_separate_calls(group)]
+    found = [group for group in groups.values() if len(group) > 1 and not _are_separate_calls(group)]
+    taken, by_user = set().union(*found), defaultdict(list)
+    for stream in (stream for group in groups.values() for stream in group if stream not in taken):
+        if user := _user_of_key(stream):
+            by_user[user].append(stream)
+    return found + [group for group in by_user.values() if len(group) > 1]
 
 
 def _is_an_echo(group: list[Stream], repeated: set[Stream]) -> bool:
@@ -214,7 +236,7 @@ def _find_twins(trace: Trace) -> list[Twins]:
     if not groups:
         return []
     made = Counter(_chain(stream) for stream in trace.streams if stream.series)
-    repeats = Counter(_chain(stream) for group in groups for stream in group[1:])
+    repeats = Counter(_chain(group[0]) for group in groups for _ in group[1:])
     repeated = {stream for group in groups for stream in group}
     causes = (group for group in groups if not _is_an_echo(group, repeated))
     loops = {chain: _loops(trace, first) for chain, first in {_chain(group[0]): group[0] for group in groups}.items()}
@@ -224,6 +246,11 @@ def _find_twins(trace: Trace) -> list[Twins]:
 def _call(twins: Twins) -> Hashable:
     """One seed that one call of a function gives to three libraries is one cause."""
     place, seed = twins.place, twins.first.seed
+    source = twins.first.root if twins.first.source is Origin.STATE and twins.processes > 1 else None
+    if (
+        source and not source.is_key and (seeded := blame.user_frame(source.stack))
+    ):  # all that one line has set up is copied together
+        return "copies", seeded.file_line
     if place.frame is None or seed is None:
         return place.file_line
     return seed, place.frame.function, tuple(frame.location for frame in place.stack[place.depth + 1 :])

@@ -13,6 +13,7 @@ from typing import Any
 from rngtrace.diagnosis.rulebook import RULES
 from rngtrace.errors import RngtraceError
 from rngtrace.format.frames import Location
+from rngtrace.notebooks import split_cell_file
 from rngtrace.report.findings import Severity
 from rngtrace.rules._rule import Cause
 from rngtrace.source_files import source_line
@@ -77,8 +78,8 @@ def _commented(location: Location, code: str) -> bool:
 
 
 def _under(location: Location, pattern: str, root: Path) -> bool:
-    whole = os.path.normpath(root / pattern)
-    return fnmatch.fnmatch(location.file, whole) or fnmatch.fnmatch(location.file, os.path.join(whole, "*"))
+    whole, file = os.path.normpath(root / pattern), split_cell_file(location.file)[0]
+    return fnmatch.fnmatch(file, whole) or fnmatch.fnmatch(file, os.path.join(whole, "*"))
 
 
 def is_ignored(cause: Cause, settings: Settings) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from rngtrace.comparison import results
 from rngtrace.comparison.outcome import Difference, OtherOutput, OtherReturn, OtherStatus, Outcome
+from rngtrace.notebooks import place_in_output
 from rngtrace.report.findings import NoisyLines, Result
 
 _SHOWN = 160
@@ -19,14 +20,16 @@ def _around_the_difference(first: str, second: str) -> list[str]:
     ]
 
 
-def _worded(difference: Difference) -> tuple[str, tuple[object, object] | None]:
+def _worded(difference: Difference, output: str) -> tuple[str, tuple[object, object] | None]:
     """Where it is, and the two values if they are known."""
     match difference:
         case OtherOutput(None):
             return "the output, of which only a digest was kept, so it may be noise", None
         case OtherOutput((first, second)):
             number = next(line.number for line in (first, second) if line)
-            return f"line {number:,} of the output", (first and first.text, second and second.text)
+            cell = place_in_output(output, number)
+            where = f"line {cell[1]:,} of cell {cell[0]}'s output" if cell else f"line {number:,} of the output"
+            return where, (first and first.text, second and second.text)
         case OtherStatus(statuses):
             return "the exit status", statuses
         case OtherReturn(texts):
@@ -46,8 +49,9 @@ def _worded(difference: Difference) -> tuple[str, tuple[object, object] | None]:
     return f"`{difference.leaf}`{when}", difference.texts
 
 
-def result_for(outcome: Outcome) -> Result:
-    worded = list(map(_worded, outcome.differences))
+def result_for(outcome: Outcome, output: str = "") -> Result:
+    """`output` is the first run's."""
+    worded = [_worded(difference, output) for difference in outcome.differences]
     where = worded[0][0] if worded else None
     # A digest shows where two runs part, but people want to see a value.
     shown_at, values = next(((place, values) for place, values in worded if values), (None, None))

@@ -16,23 +16,24 @@ from rngtrace.model import blame
 from rngtrace.model.inlets import Inlet
 from rngtrace.model.results import Part
 from rngtrace.model.trace import Process
-from rngtrace.report.findings import Detail, Finding, Proof, SourceLine
+from rngtrace.report.findings import Detail, Finding, Proof, Result, SourceLine
 from rngtrace.report.printable import Report
 from rngtrace.rules._rule import Cause
 from rngtrace.words import listing, natural_order
 
 
-def _whereabouts(processes: list[Process]) -> Iterator[Detail]:
+def _whereabouts(place: blame.Place, processes: list[Process]) -> Iterator[Detail]:
     if any(process.is_one_of_several for process in processes):
         names = sorted((process.name for process in processes), key=natural_order)
         yield Detail("process" if len(names) == 1 else "processes", None, listing(names))
-    if processes and (started := blame.user_frame(blame.launch_frames(processes[0]))):
+    starts = (*blame.thread_frames(place.stack), *(blame.launch_frames(processes[0]) if processes else ()))
+    if started := blame.user_frame(starts):
         yield Detail("started at", started.location)
 
 
 def _source_line(inlet: Inlet, site: Frame | None) -> SourceLine:
     """Inside a library it is the user's call that leads there, if the finding's site is another line of theirs."""
-    frame, caller = inlet.place.frame, inlet.place.site
+    frame, caller = inlet.place.frame, inlet.place.own_site
     if site and site.user and caller and caller.file_line != site.file_line:
         frame = caller
     return SourceLine(inlet.kind.value, *(frame.location if frame else (None, None, None)))
@@ -41,8 +42,8 @@ def _source_line(inlet: Inlet, site: Frame | None) -> SourceLine:
 def finding_for(cause: Cause) -> Finding:
     wording, place, processes = cause.wording(), cause.place, list(dict.fromkeys(cause.processes))
     details = [detail for detail in wording.details if detail.location or detail.text]
-    if place.site is not place.frame:
-        details.append(Detail("your code", blame.locate(place.site)))
+    if place.own_site is not place.frame:
+        details.append(Detail("your code", blame.locate(place.own_site)))
     return Finding(
         cause.code,
         cause.severity.value,
@@ -55,11 +56,11 @@ def finding_for(cause: Cause) -> Finding:
         processes=[process.name for process in processes],
         scope=list(cause.scope),
         label=wording.label,
-        details=[*details, *_whereabouts(processes)],
+        details=[*details, *_whereabouts(place, processes)],
         consequences=cause.echoes,
         changes_result=cause.changes_result,
         _on_request=cause.on_request,
-        source=_source_line(cause.inlets[0], place.site) if cause.inlets else None,
+        source=_source_line(cause.inlets[0], place.own_site) if cause.inlets else None,
     )
 
 
@@ -90,10 +91,14 @@ def _unexplained(diagnosis: Diagnosis, outcome: Outcome, report: Report) -> str:
     return "the result differs"
 
 
+def _result(diagnosis: Diagnosis) -> Result | None:
+    outcome, ending = diagnosis.outcome, diagnosis.traces[0].ending
+    return result_for(outcome, (ending and ending.text) or "") if outcome and outcome.parts else None
+
+
 def build_report(diagnosis: Diagnosis, settings: Settings, proof: Proof | None = None) -> Report:
     traces, first = diagnosis.traces, diagnosis.traces[0]
     ignored = [cause for cause in diagnosis.causes if is_ignored(cause, settings)]
-    result = result_for(diagnosis.outcome) if diagnosis.outcome and diagnosis.outcome.parts else None
     report = Report(
         [finding_for(cause) for cause in diagnosis.causes if cause not in ignored],
         reasons=list(map(str, diagnosis.doubts)),
@@ -104,7 +109,7 @@ def build_report(diagnosis: Diagnosis, settings: Settings, proof: Proof | None =
         processes=sum(any(stream.series for stream in p.streams.values()) for p in first.processes),
         ignored=list(map(finding_for, ignored)),
         proof=proof,
-        result=result,
+        result=_result(diagnosis),
         seeds=diagnosis.seed_rows,
         _names=diagnosis.names,
         _all_clear=diagnosis.all_clear,

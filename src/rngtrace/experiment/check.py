@@ -18,6 +18,7 @@ from rngtrace.diagnosis.diagnose import Comparison, Diagnosis
 from rngtrace.experiment import pinning
 from rngtrace.experiment.attribution import attribute
 from rngtrace.experiment.bench import Bench, OutOfRuns
+from rngtrace.experiment.owners import find_owners
 from rngtrace.experiment.runner import Runner
 from rngtrace.experiment.search import Conviction, SourceSearch
 from rngtrace.experiment.sources import Lookout, Source, Streams, Variant, source_of
@@ -45,13 +46,14 @@ class Search:
     last_variant: Variant = _FREE
     sources: SourceSearch | None = None
     convicted: list[tuple[Conviction, Cause]] = field(default_factory=list)
+    other_runs: list[str] = field(default_factory=list)
 
     def diagnosis(self) -> Diagnosis:
         diagnosis = diagnose.conclude(self.traces, self.comparison, self.outcome)
         diagnosis.doubts += diagnose.unmatched_results([trace.ending for trace in self.traces[:2] if trace.ending])
         diagnosis.caveats += self.caveats
         diagnosis.doubts += self.doubts
-        diagnosis.experiments = self.sources.bench.paths if self.sources else ()
+        diagnosis.experiments = [*self.other_runs, *(self.sources.bench.paths if self.sources else ())]
         return diagnosis
 
 
@@ -176,6 +178,7 @@ def find_causes(runner: Runner) -> Search:
         free, outcome = diagnose.compare_free_runs(first, second)
         search = Search([first, second], free, outcome, settled=not outcome.differs)
         _pin_generators(runner, search)
+        search.other_runs = find_owners(runner, first, search.comparison)
         if left := _left_to_explain(search):
             _search_sources(runner, search, *left)
     if runner.interruption:

@@ -21,7 +21,7 @@ def can_pin(stream: Stream) -> bool:
     return stream.key is not None and (stream.snapshot if stream.inherited else stream.seed) is not None
 
 
-def _place(stream: Stream) -> str:
+def place(stream: Stream) -> str:
     return place_of(stream.key or "")
 
 
@@ -34,12 +34,12 @@ def _encoded(stream: Stream) -> Any:
 def build(trace: Trace, streams: Iterable[Stream]) -> Pins:
     """An explicit seed is pinned together with all others from the same place."""
     chosen = dict.fromkeys(filter(can_pin, streams))
-    places = {_place(stream) for stream in chosen if stream.source is Origin.SEED and not stream.inherited}
-    seen: dict[str, list[Any]] = {place: [] for place in places}
+    places = {place(stream) for stream in chosen if stream.source is Origin.SEED and not stream.inherited}
+    seen: dict[str, list[Any]] = {each: [] for each in places}
     for stream in trace.streams:
-        if _place(stream) in places and can_pin(stream):
+        if place(stream) in places and can_pin(stream):
             chosen[stream] = None
-            seen[_place(stream)].append(_encoded(stream))
+            seen[place(stream)].append(_encoded(stream))
     values: dict[str, dict[str, Any]] = {}
     for stream in chosen:
         values.setdefault(stream.process.name, {})[str(stream.key)] = _encoded(stream)

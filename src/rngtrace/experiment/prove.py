@@ -6,7 +6,6 @@ longer repeats once it alone is set free; a group that changes nothing when free
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -21,6 +20,7 @@ from rngtrace.format.events import SourceKind
 from rngtrace.model.coverage import Doubt, Ground
 from rngtrace.model.results import Part
 from rngtrace.report.findings import Proof
+from rngtrace.report.text import file_line
 from rngtrace.rules._rule import Cause
 from rngtrace.words import listing, plural
 
@@ -38,7 +38,7 @@ class _Candidate:
 
 def _name(cause: Cause) -> str:
     frame = cause.place.frame
-    return f"{cause.code} at {os.path.basename(frame.file)}:{frame.line}" if frame else cause.code
+    return f"{cause.code} at {file_line(*frame.file_line)}" if frame else cause.code
 
 
 class _Prover:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-
 from rngtrace.comparison.divergence import Divergence, OtherInheritance, OtherSeed, Stage
 from rngtrace.comparison.folding import fold
 from rngtrace.comparison.runs import RunPair
@@ -14,11 +12,12 @@ from rngtrace.format.events import SourceKind
 from rngtrace.format.frames import Frame
 from rngtrace.model import blame, coverage
 from rngtrace.model.trace import Stream, Trace
+from rngtrace.report.text import file_line
 from rngtrace.words import listing, plural
 
 
 def _at_frame(frame: Frame | None) -> str:
-    return f" at {os.path.basename(frame.file)}:{frame.line}" if frame else ""
+    return f" at {file_line(*frame.file_line)}" if frame else ""
 
 
 def _at(stream: Stream) -> str:

@@ -144,6 +144,7 @@ class BlockEvent(Event, kind="block"):
 class StackEvent(Event, kind="stack"):
     id: Id
     frames: _Frames
+    started: Count | None = None
 
 
 class SourceFileEvent(Event, kind="source"):
@@ -169,6 +170,8 @@ class StreamFacts(Record):
     scope: Sequence[str] | None = None
     blame: Count | None = None
     parameter: str | None = None
+    offered: str | None = None
+    lazy: str | None = None
     call: Count | None = None
     inherited: bool = False
     found: str | None = None
@@ -195,6 +198,8 @@ class LabelEvent(Event, kind="label"):
     label: str
     role: str | None = None
     owner: Count | None = None
+    holder: Count | None = None
+    built: Count | None = None
 
 
 class SlotEvent(Event, kind="slot"):

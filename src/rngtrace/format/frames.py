@@ -31,6 +31,8 @@ class Frame(NamedTuple):
     reads: Reading | None = None
     feeds: bool = False  # a loop around this line puts things in a queue
     column: Count | None = None  # where the call starts on its line; in the user's code, since Python 3.11
+    generated: bool = False  # made from a string as the program ran, so nobody can edit it
+    threads: str | None = None  # the parameter of a library's function that sets its number of threads
 
     @property
     def package(self) -> str:
@@ -62,6 +64,6 @@ def signature(frames: Iterable[Frame]) -> str:
     names = []
     for frame in frames:
         names.append(frame.function)
-        if frame.user:
+        if frame.user or frame.generated:  # pins in stored traces go by this
             break
     return plain("<".join(names), 10_000)

@@ -10,7 +10,7 @@ from types import ModuleType
 from rngtrace.format.codec import plain
 from rngtrace.format.events import BlindEvent, LibraryEvent, UnseenEvent
 from rngtrace.hooks.patching import Patches
-from rngtrace.libraries.known import PROFILES, UNTRACED
+from rngtrace.libraries.known import PROFILES, SEEDERS, UNTRACED
 from rngtrace.libraries.profile import Profile
 from rngtrace.record.imports import ImportWatcher
 from rngtrace.record.recorder import guarded, recorder
@@ -19,6 +19,11 @@ from rngtrace.record.recorder import guarded, recorder
 def _is_standard(module: ModuleType) -> bool:
     folder = importlib.__path__[0].removesuffix("importlib")
     return str(getattr(module, "__file__", folder)).startswith(folder)  # a built-in module has no file
+
+
+def _record_version(package: str) -> None:
+    if version := getattr(sys.modules.get(package), "__version__", None):
+        recorder.state_fact(LibraryEvent(name=package, version=str(version)))
 
 
 class Installer:
@@ -40,8 +45,7 @@ class Installer:
             return
         (library, function), package = self._hooks[name], name.partition(".")[0]
         patches = self._installed[name] = Patches()
-        if version := getattr(sys.modules.get(package), "__version__", None):
-            recorder.state_fact(LibraryEvent(name=package, version=str(version)))
+        _record_version(package)
         try:
             hooks = importlib.import_module(f"rngtrace.libraries.{library}.{self._plug_in}")
             getattr(hooks, function)(module, patches, fresh)
@@ -77,6 +81,8 @@ class Installer:
         for patches in self._installed.values():
             if patches.settings:
                 patches.settings()
+        for name in SEEDERS:
+            _record_version(name)
         for name in UNTRACED:
             if name in sys.modules:
                 recorder.state_fact(UnseenEvent(name=name))

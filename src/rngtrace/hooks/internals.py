@@ -14,7 +14,7 @@ _WORD = ctypes.sizeof(ctypes.c_void_p)
 _FLAGS_OFFSET = 21 * _WORD  # PyTypeObject.tp_flags
 FAST_CONSTRUCTOR = "tp_vectorcall"  # the shortcut by which some classes are built without `__init__`
 _SLOT_OFFSETS = {"__iter__": 27 * _WORD, "__init__": 37 * _WORD, FAST_CONSTRUCTOR: 50 * _WORD}  # in PyTypeObject
-_IMMUTABLE = 1 << 8
+_IMMUTABLE, _FAST_CALLS = 1 << 8, 1 << 11
 
 MISSING: Any = object()
 
@@ -49,6 +49,14 @@ def set_special_method(cls: type, name: str, value: Any) -> None:
             type.__setattr__(cls, name, value)
     finally:
         flags.value |= immutable
+
+
+def allow_fast_calls(cls: type, allowed: bool) -> bool:
+    """Whether its instances are called by vectorcall, which passes `__call__` by. Returns what it was."""
+    flags = _flags(cls)
+    was = bool(flags.value & _FAST_CALLS)
+    flags.value = flags.value & ~_FAST_CALLS | _FAST_CALLS * allowed
+    return was
 
 
 def slot_that_looks_up(name: str) -> int | None:

@@ -98,6 +98,13 @@ class Patches:
         self._swap(cls, "__init__", like(original, make(original)), internals.set_special_method)
         self.set_slot(cls, internals.FAST_CONSTRUCTOR, None)
 
+    def wrap_calls(self, cls: type, make: Callable[[Any], Any]) -> None:
+        """Wrap the calls of a class's instances."""
+        original = next(vars(base)["__call__"] for base in cls.__mro__ if "__call__" in vars(base))
+        allowed = internals.allow_fast_calls(cls, False)
+        self.on_undo(lambda: vars(cls).get("__call__") is original and internals.allow_fast_calls(cls, allowed))
+        self._swap(cls, "__call__", like(original, make(original)), internals.set_special_method)
+
     def set_slot(self, cls: type, name: str, address: int | None) -> None:
         original = internals.swap_slot(cls, name, address)
         self.on_undo(lambda: internals.swap_slot(cls, name, original))

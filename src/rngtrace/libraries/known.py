@@ -27,6 +27,7 @@ def _all(field: Callable[[Profile], Iterable[T]]) -> tuple[T, ...]:
 UNTRACED = tuple(name for name, profile in PROFILES.items() if profile.untraced)
 MACHINERY = frozenset(_all(lambda profile: profile.machinery))
 GENERATED = _all(lambda profile: profile.generated)
+GENERATED_FILES = _all(lambda profile: profile.generated_files)
 LAYERED = _all(lambda profile: profile.layered)
 HANDS_SEED_ON = dict(_all(lambda profile: profile.hands_seed_on.items()))
 WORKER_ENTRIES = _all(lambda profile: profile.worker_entry)
@@ -52,6 +53,8 @@ ASYNCHRONOUS = _all(lambda profile: profile.asynchronous)
 SHARED_MODEL_SETTINGS = _all(lambda profile: profile.shared_model_settings)
 OWNERS = {owner.name: owner for owner in _all(lambda profile: profile.owners)}
 SUSPECTS = _all(lambda profile: profile.suspects)
+REMEDIES = _all(lambda profile: profile.remedies)
+SEEDERS = {name: profile.seeder for name, profile in PROFILES.items() if profile.seeder}
 
 
 def profile_of(library: str) -> Profile:
@@ -63,9 +66,7 @@ def role_named(name: str | None) -> Role:
 
 
 def lookup(table: Mapping[str, str], module: str, function: str) -> str | None:
-    """The entry for `module:function`, or else for the module or the nearest package above it."""
-    if reason := table.get(f"{module}:{function}"):
-        return reason
-    while module and module not in table:
+    """The entry for `module:function`, or else for the module; failing both, the same for each package above it."""
+    while module and not (module in table or f"{module}:{function}" in table):
         module = module.rpartition(".")[0]
-    return table.get(module)
+    return table.get(f"{module}:{function}") or table.get(module)

@@ -56,6 +56,7 @@ class Owner(NamedTuple):
     repeated_help: str | None = None
     family: str | None = None  # unseeded owners of one family on one line are one cause, apart from all others
     generator: str = "rng"  # how people reach it
+    seed_call: str = ""  # of an owner that has a family
     placeholder_in: tuple[str, ...] = ()  # a library's methods that draw from it only for an example of its values
 
 
@@ -67,10 +68,28 @@ class Suspect(NamedTuple):
     text: str  # `{}` stands for its value
 
 
+class Remedy(NamedTuple):
+    """The library's own way to fix a finding whose line lies in, or calls, one of `within`."""
+
+    codes: tuple[str, ...]
+    within: tuple[str, ...]
+    help: str
+
+
+class Seeder(NamedTuple):
+    """A function that seeds the global streams of several libraries at once."""
+
+    call: str
+    libraries: tuple[str, ...]
+    when: str = "at the start of the program"
+
+
 class Advice(NamedTuple):
     """What findings on this library's streams tell people to write."""
 
-    seed_global: str = "its seed function"
+    seed_global: str = "its seed function"  # `{type}` stands for the stream's
+    never_seeded_help: str | None = None  # in place of the usual; `{}` stands for `seed_global`
+    reused_help: str = ""  # for a key
     separate_seeds: str = (
         "give each its own seed, for example from np.random.SeedSequence(seed).spawn(n), or share one generator"
     )
@@ -95,6 +114,7 @@ class Profile(NamedTuple):
     # Frames.
     machinery: Sequence[str] = ()  # packages that nobody edits to fix their program
     generated: Sequence[str] = ()  # prefixes of modules whose code is made at run time, and so is not the user's
+    generated_files: Sequence[str] = ()  # parts of the paths of such code
     layered: Sequence[str] = ()  # modules whose draw methods call each other, by ways that vary
     hands_seed_on: Mapping[str, str] = _NOTHING  # a package, and the method by which subclasses pass it their seed
     worker_entry: Sequence[tuple[str, str]] = ()  # a module and function; frames outside it are the parent's
@@ -113,6 +133,7 @@ class Profile(NamedTuple):
 
     # Seeds.
     sequence_type: str | None = None  # the type that holds a seed and a path, and spawns others
+    key_types: Sequence[str] = ()  # of streams that are values, each to be used once; the first is for a single draw
     throwaway_sequences: Sequence[str] = ()  # modules that make such an object for each generator, and drop it
     meant_repeats: Mapping[str, str] = _NOTHING  # code that repeats a seed on purpose, even across processes
     initialisers: Sequence[str] = ()  # modules that draw a model's first weights
@@ -132,3 +153,5 @@ class Profile(NamedTuple):
     owners: Sequence[Owner] = ()
     suspects: Sequence[Suspect] = ()
     advice: Advice = Advice()
+    remedies: Sequence[Remedy] = ()  # the first that fits is given
+    seeder: Seeder | None = None  # advised to programs that have loaded the library

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from itertools import takewhile
 from typing import NamedTuple
 
-from rngtrace.format.events import Origin
+from rngtrace.format.events import Action, Origin
 from rngtrace.format.frames import Frame, Location, Stack
 from rngtrace.libraries.known import HANDS_SEED_ON, MACHINERY, WORKER_ENTRIES
-from rngtrace.model.trace import Derivation, Process, Stream
+from rngtrace.model.trace import Chain, Derivation, Process, Stream
 
 
 class Place(NamedTuple):
@@ -16,15 +17,22 @@ class Place(NamedTuple):
 
     stack: Stack = ()
     depth: int = 0
+    used_at: Frame | None = None  # stands for the user's line where that is only an import
 
     @property
     def frame(self) -> Frame | None:
         return self.stack[self.depth] if self.stack else None
 
     @property
+    def own_site(self) -> Frame | None:
+        """The nearest frame of the user's own in this chain, or else the line to change."""
+        return self.used_at or user_frame(self.stack[self.depth :]) or self.frame
+
+    @property
     def site(self) -> Frame | None:
-        """The nearest frame of the user's own, or else the line to change."""
-        return user_frame(self.stack[self.depth :]) or self.frame
+        """Like `own_site`, but in a library's thread or worker it is the user's line that started that."""
+        own = self.own_site
+        return own if own and own.user else user_frame(starting_frames(self.stack)) or own
 
     @property
     def location(self) -> Location | None:
@@ -53,11 +61,27 @@ def user_frame(stack: Stack) -> Frame | None:
 
 def launch_frames(process: Process) -> Stack:
     """The chain in the ancestors that led to this process."""
-    return tuple(frame for link in process.lineage() if link.launch for frame in own_frames(link.launch.stack))
+    launches = (link.launch.stack for link in process.lineage() if link.launch)
+    return tuple(frame for stack in launches for frame in (*own_frames(stack), *thread_frames(stack)))
+
+
+def thread_frames(stack: Stack) -> Stack:
+    """The chain that started the thread in which `stack` was taken."""
+    start = stack.thread_start if isinstance(stack, Chain) else ()
+    return (*start, *thread_frames(start)) if start else ()
+
+
+def starting_frames(stack: Stack) -> Stack:
+    return (*thread_frames(stack), *launch_frames(stack.process)) if isinstance(stack, Chain) else ()
+
+
+def inside_the_call(stack: Stack) -> Stack:
+    """The frames that the user's nearest line has called."""
+    return tuple(takewhile(lambda frame: not frame.user, stack))
 
 
 def is_machinery(frame: Frame) -> bool:
-    return not frame.user and (frame.package in MACHINERY or frame.file.startswith("<"))
+    return not frame.user and (frame.package in MACHINERY or frame.file.startswith("<") or frame.generated)
 
 
 def acting(stack: Stack, start: int = 0) -> Place:
@@ -91,7 +115,10 @@ def seeding_chain(stream: Stream) -> Hashable:
 def missing_seed(root: Stream) -> Place:
     """Where an unseeded stream should have got a seed: the caller that left it out, or else its first draw."""
     if root.source is Origin.ENTROPY and root.stack:
-        return acting(root.stack, min(root.blame or 0, len(root.stack) - 1))
+        place = acting(root.stack, min(root.blame or 0, len(root.stack) - 1))
+        if root.first_use and any(frame.function == "<module>" for frame in inside_the_call(root.stack[place.depth :])):
+            return place._replace(used_at=user_frame(root.first_use.stack))
+        return place
     drawn = root.first_draw.stream
     # A worker that was seeded from this stream is no place to fix it.
     seeded_from_it = root.slots and not root.draws and drawn is not None and drawn.link is Derivation.VALUE
@@ -105,3 +132,27 @@ def missing_seed_key(root: Stream) -> Hashable:
         started = user_frame(launch_frames(root.process))
         return root.name, started.qualified_function if started else None
     return missing_seed(root).file_line, root.owner_kind.family if root.owner_kind else None
+
+
+def library_job(place: Place) -> Stack:
+    """The library's function that a blamed line is part of, and its caller. Empty for the user's line or an import.
+
+    One call that makes or reseeds several generators, itself or through its namesakes, has one fault. That takes in
+    a constructor which builds its parts.
+    """
+    frame, frames = place.frame, place.stack[place.depth :]
+    if frame is None or frame.user or frame.function == "<module>":
+        return ()
+    namesakes = len(list(takewhile(lambda each: not each.user and each.function == frame.function, frames)))
+    return (frames[namesakes - 1]._replace(line=0), *frames[namesakes : namesakes + 1])
+
+
+def lost_seed(root: Stream) -> Stream | None:
+    """The seeded stream whose place this unseeded one took: of its generator, its owner, or its owner's forerunner."""
+    earlier = (stream for stream in reversed(root.process.streams.values()) if stream.id < root.id)
+    for stream in earlier if root.action is Action.RESEED or root.owner else ():
+        same_owner = root.owner and stream.owner == root.owner
+        forerunner = root.owner_stack and (stream.holder, stream.role) == (root.holder, root.role)
+        if (stream.generator == root.generator or same_owner or forerunner) and not stream.unseeded:
+            return stream if stream.source is Origin.SEED and stream.stack else None
+    return None

@@ -6,7 +6,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Hashable
 
-from rngtrace.format.events import UNSEEDED, Action, Origin
+from rngtrace.format.events import UNSEEDED, UNSEEN, Action, Origin
 from rngtrace.libraries.bookkeeping import reason_for_draw
 from rngtrace.libraries.known import THROWAWAY_SEQUENCES
 from rngtrace.model.trace import Derivation, Process, Slot, Stream, Trace
@@ -16,6 +16,7 @@ _TRUSTED_WITH_OFFSET = 1 << 22
 _MAX_OFFSET = 1024
 _RECENT = 8
 _WORD = (1 << 32) - 1
+_FROM_THE_SEQUENCE = "source stack stack_id derived key pinned given blame parameter offered lazy".split()
 
 
 def _drop_discarded_entropy(process: Process) -> None:
@@ -43,7 +44,7 @@ def _merge_throwaway_sequences(process: Process) -> None:
             waiting[stream.seed] = stream
         elif sequence := waiting.pop(stream.seed, None):
             del process.streams[sequence.id]
-            for name in ("source", "stack", "stack_id", "derived", "key", "pinned", "given", "blame", "parameter"):
+            for name in _FROM_THE_SEQUENCE:
                 setattr(stream, name, getattr(sequence, name))
 
 
@@ -163,6 +164,13 @@ def link_streams(trace: Trace) -> None:
         linked.add(stream)
     _find_words_handed_out(trace)
     _settle(trace)
+    for stream in trace.streams:  # compiled code may use a key unseen
+        if stream.is_key and stream.source is Origin.SEED and not stream.first_use:
+            stream.first_use = stream.handed_out = _handing_out(stream, UNSEEN, stream.at, stream.time)
+
+
+def _handing_out(stream: Stream, method: str, at: int, time: float) -> Slot:
+    return Slot(stream.process, -1, stream, method, stream.stack, stream.stack_id or 0, at, time)
 
 
 def _find_words_handed_out(trace: Trace) -> None:
@@ -172,8 +180,7 @@ def _find_words_handed_out(trace: Trace) -> None:
     for drawn in words:
         stream = drawn.stream
         if drawn.value not in taken and not stream.handed_out and not reason_for_draw(stream.stack):
-            place = stream.stack, stream.stack_id or 0, drawn.at, drawn.time
-            stream.handed_out = Slot(stream.process, -1, stream, "generate_state", *place)
+            stream.handed_out = _handing_out(stream, "generate_state", drawn.at, drawn.time)
 
 
 def _settle(trace: Trace) -> None:

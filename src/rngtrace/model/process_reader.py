@@ -13,6 +13,7 @@ from rngtrace.format.codec import decode_path_part, decode_seed, pack
 from rngtrace.format.frames import Frame, Stack
 from rngtrace.libraries.bookkeeping import reason_for_draw
 from rngtrace.model.trace import (
+    Chain,
     DrawnValue,
     Launch,
     Probe,
@@ -74,7 +75,8 @@ class ProcessReader:
         return frame
 
     def _on_stack(self, event: events.StackEvent) -> None:
-        stack = self._stacks[event.id] = tuple(map(self._as_in_the_parent, event.frames))
+        stack = self._stacks[event.id] = Chain(map(self._as_in_the_parent, event.frames))
+        stack.process, stack.thread_start = self.process, () if event.started is None else self._stacks[event.started]
         self._bookkeeping[event.id] = reason_for_draw(stack)
 
     def _on_source(self, event: events.SourceFileEvent) -> None:
@@ -102,6 +104,7 @@ class ProcessReader:
     def _on_label(self, event: events.LabelEvent) -> None:
         if stream := self.process.streams.get(event.stream):  # an inherited stream brings its label along
             stream.label, stream.role, stream.owner = event.label, event.role, event.owner
+            stream.holder, stream.owner_stack = event.holder, () if event.built is None else self._stacks[event.built]
 
     def _on_slot(self, event: events.SlotEvent) -> None:
         stream = self.process.streams[event.stream]

@@ -32,6 +32,13 @@ from rngtrace.source_files import source_as_run
 T = TypeVar("T")
 
 
+class Chain(Stack):
+    """A stack as the reader makes it. It is equal to its own frames, whatever started them."""
+
+    process: Process
+    thread_start: Stack = ()
+
+
 def unpack_block(block: DrawsEvent) -> tuple[array[int], array[int]]:
     """The slot id and the digest of each draw."""
     return unpack(block.order, "I", block.count), unpack(block.digests, "H", block.count)
@@ -116,6 +123,9 @@ class Stream(StreamFacts):
     path: tuple[int, ...] = ()
     parent_address: StreamAddress | None = None
     series: Series | None = None
+    holder: int | None = None  # the object that its owner belongs to, as a space does to an env
+    owner_stack: Stack = ()  # where its owner was built, if that may have taken a seeded one's place
+    built: Stream | None = None  # for a lazy one, its twin in a run that saw where the owner was built
 
     # Set by `lineage`.
     parent: Stream | None = None
@@ -140,6 +150,11 @@ class Stream(StreamFacts):
         return known.profile_of(self.library)
 
     @property
+    def seed_call(self) -> str:
+        """How to seed it, if it is a global stream."""
+        return self.profile.advice.seed_global.format(type=self.type)
+
+    @property
     def owner_kind(self) -> Owner | None:
         return known.OWNERS.get(self.role or "")
 
@@ -147,6 +162,10 @@ class Stream(StreamFacts):
     def is_sequence(self) -> bool:
         """It only holds a seed and a path, from which generators are built."""
         return self.type == self.profile.sequence_type
+
+    @property
+    def is_key(self) -> bool:
+        return self.type in self.profile.key_types
 
     @property
     def drawn_slots(self) -> list[Slot]:

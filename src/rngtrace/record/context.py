@@ -36,6 +36,7 @@ class Context:
     stores: bool = True  # if not, the run's folder is a temporary one that only gives processes their names
     whole_chains: bool = False  # tell all draws apart by their whole call chain
     states: bool = False  # log the state before each draw in place of its arguments, and each result by itself
+    owners: list[str] = field(default_factory=list)  # classes whose constructors are watched
     parent: str | None = None  # the id of the nearest traced ancestor
     launch: int | None = None  # which of its launches led here
     prefix: str = ""
@@ -111,6 +112,10 @@ def program_name(command: Sequence[str]) -> str:
         elif not word.startswith("--") and "c" in word[:3] and word[1] not in "WX":
             break
     return "python"
+
+
+def is_rngtrace(command: Sequence[str]) -> bool:
+    return program_name(command) in ("rngtrace", "rngtrace.exe", "rngtrace.experiment.notebook")
 
 
 def name_process(context: Context) -> None:

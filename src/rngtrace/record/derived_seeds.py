@@ -28,7 +28,8 @@ def _place(stack: LiveStack) -> str | None:
         return None
     # Comprehensions have frames of their own only before Python 3.12.
     users = [frame for frame in frames if frame.user and not frame.function.endswith("comp>")]
-    lines = [linecache.getline(frame.file, frame.line).partition("#")[0] for frame in users]
+    files = {frame.file: code.text_file for frame, code in zip(stack.frames, stack.codes, strict=True)}
+    lines = [linecache.getline(files[frame.file], frame.line).partition("#")[0] for frame in users]
     library = frames[0].module if frames and not frames[0].user else ""
     return "|".join([library, *("".join(line.split()) for line in lines)])
 

@@ -139,6 +139,12 @@ def finish_draw(slot: LiveSlot, method: Method, args: tuple[Any, ...], kwargs: d
         recorder.on_draw(slot, digest)
 
 
+def record_draw(method: Method, generator: Any, args: tuple[Any, ...] = ()) -> None:
+    """For a draw that no wrapper of a method stands around."""
+    if slot := begin_draw(method, generator, method.library.key(generator), args, {}):
+        finish_draw(slot, method, args, {}, None)
+
+
 @guarded
 def _declare(
     method: Method, generator: Any, site: Hashable, args: tuple[Any, ...], kwargs: dict[str, Any]

@@ -21,6 +21,7 @@ from rngtrace.format import events, format_for
 from rngtrace.format.codec import plain
 from rngtrace.format.tail import BLOCK_DRAWS, COUNT, FAULT, HEADER_BYTES, IDLE
 from rngtrace.libraries.known import role_named
+from rngtrace.notebooks import cell_source
 from rngtrace.record import live
 from rngtrace.record.context import Context, program_name
 from rngtrace.record.drawlog import DrawLog
@@ -46,6 +47,7 @@ class ThreadState(threading.local):
         self.deferred: LiveStack | None = None  # who asked for a seeding that a library put off
         self.launch: Context | None = None  # for the child process being started
         self.watching = False  # inside an env's step or reset
+        self.sampling = False  # inside a function that takes a JAX key
         self.waiting = False  # for a message from another process
 
 
@@ -113,14 +115,15 @@ class Recorder:
             for code in stack.codes:
                 if code.user and code.file not in self._sources:
                     self._declare_source(code.file)
-            self.emit(events.StackEvent(id=stack.id, frames=stack.frames))
+            started = self.stack_id(stack.started) if stack.started else None
+            self.emit(events.StackEvent(id=stack.id, frames=stack.frames, started=started))
             stack.generation = self.generation
         return stack.id
 
     def _declare_source(self, file: str) -> None:
         self._sources.add(file)
         try:
-            digest = xxh3_64_hexdigest(read_file(file))
+            digest = xxh3_64_hexdigest(cell_source(file).encode(errors="replace") or read_file(file))
         except (OSError, ValueError) as error:
             if is_from_signal_handler(error):
                 raise
@@ -293,6 +296,22 @@ def guarded(function: Callable[P, T]) -> Callable[P, T | None]:
             if recorder.context.log and not recorder.lock.is_held():
                 live.publish(recorder.context.log)
             return result
+        except UnseededError:
+            raise
+        except Exception as error:
+            recorder.fail(error)
+            return None
+
+    return call
+
+
+def unlocked(function: Callable[P, T]) -> Callable[P, T | None]:
+    """Like `guarded`, for work that may wait for a device or run the program's code, and writes nothing itself."""
+
+    @functools.wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> T | None:
+        try:
+            return function(*args, **kwargs) if recorder.on else None
         except UnseededError:
             raise
         except Exception as error:

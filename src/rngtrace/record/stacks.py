@@ -5,6 +5,8 @@ from __future__ import annotations
 import inspect
 import os
 import sys
+import threading
+from _thread import get_ident
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import count, islice
@@ -15,7 +17,7 @@ from rngtrace.evaluation import is_evaluation
 from rngtrace.format.codec import plain
 from rngtrace.format.frames import Frame, Location, Reading, signature
 from rngtrace.libraries.bookkeeping import reason_for_draw
-from rngtrace.libraries.known import GENERATED, HANDS_SEED_ON, LAYERED
+from rngtrace.libraries.known import GENERATED, GENERATED_FILES, LAYERED
 from rngtrace.record.guards import fills_a_queue
 from rngtrace.record.hints import read_hints
 from rngtrace.record.speedups import speedups
@@ -28,8 +30,11 @@ _SYSTEM = (
     *(os.path.join(sys.prefix, scripts, "") for scripts in ("bin", "Scripts")),
 )
 _INSTALLED = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
-_SEED_WORDS = {"seed", "seeds", "seeder", "rng", "prng", "generator", "entropy", "randomstate"}
-_SEED_NAMES = {"random_state", "np_random", "rs", "rnd", "gen"}
+_THREAD_COUNTS = {"workers", "n_jobs", "n_workers", "num_workers", "max_workers", "threads", "n_threads", "num_threads"}
+_TYPED_IN = ("<stdin>", "<console>", "<input>", "<python-input", "<ipython-input", "<doctest", "<dynamic-code>")
+
+NOTEBOOK_CELLS: dict[str, str] = {}  # for the file name that a kernel gave a cell, the one to show
+THREAD_STARTS: dict[int, LiveStack] = {}  # by the id of each `Thread`
 
 # Code objects of the wrappers: a draw whose caller is one of them is part of a draw already counted.
 WRAPPERS: set[CodeType] = set()
@@ -38,6 +43,20 @@ RELAY_NAME = "<rngtrace relay>"  # of the wrappers that are made as the program 
 
 def is_wrapper(code: CodeType) -> bool:
     return code.co_name == RELAY_NAME or code in WRAPPERS
+
+
+def _is_made_by_a_library(module: str, file: str, namespace: dict[str, Any]) -> bool:
+    if file == "<string>" and module == "__main__" and "multiprocessing." in " ".join(sys.orig_argv):
+        return True
+    # Such as a dataclass's `__init__`: made from a string, inside a module that has a file.
+    return module.startswith(GENERATED) or (file.startswith(("<string>", "<attrs ")) and "__file__" in namespace)
+
+
+def _is_generated(file: str, namespace: dict[str, Any]) -> bool:
+    """Made from a string as the program runs, and not typed in at a prompt or given to `python -c`."""
+    if file == "<string>":
+        return namespace.get("__name__") not in ("__main__", "__mp_main__")
+    return (file.startswith("<") and not file.startswith(_TYPED_IN)) or any(part in file for part in GENERATED_FILES)
 
 
 class Code:
@@ -52,15 +71,13 @@ class Code:
         self.ours = self.wrapper or file.startswith(_PACKAGE)
         installed = any(marker in file for marker in _INSTALLED)
         self.system = not installed and (file.startswith(_SYSTEM) or file.startswith("<frozen "))
-        self.user = not (self.ours or installed or self.system or self.module.startswith(GENERATED))
-        if file == "<string>" and self.module == "__main__" and "multiprocessing." in " ".join(sys.orig_argv):
-            self.user = False
-        # Such as a dataclass's `__init__`: made from a string, inside a module that has a file.
-        if file.startswith(("<string>", "<attrs ")) and "__file__" in frame.f_globals:
-            self.user = False
+        own = not (self.ours or installed or self.system or _is_made_by_a_library(self.module, file, frame.f_globals))
+        self.generated = own and _is_generated(file, frame.f_globals)
+        self.user = own and not self.generated
         self.is_layered = self.system and self.module in LAYERED
         self.evaluation = not self.system and is_evaluation(getattr(code, "co_qualname", code.co_name))
-        self.file = file if file.startswith("<") else os.path.abspath(file)
+        self.file = file if file.startswith("<") else NOTEBOOK_CELLS.get(file) or os.path.abspath(file)
+        self.text_file = file if file in NOTEBOOK_CELLS else self.file  # under which `linecache` has it
         self.relays: dict[int, CodeType] = {}  # by instruction; kept here, they go when this does
 
     @cached_property
@@ -68,16 +85,10 @@ class Code:
         return read_hints(self.code) if self.user else {}
 
     @cached_property
-    def seed_parameters(self) -> list[str]:
-        code = self.code
-        names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-        return [name for name in names if name in _SEED_NAMES or not _SEED_WORDS.isdisjoint(name.lower().split("_"))]
-
-    @property
-    def passes_on(self) -> bool:
-        """A library's decorator or factory that hands on `**kwargs` did not choose the seed."""
-        code = self.code
-        return not self.user and bool(code.co_flags & inspect.CO_VARKEYWORDS) and code.co_argcount <= 1
+    def thread_count(self) -> str | None:
+        """The parameter by which a library's function is told how many threads to start."""
+        names = self.code.co_varnames[: self.code.co_argcount + self.code.co_kwonlyargcount]
+        return None if self.user or self.system else next((name for name in names if name in _THREAD_COUNTS), None)
 
 
 CODES: dict[int, Code] = {}
@@ -106,11 +117,18 @@ def program_frames() -> Iterator[tuple[FrameType, Code]]:
         frame = frame.f_back
 
 
+def _thread_start() -> LiveStack | None:
+    """The call chain that started this thread."""
+    # Not current_thread(), which registers a thread that Python did not start.
+    return THREAD_STARTS.get(id(threading._active.get(get_ident()))) if THREAD_STARTS else None  # type: ignore[attr-defined]
+
+
 class LiveStack:
     """A call chain. `id` is its number in the files of `generation`."""
 
     def __init__(self, frames: list[tuple[FrameType, Code]]) -> None:
         self.id = self.generation = 0
+        self.started = _thread_start()
         self.codes = [code for _, code in frames]
         self.frames = [_describe(frame, code) for frame, code in frames]
         self.from_user = bool(self.codes) and self.codes[0].user
@@ -144,6 +162,8 @@ def _describe(frame: FrameType, code: Code) -> Frame:
         plain(code.module),
         code.user,
         column=_column(frame) if code.user else None,
+        generated=code.generated,
+        threads=code.thread_count,
         reads=code.hints.get(line),
         feeds=code.user and ("put" in names or "put_nowait" in names) and fills_a_queue(code.code.co_filename, line),
     )
@@ -155,6 +175,9 @@ _STACKS: dict[tuple[int, ...], LiveStack] = {}
 def current_stack() -> LiveStack:
     frames = list(program_frames())
     key = tuple([number for frame, code in frames for number in (id(code), frame.f_lasti)])
+    # In a library's thread, only the line that started it tells one of the user's calls from another.
+    if (started := _thread_start()) and not any(code.user for _, code in frames):
+        key += (id(started),)
     stack = _STACKS.get(key)
     if stack is None:
         if len(_STACKS) >= _MAX_STACKS:
@@ -173,21 +196,6 @@ def read_locals(frame: FrameType, names: list[str]) -> dict[str, Any]:
         for name in (*code.co_varnames, *code.co_cellvars, *code.co_freevars):
             snapshot.pop(name, None)
     return values
-
-
-def follow_none() -> tuple[int, str | None]:
-    """The depth of the first caller that did not just pass on a seed of None, and the parameter's name."""
-    depth, parameter = 0, None
-    for depth, (frame, code) in enumerate(program_frames()):  # noqa: B007
-        if code.is_layered:
-            continue
-        values = read_locals(frame, code.seed_parameters) if code.seed_parameters else {}
-        left_none = [name for name in code.seed_parameters if values.get(name, 0) is None]
-        if left_none and len(left_none) == len(code.seed_parameters):
-            parameter = left_none[0]
-        elif not (code.passes_on or (code.package in HANDS_SEED_ON and not code.user)):
-            break
-    return depth, parameter
 
 
 class _CallMark:

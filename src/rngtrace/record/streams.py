@@ -10,9 +10,10 @@ from typing import Any
 from rngtrace.format.codec import Seed, decode_seed, encode_seed
 from rngtrace.format.events import UNSEEDED, Action, Origin, ResumeEvent, SaveEvent, StreamAddress, StreamEvent
 from rngtrace.record.derived_seeds import derive
+from rngtrace.record.missing_seed import follow_none
 from rngtrace.record.recorder import guarded, recorder, scope_path, thread_name, thread_state
 from rngtrace.record.speedups import speedups
-from rngtrace.record.stacks import LiveStack, current_stack, follow_none, library_call
+from rngtrace.record.stacks import LiveStack, current_stack, library_call
 from rngtrace.record.system import real
 from rngtrace.record.writer import TraceFile
 
@@ -227,17 +228,19 @@ def prepare_seeding(library: Library, seed: Seed | None, *, never_seeded: str | 
     source = Origin.NEVER_SEEDED if never_seeded else Origin.ENTROPY if seed is None else Origin.SEED
     key = recorder.pins.next_key(library.name, source, stack.signature if stack else str(never_seeded))
     event = StreamEvent(action=Action.NEW, source=source, key=key)
+    place, built = stack or str(never_seeded), None
     if source is Origin.ENTROPY and not thread_state.deferred:
-        event.blame, event.parameter = follow_none()
+        event.blame, event.parameter, event.offered, event.lazy, built = follow_none()
     elif source is Origin.SEED:
         event.call = library_call()
+    stack = built or stack
     given = None if source is not Origin.SEED or seed is None else encode_seed(seed)
     pin = recorder.pins.value(key, given)
     if pin is not None:
         event.pinned, event.given = True, given
         return Seeding(library, decode_seed(pin), True, stack, event)
     if source in UNSEEDED and recorder.context.seed is not None:
-        if (derived := derive(library.name, stack or str(never_seeded), library.entropy_bytes)) is not None:
+        if (derived := derive(library.name, place, library.entropy_bytes)) is not None:
             event.from_seed = True
             return Seeding(library, derived, True, stack, event)
     if seed is None:

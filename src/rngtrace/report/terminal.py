@@ -20,7 +20,7 @@ _CODES = {"error": "1;31", "warning": "1;33", "note": "1;36", "good": "1;32", "f
 _MAX_SOURCE = 160
 _MAX_SEED_ROWS = 30
 _FOLLOWS = "follows the seed"
-_QUOTED = ("source", "time check", "your call")  # details whose line is shown
+_QUOTED = ("source", "time check", "your call", "your code", "started at")  # details whose line is shown
 
 
 def no_colour(style: str, text: str) -> str:

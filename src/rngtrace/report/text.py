@@ -6,6 +6,7 @@ import os
 import re
 
 from rngtrace.format.frames import Location
+from rngtrace.notebooks import split_cell_file
 
 # Control characters, line separators, direction overrides and lone surrogates.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -25,10 +26,14 @@ def short_path(file: str) -> str:
     return file.removeprefix(os.path.join(os.getcwd(), ""))
 
 
+def _with_line(file: str, line: int) -> str:
+    return f"{file}, line {line}" if split_cell_file(file)[1] else f"{file}:{line}"
+
+
 def file_line(file: str, line: int) -> str:
-    return f"{os.path.basename(short_path(file))}:{line}"
+    return _with_line(os.path.basename(short_path(file)), line)
 
 
 def place(location: Location) -> str:
     function = "" if location.function == "<module>" else f" in {location.function}"
-    return f"{short_path(location.file)}:{location.line}{function}"
+    return _with_line(short_path(location.file), location.line) + function

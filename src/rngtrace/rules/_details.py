@@ -20,6 +20,8 @@ _VERBS = {Action.NEW: "made", Action.COPY: "copied", Action.SPAWN: "spawned"}
 
 
 def first_draw(slot: Slot, label: str = "first draw") -> Detail:
+    if slot.method == UNSEEN and slot.stream and slot.stream.is_key:
+        return Detail(label, None, "not seen: compiled code may have used it")
     if slot.method == UNSEEN:
         return Detail(label, None, "not seen: C code, or a method bound before tracing, moved the state")
     return Detail(label, blame.acting(slot.stack).location, slot.method + in_scope(slot.scope))

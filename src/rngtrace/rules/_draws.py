@@ -46,4 +46,5 @@ class DrawCause(Cause, Generic[D]):
             help = LEFTOVER_HELP
         shown = self.inlets if self.varies is not Varies.THREADS else ()
         sources = [detail for inlet in shown for detail in _sources.source_details(inlet, self.source_label(inlet))]
-        return Wording(message, help, label, [*details, *sources, Detail("scope", None, " / ".join(self.scope))])
+        details = [*details, *sources, Detail("scope", None, " / ".join(self.scope))]
+        return Wording(message, (self.varies is Varies.THREADS and self.remedy) or help, label, details)

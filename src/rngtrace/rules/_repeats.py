@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from rngtrace.comparison.repeats import Repeat
 from rngtrace.format.codec import show_seed
 from rngtrace.report.findings import Detail, Severity
-from rngtrace.rules._details import also_at
+from rngtrace.rules._details import also_at, first_draw, started_at
 from rngtrace.rules._rule import Cause, Wording
+from rngtrace.words import times
 
 
 class RepeatCause(Cause):
@@ -29,9 +30,17 @@ class RepeatCause(Cause):
     def seed(self) -> str:
         return "the same state" if self.twins.first.seed is None else f"seed {show_seed(self.twins.first.seed)}"
 
+    def about_a_key(self) -> Wording:
+        first, count = self.twins.first, len(self.twins.streams)
+        message = f"one {first.library} key was used {times(count)}, so its numbers repeat"
+        earlier = first_draw(first.first_draw, "first used")
+        details = [started_at(first.parent, "made at")] if first.parent else []
+        details += [earlier] * (earlier.location != self.place.location)
+        return self.worded(message, first.profile.advice.reused_help, "used again here", details)
+
     def worded(self, message: str, help: str, label: str, details: Sequence[Detail]) -> Wording:
         details = [*details, *also_at(twins.place for twins in self._repeat.twins)]
         if excuse := self._repeat.excuse:
             return Wording(f"{message}; {excuse.reason}", "nothing to do, if that is meant", label, details)
         details.append(Detail("if meant", None, f"add `# rngtrace: ignore[{self.code}]` to the line"))
-        return Wording(message, help, label, details)
+        return Wording(message, self.remedy or help, label, details)

@@ -12,7 +12,8 @@ from rngtrace.comparison.excuses import Excuse
 from rngtrace.comparison.known import Varies
 from rngtrace.comparison.runs import RunPair
 from rngtrace.format.frames import Location
-from rngtrace.model.blame import Place
+from rngtrace.libraries.known import REMEDIES, lookup
+from rngtrace.model.blame import Place, inside_the_call
 from rngtrace.model.inlets import Inlet
 from rngtrace.model.trace import Process, Stream, Trace
 from rngtrace.report.findings import Detail, Severity
@@ -53,6 +54,16 @@ class Cause:
 
     def wording(self) -> Wording:
         raise NotImplementedError
+
+    @property
+    def remedy(self) -> str | None:
+        """What the profile of the library in which it lies says to do."""
+        frames = inside_the_call(self.place.stack)
+        for remedy in (remedy for remedy in REMEDIES if self.code in remedy.codes):
+            table = dict.fromkeys(remedy.within, remedy.help)
+            if any(lookup(table, *frame.qualified_function) for frame in frames):
+                return remedy.help
+        return None
 
     def acquit(self) -> None:
         self.thrown_away, self.severity = True, Severity.NOTE

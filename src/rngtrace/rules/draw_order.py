@@ -24,6 +24,15 @@ _THREADS_HELP = (
 _LINES_HELP = "fix the order, for example with sorted() around a set, or give each of these lines its own generator"
 
 
+def _help_for_threads(place: blame.Place) -> str:
+    """Nobody can hand a generator to the threads that a library runs by itself."""
+    if not place.frame or blame.user_frame(place.stack):
+        return _THREADS_HELP
+    called = blame.inside_the_call(blame.thread_frames(place.stack))[-1:]
+    how = f"pass {called[0].threads}=1" if called and called[0].threads else "have it use one thread"
+    return f"{place.frame.package}'s threads take turns differently in every run, and no seed will fix that: {how}"
+
+
 class DrawOrder(DrawCause[OtherOrder]):
     code = CODE
     may_not_recur = True
@@ -43,7 +52,7 @@ class DrawOrder(DrawCause[OtherOrder]):
 
     def wording(self) -> Wording:
         first = self.first
-        who, help = ("threads", _THREADS_HELP) if first.racers else ("lines", _LINES_HELP)
+        who, help = ("threads", _help_for_threads(self.place)) if first.racers else ("lines", _LINES_HELP)
         message = f"{who} that share {first.stream.title} took their turns in another order, from draw {first.position + 1:,} on"
         threads = Detail("threads", None, listing(name or "the main thread" for name in first.racers))
         return self.worded(message, help, "gets other numbers in each run", [self._drew(0), self._drew(1), threads])
@@ -72,7 +81,9 @@ class ReseedingRace(Cause):
             Detail("drawn by", None, f"{self._slot.thread}, which had seeded it earlier"),
         ]
         message = f"threads reseed {self._stream.title} while others are drawing from it"
-        return Wording(message, _THREADS_HELP, "draws from another thread's seed", details)
+        return Wording(
+            message, self.remedy or _help_for_threads(self.place), "draws from another thread's seed", details
+        )
 
 
 def _draws_from_anothers_seed(process: Process) -> Iterator[tuple[Stream, Slot]]:

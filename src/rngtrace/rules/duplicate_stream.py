@@ -33,6 +33,8 @@ class DuplicateStream(RepeatCause):
         first, advice = self.twins.first, self.twins.first.profile.advice
         alike = f"{plural(len(self.twins.streams), 'stream')} give the same numbers"
         details = [_details.first_draw(first.first_draw)]
+        if first.is_key:
+            return self.about_a_key()
         if first.source is Origin.STATE:
             return self._copies(alike)
         if first.source is Origin.CONSTANT:

@@ -17,6 +17,8 @@ class RepeatedSeed(RepeatCause):
 
     def wording(self) -> Wording:
         first = self.twins.first
+        if first.is_key:
+            return self.about_a_key()
         message = f"{first.title} was reset to {self.seed} {times(len(self.twins.streams))}, so its draws repeat"
         help = first.owner_kind.repeated_help if first.owner_kind else None
         details = [_details.first_draw(first.first_draw)]

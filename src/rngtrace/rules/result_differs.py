@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 
 from rngtrace.comparison import results
@@ -9,7 +10,7 @@ from rngtrace.comparison.outcome import OtherOutput, OtherReturn, OtherStatus, O
 from rngtrace.comparison.results import OtherResult
 from rngtrace.comparison.runs import RunPair
 from rngtrace.format.frames import Location
-from rngtrace.libraries.known import SUSPECTS, UNTRACED
+from rngtrace.libraries.known import PROFILES, SUSPECTS
 from rngtrace.model import blame
 from rngtrace.model.inlets import Inlet
 from rngtrace.model.trace import Trace
@@ -45,13 +46,19 @@ def _suspects(first: Trace, second: Trace, was_searched: bool) -> Iterator[str]:
             yield suspect.text.format(value)
     if _hash_seed_varies((first, second)) and not was_searched:
         yield "PYTHONHASHSEED is not fixed, so sets of strings change their order"
-    yield from (f"{name} was loaded, and is not traced" for name in first.unseen if name in UNTRACED)
+    for name in filter(_names_a_library, first.unseen):
+        yield f"{name} was loaded, and is not traced" if name in PROFILES else f"not traced: {name}"
     yield f"{'' if was_searched else 'the clock, or '}files that changed between the runs"
 
 
 def _although(traces: Sequence[Trace]) -> str:
-    untraced = any(name in UNTRACED for trace in traces for name in trace.unseen)
+    untraced = any(_names_a_library(name) for trace in traces for name in trace.unseen)
     return "although no traced generator differed" if untraced else "although the randomness was identical"
+
+
+def _names_a_library(unseen: str) -> bool:
+    """And so some of its generators, not a result or a process."""
+    return not PROFILES.keys().isdisjoint(re.findall(r"\w+", unseen.lower()))
 
 
 def _in_each_run(texts: Sequence[str | None]) -> list[Detail]:
@@ -130,7 +137,7 @@ class ResultFollows(Cause):
         message = f"{subject}: it follows {_sources.noun_for(inlet)}"
         details = [*_sources.context_of(inlet), Detail("shows at", self.made_at)]
         if not inlet.value:
-            return Wording(message, _sources.help_for(inlet), _sources.label_for(inlet), details)
+            return Wording(message, self.remedy or _sources.help_for(inlet), _sources.label_for(inlet), details)
         process = Detail("process", None, "" if inlet.value.process == "main" else inlet.value.process)
         return Wording(f"{message}; {_sources.label_for(inlet)}", _sources.help_for(inlet), "", [*details, process])
 

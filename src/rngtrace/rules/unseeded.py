@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 
 from rngtrace.comparison.discarded import Discards
 from rngtrace.comparison.known import Varies
 from rngtrace.format.events import Action, Origin
-from rngtrace.libraries.known import MACHINERY
+from rngtrace.format.frames import Frame
+from rngtrace.libraries.known import MACHINERY, SEEDERS
 from rngtrace.model import blame
 from rngtrace.model.trace import Slot, Stream, Trace
 from rngtrace.report.findings import Detail, Severity
+from rngtrace.report.text import file_line
 from rngtrace.rules import _details
 from rngtrace.rules._rule import Cause, Explanation, Rule, Wording
 from rngtrace.words import listing, plural, times
 
 CODE = "unseeded"
-_NO_EDIT = "If you can't reach it there, `rngtrace run --seed 0 -- CMD` seeds it with no edit"
+_FROM_A_SEEDED = "taken from a generator that is already seeded"
+_NO_EDIT = "`rngtrace run --seed 0 -- CMD` seeds it with no edit"
 
 
 def _called_from(slot: Slot, place: blame.Place) -> Detail:
@@ -32,13 +35,15 @@ def _called_from(slot: Slot, place: blame.Place) -> Detail:
 class _Unseeded(Cause):
     code = CODE
 
-    def __init__(self, roots: list[Stream], draws: int | None) -> None:
-        root = self._root = roots[0]
-        self._drawn = "drawn from" + (f" {times(draws)}" if draws else "")
+    def __init__(self, roots: list[Stream], draws: Mapping[Stream, int] | None) -> None:
+        root, self._draws = roots[0], draws
+        self._root, self._lack = root, root.built or root  # the second says where the seed was left out
+        count = sum(draws[each] for each in roots) if draws else 0
+        self._drawn = "drawn from" + (f" {times(count)}" if count else "")
         if root.first_draw is root.handed_out:
             self._drawn = "handed on to seed a generator that is not traced"
         super().__init__(
-            place=blame.missing_seed(root),
+            place=blame.missing_seed(self._lack),
             processes=[each.first_draw.process for each in roots],
             scope=root.first_draw.scope,
             varies=Varies.ENTROPY,
@@ -50,12 +55,10 @@ class _Unseeded(Cause):
             self.severity = Severity.NOTE
 
     def wording(self) -> Wording:
-        wording, origin = self._as_a_fault(), self.place.frame
+        wording = self._as_a_fault()
         if self._run_seed and self._root.from_seed:
             message = f"{wording.message}, but --seed {int(self._run_seed, 16)} stood in for the entropy"
             return wording._replace(message=message, help=f"to repeat without rngtrace, {wording.help}")
-        if origin and not origin.user and not self.thrown_away:
-            return wording._replace(help=f"{wording.help}. {_NO_EDIT}")
         if not (self.thrown_away and self.acquittal):
             return wording
         why = Detail("harmless", None, f"the results were equal, and {self.acquittal.reason}")
@@ -78,15 +81,28 @@ class NeverSeeded(_Unseeded):
         """Which line happens to draw first does not matter."""
         return self.code, blame.missing_seed_key(self._root)
 
+    def _seeder(self) -> tuple[str, str]:
+        """The call that a framework's users know, above all that of the framework which drew."""
+        root, drew = self._root, {frame.package for frame in self.place.stack}
+        loaded = (
+            name
+            for name, seeder in SEEDERS.items()
+            if name in root.process.versions and root.library in seeder.libraries
+        )
+        name = max(loaded, key=drew.__contains__, default=None)
+        if name is None:
+            return root.seed_call, "at the start of the program"
+        return f"{SEEDERS[name].call}, or {root.seed_call},", SEEDERS[name].when
+
     def _as_a_fault(self) -> Wording:
-        root, details, call = self._root, self._first_draw, self._root.profile.advice.seed_global
+        root, details, (call, when) = self._root, self._first_draw, self._seeder()
         later = (s for s in root.process.streams.values() if s.generator == root.generator and s.id > root.id)
         if seeded := next((stream for stream in later if stream.source is Origin.SEED), None):
             details = [*details, _details.started_at(seeded, "seeded at", "too late")]
             message = f"{root.title} was {self._drawn} before it was seeded"
             return Wording(message, f"call {call} before this line runs", "drawn here", details)
         message = f"{root.title} was never seeded, and was {self._drawn}"
-        help = f"call {call} at the start of the program"
+        help, call = f"call {call} {when}", root.seed_call
         if root.forked:
             message = f"{root.title} is reseeded from OS entropy by every fork, and was {self._drawn}"
             help = f"call {call} at the start of each worker, with a seed of its own"
@@ -94,6 +110,10 @@ class NeverSeeded(_Unseeded):
             help = (
                 f"a new process does not inherit its parent's seed: call {call} in each worker, with a seed of its own"
             )
+        if own := root.profile.advice.never_seeded_help:
+            help = own.format(call)
+        elif self.place.frame and not self.place.frame.user:
+            help += f". If you can't reach it there, {_NO_EDIT}"
         return Wording(message, help, "first drawn here", details)
 
 
@@ -101,13 +121,17 @@ class FromEntropy(_Unseeded):
     @property
     def _parameter(self) -> str | None:
         """The one that the blamed line left as None, if that line did not make the generator itself."""
-        return self._root.parameter if self.place.depth > blame.acting(self.place.stack).depth else None
+        return self._lack.parameter if self.place.depth > blame.acting(self.place.stack).depth else None
 
     def identity(self) -> Hashable:
         """One line can lack several seeds: an env's, its space's, and one for each parameter."""
         owner = self._root.owner_kind
         lack = (owner.family or owner.name) if owner else self._parameter or self._root.action is Action.RESEED
-        return super().identity(), lack
+        return (
+            blame.library_job(self.place)[:1] or super().identity(),
+            lack,
+            self.severity is Severity.NOTE and not self.thrown_away,
+        )
 
     def _subject(self) -> str:
         root, roots = self._root, self.streams
@@ -119,19 +143,94 @@ class FromEntropy(_Unseeded):
         return f"{what} was"
 
     def _label_and_help(self) -> tuple[str, str]:
+        """The help is for whoever can edit the blamed line."""
         if owner := self._root.owner_kind:
             return owner.unseeded_label, owner.unseeded_help
+        if self._root.lazy and not self._root.built:
+            return "made with no seed here", f"pass a seed where this {self._root.lazy} is built"
         if name := self._parameter:
-            return f"`{name}` is left as None here", f"pass {name}=, taken from a generator that is already seeded"
+            return f"`{name}` is left as None here", f"pass {name}=, {_FROM_A_SEEDED}"
         if self._root.action is Action.RESEED:
             return "reseeded with no seed here", "pass a seed, or leave the call out: it throws the earlier seed away"
-        return "made with no seed here", "pass a seed, taken from a generator that is already seeded"
+        if self.place.frame and self.place.depth > blame.acting(self.place.stack).depth:
+            return "this call leads to it", "this call takes no seed; give the generator one at the line that makes it"
+        return "made with no seed here", f"pass a seed, {_FROM_A_SEEDED}"
+
+    def _for_the_user(self, help: str) -> str:
+        """What is right at a library's line would raise a TypeError, or do nothing, at the user's."""
+        origin = self.place.frame
+        if origin is None or origin.user:
+            return help
+        if self._root.owner_kind:
+            return f"{help}. If you can't reach it there, {_NO_EDIT}"
+        if name := self._lack.offered:
+            return f"your call leaves `{name}` as None: pass {name}=. If that does not reach it, {_NO_EDIT}"
+        return f"this line is {origin.package}'s: use its own way to seed, if it has one, or {_NO_EDIT}. Its authors should {help}"
+
+    def _as_lost(self, wording: Wording, lost: Stream) -> Wording:
+        root, owner = self._root, self._root.owner_kind
+        seeded, loss = blame.seeding(lost.stack), blame.acting(root.owner_stack or root.stack)
+        if not (seeded.site and loss.site):
+            return wording
+        inside = blame.inside_the_call(loss.stack[loss.depth :])
+        called = inside[-1:] if blame.user_frame(loss.stack) else inside[:1]
+        who = called[0].function if called else "the call"
+        what = f"this {owner.family}" if owner and owner.family else "it"
+        verb = "reseeded" if root.action is Action.RESEED else "replaced"
+        story = (
+            f"{'you' if seeded.site.user else seeded.site.package} seeded {what} at {_line(seeded.site, self.place)}"
+        )
+        story += f", and {who} {verb} it at {_line(loss.site, self.place)}"
+        help = wording.help
+        if owner and owner.family:
+            help = f"seed it after each call that replaces it: {owner.seed_call} after {who if called else 'that line'}"
+        elif owner:
+            help = "keep the generator that has the seed: leave this out, or draw its seed from that one"
+        details = [Detail("seeded at", seeded.site.location), Detail("lost at", loss.location), *wording.details]
+        return Wording(f"{wording.message}; {story}", help, wording.label, details)
 
     def _as_a_fault(self) -> Wording:
         label, help = self._label_and_help()
         made = _details.started_at(self._root)
         details = self._first_draw if made.location == self.place.location else [made, *self._first_draw]
-        return Wording(f"{self._subject()} seeded from OS entropy, and {self._drawn}", help, label, details)
+        if not self._root.built:
+            details += _details.also_at(map(blame.missing_seed, self.streams))
+        message = f"{self._subject()} seeded from OS entropy, and {self._drawn}"
+        wording = Wording(message, self._for_the_user(help), label, details)
+        if lost := blame.lost_seed(self._root):
+            wording = self._as_lost(wording, lost)
+        return wording._replace(help=self.remedy or wording.help)
+
+    def part(self, roots: list[Stream]) -> FromEntropy:
+        part = FromEntropy(roots, self._draws)
+        part.echoes = self.echoes if roots[0] is self._root else 0
+        return part
+
+
+def _line(frame: Frame, beside: blame.Place) -> str:
+    return f"line {frame.line}" if beside.site and beside.site.file == frame.file else file_line(*frame.file_line)
+
+
+def lazily_made(causes: Iterable[Cause]) -> list[Stream]:
+    streams = (stream for cause in causes if isinstance(cause, FromEntropy) for stream in cause.streams)
+    return [stream for stream in streams if stream.lazy and not stream.owner_kind]
+
+
+def blame_owners(causes: list[Cause]) -> list[Cause]:
+    """One line may make the generators of objects that several lines built, and the other way round."""
+    faults = [cause for cause in causes if isinstance(cause, FromEntropy) and cause.severity is not Severity.NOTE]
+    groups: dict[Hashable, list[tuple[FromEntropy, Stream]]] = defaultdict(list)
+    for cause in faults:
+        for stream in cause.streams:
+            groups[blame.missing_seed_key(stream.built or (stream if stream.lazy else cause.streams[0]))].append(
+                (cause, stream)
+            )
+    regrouped = [
+        cause if cause.streams == roots and not roots[0].built else cause.part(roots)
+        for group in groups.values()
+        for cause, roots in [(group[0][0], [stream for _, stream in group])]
+    ]
+    return [*regrouped, *(cause for cause in causes if cause not in faults)]
 
 
 class Bookkeeping(Cause):
@@ -155,11 +254,15 @@ def _drawn_from(trace: Trace) -> Iterator[Cause]:
         draws[stream.root] += stream.draws
         if stream.parent is None and stream.unseeded and stream.first_use:
             by_fix[blame.missing_seed_key(stream)].append(stream)
-    groups = [sorted(roots, key=lambda root: root.first_draw.time) for roots in by_fix.values()]
+    by_job: dict[Hashable, list[Stream]] = defaultdict(list)
+    for fix, roots in by_fix.items():
+        job = roots[0].source is Origin.ENTROPY and blame.library_job(blame.missing_seed(roots[0]))
+        by_job[(job, roots[0].role) if job else fix] += roots
+    groups = [sorted(roots, key=lambda root: root.first_draw.time) for roots in by_job.values()]
     discards = Discards(trace) if groups else None
     for roots in sorted(groups, key=lambda roots: roots[0].first_draw.time):
-        count = sum(draws[root] for root in roots) if trace.counts_draws else None
-        cause = (NeverSeeded if roots[0].source is Origin.NEVER_SEEDED else FromEntropy)(roots, count)
+        kind = NeverSeeded if roots[0].source is Origin.NEVER_SEEDED else FromEntropy
+        cause = kind(roots, draws if trace.counts_draws else None)
         cause.acquittal = discards.reason(roots) if discards else None
         yield cause
 

@@ -57,7 +57,7 @@ class UnstableSeed(Cause):
         first, other, details = self._first, self._other, list(self._context())
         what = first.title if first.label or first.name else "a generator"
         subject = f"{plural(len(self.streams), 'stream')} are" if len(self.streams) > 1 else f"{what} is"
-        if first.seed is None:
+        if first.seed is None and first.source is not Origin.SEED:
             help = "if the program resumes from its own checkpoint, give each run its own folder; see RNGTRACE_ATTEMPT"
             return Wording(f"{subject} given a state that differs between runs", help, "the state is set here", details)
         unknown = "", "derive the seed from one that is fixed, or make it a setting"
@@ -65,11 +65,11 @@ class UnstableSeed(Cause):
         source, help = _LOOKS.get((shown.kind if shown else seeds.looks_like(first, other)) or "", unknown)
         if shown and not source:
             help = _sources.help_for(shown)
-        values = [each.text or show_seed(each.seed or 0) for each in (first, other) if each]
+        values = [each.text or show_seed(each.seed) for each in (first, other) if each and each.seed is not None]
         differs = "a value that differs between runs" if other else "a value that won't be the same next time"
         origin = f"; it comes from {_sources.noun_for(shown)}" if shown else f"; it looks like {source}" * bool(source)
         message = f"{subject} seeded with {differs}{origin}"
-        return Wording(message, help, "the seed was " + ", then ".join(values), details)
+        return Wording(message, help, "the seed was " + ", then ".join(values) if values else "seeded here", details)
 
 
 def _differs(divergences: Sequence[OtherSeed], runs: RunPair) -> Cause:

@@ -7,7 +7,7 @@ import re
 import shutil
 from collections.abc import Sequence
 
-from rngtrace.record.context import program_name
+from rngtrace.record.context import is_rngtrace
 
 _PYTHON = r"python[\d.]*t?(?:\.exe)?"
 _NO_PROGRAM = r"-V+|--version|-h|--help|-m rngtrace"  # with these, Python runs nothing that is traced
@@ -22,7 +22,7 @@ _IN_A_SHELL = re.compile(
 def is_python(words: Sequence[str]) -> bool:
     if not (words and re.fullmatch(_PYTHON, os.path.basename(words[0]))):
         return False
-    return program_name(words) != "rngtrace" and not re.fullmatch(_NO_PROGRAM, " ".join(words[1:]))
+    return not is_rngtrace(words) and not re.fullmatch(_NO_PROGRAM, " ".join(words[1:]))
 
 
 def starts_python(words: Sequence[str]) -> bool:

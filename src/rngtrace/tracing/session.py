@@ -15,6 +15,7 @@ from rngtrace.hooks.installer import Installer
 from rngtrace.record import labels, results
 from rngtrace.record.context import ABOUT_TO_EXEC, FORKSERVER, Context
 from rngtrace.record.draws import record_unseen_draws
+from rngtrace.record.missing_seed import watch_constructors
 from rngtrace.record.pins import PinLookup
 from rngtrace.record.recorder import guarded, recorder, thread_state
 from rngtrace.record.streams import LIBRARIES, borrowed, give_states_back
@@ -98,6 +99,7 @@ class Session:
                     recorder.on_draw = Follower(recorder.pins.expected_draws)
                 self.installer.prepare_for_results()
                 self._hook_sources()
+                watch_constructors(bool(recorder.files and context.owners))
         except Exception as error:
             recorder.fail(error)
         self._advertise()

@@ -39,10 +39,10 @@ def _start() -> None:
         return
     from rngtrace import folders
     from rngtrace.format import CONTEXT_VARIABLE, RUN_VARIABLE
-    from rngtrace.record.context import Context, configure, name_process, program_name
+    from rngtrace.record.context import Context, configure, is_rngtrace, name_process
 
     # Reading a run must not make a newer one, and a resource tracker outlives the program.
-    if program_name(sys.orig_argv) == "rngtrace" or "resource_tracker import main" in " ".join(sys.orig_argv):
+    if is_rngtrace(sys.orig_argv) or "resource_tracker import main" in " ".join(sys.orig_argv):
         return
     if inherited := os.environ.get(CONTEXT_VARIABLE):
         context = Context.loads(inherited)

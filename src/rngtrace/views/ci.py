@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 from rngtrace.diagnosis.rulebook import RULES
 from rngtrace.format.frames import Location
+from rngtrace.notebooks import split_cell_file
 from rngtrace.report.findings import Finding
 from rngtrace.report.printable import Report
 from rngtrace.report.terminal import summary
@@ -23,9 +24,15 @@ def _in_repository(file: str) -> str:
     return file.removeprefix(os.path.join(root, "")).replace(os.sep, "/")
 
 
+def _on_disk(location: Location) -> tuple[str, int]:
+    """A host knows nothing of a notebook's cells, so such a finding stands at its top."""
+    file, cell = split_cell_file(location.file)
+    return _in_repository(file), 1 if cell else max(location.line, 1)
+
+
 def _text(finding: Finding) -> str:
     lines = [finding.message]
-    if finding.origin and finding.origin != finding.site:
+    if finding.origin and (finding.origin != finding.site or split_cell_file(finding.origin.file)[1]):
         lines.append(f"line to change: {place(finding.origin)}")
     if (source := finding.source) and source.file and source[1:] not in (finding.origin, finding.site):
         lines.append(f"source: {source.kind} at {short_path(source.file)}:{source.line}")
@@ -47,7 +54,8 @@ def github(report: Report) -> str:
     for finding in (finding for finding in report.findings if not finding._on_request):
         properties = f"title=rngtrace {finding.code}"
         if site := finding.site:
-            properties = f"file={_escape(safe(_in_repository(site.file)), True)},line={site.line},{properties}"
+            file, line = _on_disk(site)
+            properties = f"file={_escape(safe(file), True)},line={line},{properties}"
         lines.append(f"::{finding.severity.replace('note', 'notice')} {properties}::{_escape(_text(finding))}")
     lines += [f"::warning title=rngtrace::{_escape(safe(reason))}" for reason in report.reasons]
     lines += [f"::notice title=rngtrace::{_escape(safe(caveat))}" for caveat in report.caveats]
@@ -55,9 +63,9 @@ def github(report: Report) -> str:
 
 
 def _sarif_location(location: Location) -> dict[str, Any]:
-    path = _in_repository(location.file)
+    path, line = _on_disk(location)
     uri = Path(path).as_uri() if os.path.isabs(path) else quote(path)
-    return {"physicalLocation": {"artifactLocation": {"uri": uri}, "region": {"startLine": max(location.line, 1)}}}
+    return {"physicalLocation": {"artifactLocation": {"uri": uri}, "region": {"startLine": line}}}
 
 
 def sarif(report: Report) -> dict[str, Any]:

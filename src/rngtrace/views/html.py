@@ -5,6 +5,7 @@ from __future__ import annotations
 from importlib import resources
 
 from rngtrace.diagnosis.diagnose import Diagnosis
+from rngtrace.extras import require
 from rngtrace.model.trace import Trace
 from rngtrace.report.markup import paint_html
 from rngtrace.report.printable import Report
@@ -12,7 +13,6 @@ from rngtrace.report.terminal import render_finding, render_proof, render_result
 from rngtrace.report.text import safe, short_path
 from rngtrace.version import __version__
 from rngtrace.views import plots, tables
-from rngtrace.views.extras import require
 from rngtrace.views.tree import Tree, path_text
 
 _MAX_ROWS = 50_000

@@ -10,9 +10,9 @@ from typing import Any
 
 from rngtrace.diagnosis.diagnose import Diagnosis
 from rngtrace.diagnosis.rulebook import code_of
+from rngtrace.extras import require
 from rngtrace.model.trace import Stream, Trace, unpack_block
 from rngtrace.report.text import file_line, safe, short_path
-from rngtrace.views.extras import require
 from rngtrace.views.tree import Tree, seeding_frame
 from rngtrace.words import plural
 

@@ -6,12 +6,12 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from rngtrace.extras import require
 from rngtrace.format.frames import Frame
 from rngtrace.model import blame
 from rngtrace.model.trace import Stream, Trace
 from rngtrace.report.text import short_path
 from rngtrace.views import log
-from rngtrace.views.extras import require
 from rngtrace.views.tree import seed_text, seeding_frame
 
 Row = tuple[Any, ...]

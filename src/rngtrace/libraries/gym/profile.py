@@ -1,4 +1,4 @@
-from rngtrace.libraries.profile import Profile, Worker
+from rngtrace.libraries.profile import Profile, Remedy, Worker
 
 # Legacy gym is traced through numpy, without the names of its envs.
 PROFILE = Profile(
@@ -6,4 +6,12 @@ PROFILE = Profile(
     hands_seed_on={"gym": "reset"},
     throwaway_sequences=["gym.utils.seeding"],
     workers=[Worker(("gym.vector",), "env-worker")],
+    remedies=[
+        Remedy(
+            ("unseeded",),
+            ("gym.spaces",),
+            "call seed(seed) on the space, as in env.action_space.seed(seed); seeding an env does not seed its spaces",
+        ),
+        Remedy(("unseeded",), ("gym.core:np_random",), "pass a seed to the env's first reset: env.reset(seed=seed)"),
+    ],
 )

@@ -17,7 +17,7 @@ from rngtrace.libraries.numpy.hooks import LIBRARY as NUMPY
 from rngtrace.record.imports import hide_frame
 from rngtrace.record.recorder import guarded, recorder, thread_state
 from rngtrace.record.results import record_result
-from rngtrace.record.stacks import program_frames, read_locals
+from rngtrace.record.stacks import LiveStack, current_stack, program_frames, read_locals
 
 _SPACES = [space.name for space in ENV_SPACES]
 _RECENT_ENVS = 256
@@ -29,9 +29,14 @@ def _attribute(owner: object, name: str) -> Any:
     return own[name] if name in own else next((vars(c)[name] for c in type(owner).__mro__ if name in vars(c)), None)
 
 
-def _env_name(env: object) -> str:
+def _unwrapped(env: object) -> object:
     while (inner := getattr(env, "__dict__", {}).get("env")) is not None and hasattr(type(env), "wrapper_spec"):
         env = inner
+    return env
+
+
+def _env_name(env: object) -> str:
+    env = _unwrapped(env)
     return str(getattr(_attribute(env, "spec"), "id", None) or type(env).__name__)
 
 
@@ -44,19 +49,36 @@ def _skips_super(env: object, base: type) -> bool:
     return False
 
 
+def _resets_with_a_seed(owner: object) -> bool:
+    code = getattr(_attribute(owner, "reset"), "__code__", None)
+    takes_one = code is not None and "seed" in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    return takes_one and bool(type(owner).__weakrefoffset__)
+
+
 class _Names:
     def __init__(self, gymnasium: ModuleType, patches: Patches) -> None:
         self._gymnasium, self._patches = gymnasium, patches
         self._envs: deque[weakref.ref[Any]] = deque(maxlen=_RECENT_ENVS)
         self._owners: dict[int, tuple[weakref.ref[Any], int]] = {}
+        self._built: dict[int, LiveStack] = {}  # by the number of each space that was built after one was seeded
+        self._space_was_seeded = False
         self._watched: set[type] = set()
 
     def _number(self, owner: Any) -> int:
         """The same for all of one env's streams: each `reset(seed=...)` makes a new generator."""
         key = id(owner)
         if key not in self._owners:
-            self._owners[key] = (weakref.ref(owner, lambda _: self._owners.pop(key, None)), next(recorder.ids))
+            self._owners[key] = (weakref.ref(owner, lambda _: self._forget(key)), next(recorder.ids))
         return self._owners[key][1]
+
+    def _forget(self, key: int) -> None:
+        self._built.pop(self._owners.pop(key, (None, 0))[1], None)
+
+    @guarded
+    def note_new_space(self, space: Any, *arguments: Any) -> None:
+        """It may take the place of one that has a seed."""
+        if self._space_was_seeded:
+            self._built[self._number(space)] = current_stack()
 
     @guarded
     def meet(self, env: Any, *arguments: Any) -> None:
@@ -97,13 +119,13 @@ class _Names:
             watch_if_native(existing)
         self._patches.add(base, "__init_subclass__", classmethod(__init_subclass__))
 
-    def _space_name(self, space: Any) -> tuple[str, str]:
+    def _space_name(self, space: Any) -> tuple[str, str, int | None]:
         for reference in reversed(self._envs):
             env = reference()
             for role in _SPACES if env is not None else ():
                 if _attribute(env, role) is space or _attribute(env, f"_{role}") is space:
-                    return f"{_env_name(env)}.{role}", role
-        return f"a {type(space).__name__} space", LONE_SPACE.name
+                    return f"{_env_name(env)}.{role}", role, self._number(_unwrapped(env))
+        return f"a {type(space).__name__} space", LONE_SPACE.name, None
 
     @guarded
     def name_new_generator(self, made: Any, *seed: Any) -> None:
@@ -117,6 +139,7 @@ class _Names:
                 break
         spaces = [owner for owner in owners if isinstance(owner, self._gymnasium.Space)]
         if owners and isinstance(owners[0], self._gymnasium.Space):
+            self._space_was_seeded |= any(each is not None for each in seed)
             self._label(made[0], spaces[0], *self._space_name(spaces[-1]))  # a part goes by the whole's name
         elif owners:
             self.name_env_generator(None, owners[0], made[0])
@@ -127,11 +150,16 @@ class _Names:
             self.meet(env)
             role = ENV_WITHOUT_SUPER.name if _skips_super(env, self._gymnasium.Env) else ENV.name
             self._label(generator, env, f"{_env_name(env)}.np_random", role)
+        elif _resets_with_a_seed(env):  # as PettingZoo's envs do
+            self._label(generator, env, f"{type(env).__name__}.np_random", ENV.name)
 
-    def _label(self, generator: Any, owner: Any, name: str, role: str) -> None:
+    def _label(self, generator: Any, owner: Any, name: str, role: str, holder: int | None = None) -> None:
         stream = NUMPY.streams.get(id(getattr(generator, "_bit_generator", None)))
         if stream is not None and stream.process == recorder.process_id:
             label = LabelEvent(stream=stream.event.id, label=plain(name), role=role, owner=self._number(owner))
+            if holder is not None:
+                built = self._built.get(self._number(owner))
+                label.holder, label.built = holder, recorder.stack_id(built) if built else None
             # For files that open later.
             stream.event.label, stream.event.role, stream.event.owner = label.label, label.role, label.owner
             recorder.emit(label)
@@ -177,5 +205,6 @@ def install(gymnasium: ModuleType, patches: Patches, fresh: bool) -> None:
     patches.wrap(gymnasium.utils.seeding, "np_random", observe(after=names.name_new_generator))
     patches.wrap(gymnasium.Env, "reset", observe(names.meet))
     patches.wrap(gymnasium.Wrapper, "__init__", observe(after=meet_both))
+    patches.wrap(gymnasium.Space, "__init__", observe(names.note_new_space))
     patches.replace(gymnasium.Env, "np_random", trace_assignment)
     patches.once_results_count(names.watch_vector_envs)

@@ -11,6 +11,7 @@ def _space(name: str, written: str) -> Owner:
         help,
         family="space",
         generator=f"{written}.np_random",
+        seed_call=f"{written}.seed(seed)",
         placeholder_in=("reset", "__init__"),
     )
 

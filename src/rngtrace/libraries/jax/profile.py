@@ -1,3 +1,15 @@
-from rngtrace.libraries.profile import Profile
+from rngtrace.libraries.profile import Advice, Profile
 
-PROFILE = Profile(untraced=True)
+KEY, JITTED_KEY = "key", "key of a jitted function"
+
+PROFILE = Profile(
+    hooks={"jax": "install"},
+    machinery=["jax", "jaxlib"],
+    key_types=[KEY, JITTED_KEY],
+    advice=Advice(
+        reused_help="use each key once: take a new one with `key, sub = jax.random.split(key)`, "
+        "or in a loop with jax.random.fold_in(key, step)",
+        independent_seeds="derive them with jax.random.fold_in(jax.random.key(seed), rank)",
+        checkpoint=("jax.random.key_data(key)", "key = jax.random.wrap_key_data(state)"),
+    ),
+)

@@ -1,3 +1,28 @@
-from rngtrace.libraries.profile import Profile
+from rngtrace.libraries.profile import Advice, Profile, Remedy
 
-PROFILE = Profile(untraced=True)
+PROFILE = Profile(
+    hooks={"tensorflow": "install"},
+    machinery=["tensorflow"],
+    generated_files=["__autograph_generated_file"],
+    one_thread=dict.fromkeys(("TF_NUM_INTEROP_THREADS", "TF_NUM_INTRAOP_THREADS"), "1"),
+    # The hooks count these as draws from the global stream.
+    bookkeeping={"tensorflow.python.eager.context": "the seeds of TensorFlow's ops"},
+    advice=Advice(
+        seed_global="tf.random.set_seed(seed)",
+        checkpoint_global=("the step's number", "tf.random.set_seed at every step, from the seed and that number"),
+        checkpoint=("rng.state", "rng.reset(state)"),
+    ),
+    remedies=[
+        Remedy(
+            ("unseeded",),
+            ("tensorflow:get_global_generator",),
+            "call tf.random.set_global_generator(tf.random.Generator.from_seed(seed)) first; "
+            "tf.random.set_seed does not reach this generator",
+        ),
+        Remedy(
+            ("unseeded",),
+            ("tensorflow:from_non_deterministic_state",),
+            "make it with tf.random.Generator.from_seed(seed)",
+        ),
+    ],
+)

@@ -1,7 +1,9 @@
-"""Notice threads that run the user's code: the lines that they print come in any order."""
+"""Remember the line that starts each thread, and notice those that run the user's code."""
 
 from __future__ import annotations
 
+import weakref
+from functools import partial
 from types import ModuleType
 from typing import Any
 
@@ -10,16 +12,22 @@ from rngtrace.hooks.patching import Patches
 from rngtrace.hooks.wrappers import observe
 from rngtrace.libraries.threading.profile import POOLS, WORKER_THREADS
 from rngtrace.record.recorder import guarded, recorder
-from rngtrace.record.stacks import program_frames
+from rngtrace.record.stacks import THREAD_STARTS, current_stack, program_frames
+
+_alive: dict[int, weakref.ref[Any]] = {}  # ids are reused, so this stays small
 
 
 @guarded
 def _before_start(thread: Any) -> None:
-    """Not a library's helper, such as the thread that watches over a progress bar."""
+    if (stack := current_stack()).started and stack.started.started:  # a timer that starts the next one, for ever
+        stack = stack.started
+    THREAD_STARTS[id(thread)] = stack
+    _alive[id(thread)] = weakref.ref(thread, partial(THREAD_STARTS.pop, id(thread)))
+    # The lines that such threads print come in any order. A library's helper, as for a progress bar, prints none.
     starter = next((code for _, code in program_frames() if code.module != "threading"), None)
     if recorder.context.results and starter and (starter.user or starter.module.startswith(POOLS)):
         recorder.state_fact(SettingEvent(name=WORKER_THREADS, value=True))
 
 
 def install(module: ModuleType, patches: Patches, fresh: bool) -> None:
-    patches.once_results_count(lambda: patches.wrap(module.Thread, "start", observe(_before_start)))
+    patches.wrap(module.Thread, "start", observe(_before_start))

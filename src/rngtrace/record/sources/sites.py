@@ -105,7 +105,7 @@ def _site_of(kind: SourceKind, call: str, frame: FrameType, code: Code) -> LiveS
 def _name_of_line(frame: FrameType) -> str:
     """The user's lines go by their text, so that a replay finds them after a print was added above."""
     code, number = code_of(frame), frame.f_lineno or 0
-    lines = [line.strip() for line in linecache.getlines(code.file)[:number]] if code.user else []
+    lines = [line.strip() for line in linecache.getlines(code.text_file)[:number]] if code.user else []
     line = f"{lines[-1]} #{lines.count(lines[-1])}" if 0 < number == len(lines) else number
     return f"{code.module.replace('__mp_main__', '__main__')} {frame.f_code.co_name} {line}"
 

@@ -1,0 +1,19 @@
+from rngtrace.libraries.profile import Profile, Remedy
+
+_IN_WORKERS = "give the DataLoader worker_init_fn=lambda _: transform.set_random_seed(torch.initial_seed())"
+
+PROFILE = Profile(
+    remedies=[
+        Remedy(
+            ("unseeded",),
+            ("albumentations.core:set_random_seed",),
+            "pass seed= to Compose, which no global seed reaches; a transform outside one has set_random_seed(seed). "
+            f"With workers, also {_IN_WORKERS}",
+        ),
+        Remedy(
+            ("duplicate-stream",),
+            ("albumentations:__call__",),
+            f"each worker has a copy of the transform: {_IN_WORKERS}",
+        ),
+    ]
+)

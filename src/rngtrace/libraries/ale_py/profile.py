@@ -1,0 +1,7 @@
+from rngtrace.libraries.profile import Profile, Remedy
+
+PROFILE = Profile(
+    remedies=[
+        Remedy(("unseeded",), ("ale_py:seed_game",), "pass a seed to the env's first reset: env.reset(seed=seed)")
+    ]
+)

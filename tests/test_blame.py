@@ -268,10 +268,10 @@ def test_the_copies_of_all_that_one_line_seeded_are_one_finding(project, install
         """
         import multiprocessing, toolkit
 
-        transform = toolkit.Transform(0)
+        transform = toolkit.Transform(0)  # <- duplicate-stream
         for worker in range(2):
             process = multiprocessing.get_context("fork").Process(target=transform)
-            process.start()  # <- duplicate-stream
+            process.start()
             process.join()
         """
     )

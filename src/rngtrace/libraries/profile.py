@@ -89,6 +89,7 @@ class Advice(NamedTuple):
 
     seed_global: str = "its seed function"  # `{type}` stands for the stream's
     never_seeded_help: str | None = None  # in place of the usual; `{}` stands for `seed_global`
+    unseeded_help: str = "pass a seed, taken from a generator that is already seeded"
     reused_help: str = ""  # for a key
     separate_seeds: str = (
         "give each its own seed, for example from np.random.SeedSequence(seed).spawn(n), or share one generator"

@@ -19,7 +19,6 @@ from rngtrace.rules._rule import Cause, Explanation, Rule, Wording
 from rngtrace.words import listing, plural, times
 
 CODE = "unseeded"
-_FROM_A_SEEDED = "taken from a generator that is already seeded"
 _NO_EDIT = "`rngtrace run --seed 0 -- CMD` seeds it with no edit"
 
 
@@ -149,12 +148,12 @@ class FromEntropy(_Unseeded):
         if self._root.lazy and not self._root.built:
             return "made with no seed here", f"pass a seed where this {self._root.lazy} is built"
         if name := self._parameter:
-            return f"`{name}` is left as None here", f"pass {name}=, {_FROM_A_SEEDED}"
+            return f"`{name}` is left as None here", f"pass {name}=, taken from a generator that is already seeded"
         if self._root.action is Action.RESEED:
             return "reseeded with no seed here", "pass a seed, or leave the call out: it throws the earlier seed away"
         if self.place.frame and self.place.depth > blame.acting(self.place.stack).depth:
             return "this call leads to it", "this call takes no seed; give the generator one at the line that makes it"
-        return "made with no seed here", f"pass a seed, {_FROM_A_SEEDED}"
+        return "made with no seed here", self._root.profile.advice.unseeded_help
 
     def _for_the_user(self, help: str) -> str:
         """What is right at a library's line would raise a TypeError, or do nothing, at the user's."""

@@ -9,6 +9,7 @@ PROFILE = Profile(
     bookkeeping={"tensorflow.python.eager.context": "the seeds of TensorFlow's ops"},
     advice=Advice(
         seed_global="tf.random.set_seed(seed)",
+        unseeded_help="make it with tf.random.Generator.from_seed(seed)",
         checkpoint_global=("the step's number", "tf.random.set_seed at every step, from the seed and that number"),
         checkpoint=("rng.state", "rng.reset(state)"),
     ),
@@ -18,11 +19,6 @@ PROFILE = Profile(
             ("tensorflow:get_global_generator",),
             "call tf.random.set_global_generator(tf.random.Generator.from_seed(seed)) first; "
             "tf.random.set_seed does not reach this generator",
-        ),
-        Remedy(
-            ("unseeded",),
-            ("tensorflow:from_non_deterministic_state",),
-            "make it with tf.random.Generator.from_seed(seed)",
         ),
     ],
 )

@@ -101,3 +101,19 @@ def test_the_marker_runs_a_test_twice(project, company):
     output = run(project, *company).stdout
     assert "error[draw-count]" in output and "assert 1 == 2" in output and "2 failed, 2 passed, 1 skipped" in output
     assert (project.folder / "torn-down").read_text() in (["x"] if company == PLAIN else ["x", "xx"])
+
+
+@pytest.mark.skipif(pytest.version_tuple < (9,), reason="needs subtests")
+def test_subtests_are_reported_once(project):
+    source = """
+        import random, pytest
+
+        @pytest.mark.reproducible
+        def test_parts(subtests):
+            random.seed(0)
+            for number in range(3):
+                with subtests.test(number=number):
+                    assert random.random() and number < 2
+    """
+    output = project.python("-m", "pytest", "-q", *PLAIN, project.write(source, "test_parts.py")).stdout
+    assert "contains 1 failed subtest" in output and "2 failed, 2 subtests passed" in output, output

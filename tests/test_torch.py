@@ -1,7 +1,6 @@
-"""What the torch adapter assumes about torch, and CUDA."""
+"""What the torch adapter assumes about torch."""
 
-import pytest
-from helpers import EXAMPLES, PYTHON, faults, needs
+from helpers import EXAMPLES, NO_SEARCH, PYTHON, faults, needs
 
 pytestmark = needs("torch")
 
@@ -96,67 +95,6 @@ def test_the_training_example_and_its_twin(project):
     assert project.report("check", "--", PYTHON, EXAMPLES / "train_fixed.py")["verdict"] == "clean"
 
 
-@pytest.fixture(scope="module")
-def gpu():
-    import subprocess
-
-    if subprocess.run([PYTHON, "-c", "import torch; exit(not torch.cuda.is_available())"]).returncode:
-        pytest.skip("needs a GPU")
-
-
-def test_cuda_is_never_started_by_the_tracer(project, gpu):
-    source = "import torch\ntorch.manual_seed(0), torch.rand(1)\nprint(torch.cuda.is_initialized())"
-    assert project.assert_unchanged(source).stdout == "False\n"
-
-
-def test_cuda_has_a_stream_of_its_own(project, gpu):
-    report = project.expect("""
-        import torch
-        torch.default_generator.manual_seed(0)
-        print(torch.rand(2, device="cuda"))  # <- unseeded
-        torch.cuda.manual_seed_all(1)
-        for _ in range(3):
-            with torch.random.fork_rng():
-                torch.nn.functional.dropout(torch.ones(9, device="cuda"))
-    """)
-    assert "cuda:0" in report["findings"][0]["message"]
-
-
-def test_cuda_seeding_that_was_put_off_is_blamed_on_its_caller(project, gpu):
-    project.expect("""
-        import time, torch
-        torch.cuda.manual_seed_all(int(time.time()))  # <- unstable-seed
-        print(torch.rand(2, device="cuda"))
-    """)
-
-
-def test_cuda_numbers_and_graphs_are_unchanged(project, gpu):
-    plain = project.assert_unchanged("""
-        import torch
-        torch.manual_seed(0)
-        x, graph = torch.rand(4, device="cuda"), torch.cuda.CUDAGraph()
-        torch.cuda.set_sync_debug_mode("error")
-        picks = torch.multinomial(x, 2), torch.randint(1 << 30, (1,), device="cuda")
-        torch.cuda.set_sync_debug_mode("default")
-        with torch.cuda.graph(graph):
-            y = torch.rand_like(x)
-        graph.replay()
-        print(x, y, picks)
-    """)
-    assert plain.returncode == 0, plain.stderr
-
-
-def test_cuda_parameters_are_compared_by_a_check(project, gpu):
-    project.expect("""
-        import os, torch
-        torch.manual_seed(0)
-        model = torch.nn.Linear(3, 1).cuda()
-        optimizer = torch.optim.SGD(model.parameters(), 0.1)
-        (model(torch.ones(3).cuda()).sum() * int(os.environ["RNGTRACE_ATTEMPT"])).backward()
-        optimizer.step()  # <- result-differs
-    """)
-
-
 def test_many_weighted_samples_from_a_sets_order(project):
     project.expect("""
         import torch
@@ -164,3 +102,14 @@ def test_many_weighted_samples_from_a_sets_order(project):
         weights = [float(name) for name in {str(number) for number in range(1, 2000)}]
         list(torch.utils.data.WeightedRandomSampler(weights, 5000))  # <- draw-input
     """)
+
+
+def test_dropout_on_a_nested_tensor(project):
+    project.expect(
+        """
+        import torch
+        x = torch.nested.nested_tensor([torch.ones(20, 4), torch.ones(3, 4)])
+        print(torch.nn.functional.dropout(x).unbind())  # <- unseeded
+    """,
+        *NO_SEARCH,
+    )

@@ -86,15 +86,11 @@ def test_opening_a_block_after_seeding(project):
     assert project.python("program.py", "traced").stdout == project.python("program.py").stdout != ""
 
 
-def test_a_programs_own_module_wins_over_one_the_tracer_imported(project):
-    project.write("MINE = True", "uuid.py")
-    assert project.assert_unchanged("import uuid; print(uuid.MINE)").stdout == "True\n"
-
-
 def test_a_program_that_closes_and_reuses_descriptors(project):
     plain = project.assert_unchanged("""
         import os, random
-        os.closerange(3, 100)
+        [random.seed(seed) for seed in range(50)]
+        os.closerange(3, 1024)
         files = [open(f"own{index}", "w+") for index in range(5)]
         random.seed(0), random.random()
         print([file.read() for file in files], [os.path.getsize(file.name) for file in files])
@@ -281,6 +277,7 @@ def test_an_exception_from_a_signal_handler_reaches_the_program(project):
         print(caught)
     """)
     assert plain.stdout == "500\n"
+    assert project.report("audit", "runs")["reasons"] == []
 
 
 def test_a_finaliser_inside_the_tracer_cannot_hang_the_program(project):

@@ -184,3 +184,16 @@ def test_gymnasiums_env_checker_is_no_fault_and_hides_none(project):
         env.reset(seed=0)
         gym.make("CartPole-v1").reset()  # <- unseeded
     """)
+
+
+def test_an_ignore_comment_on_a_reseeding_in_a_helper(project):
+    report = project.expect("""
+        import numpy as np
+
+        def reseed(seed=None):
+            np.random.seed(seed)  # rngtrace: ignore[unseeded]
+
+        reseed()
+        np.random.rand()
+    """)
+    assert len(report["ignored"]) == 1

@@ -62,7 +62,10 @@ else:
     def __getattr__(name: str) -> object:
         if name not in _HOMES:
             raise AttributeError(f"module 'rngtrace' has no attribute {name!r}")
-        value = globals()[name] = getattr(__import__(f"rngtrace.{_HOMES[name]}", fromlist=[name]), name)
+        from rngtrace.own_imports import own_imports
+
+        with own_imports():
+            value = globals()[name] = getattr(__import__(f"rngtrace.{_HOMES[name]}", fromlist=[name]), name)
         return value
 
     def __dir__() -> list[str]:

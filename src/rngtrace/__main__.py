@@ -1,5 +1,3 @@
-import sys
+from rngtrace.entry import main
 
-from rngtrace.cli import main
-
-sys.exit(main())
+raise SystemExit(main())

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import functools
-import inspect
-import os
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -12,6 +9,7 @@ from rngtrace import folders
 from rngtrace.record.context import Context, configure
 from rngtrace.record.imports import hide_frame
 from rngtrace.run import Run
+from rngtrace.stdlib import functools, inspect, os
 from rngtrace.tracing.session import OpenBlock, session
 
 F = TypeVar("F", bound=Callable[..., Any])

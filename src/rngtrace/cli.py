@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 from rngtrace import commands
 from rngtrace.errors import Interrupted, RngtraceError
 from rngtrace.experiment.runner import MAX_RUNS
+from rngtrace.folders import working_folder
 from rngtrace.format import LEVELS
 from rngtrace.report.text import safe
 from rngtrace.version import __version__
@@ -184,6 +185,10 @@ def _dispatch(words: list[str]) -> int:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    working_folder()  # while it is there
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # it is closed, and stays so for the program, which does not inherit this
+            setattr(sys, name, open(os.devnull, "w"))
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -203,3 +208,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
+    except OSError as error:  # such as a full disk under the report
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        print(f"rngtrace: error: {safe(str(error))}", file=sys.stderr)
+        return 2

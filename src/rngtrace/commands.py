@@ -57,7 +57,7 @@ def tell(message: str) -> None:
 
 def _typed(path: str) -> str:
     """A path as the user would type it."""
-    path = path.removeprefix(os.path.join(os.getcwd(), ""))
+    path = folders.from_here(path)
     return shlex.quote(f"./{path}" if path.startswith("-") else path)
 
 

@@ -1,7 +1,8 @@
 """Which code evaluates. A fixed evaluation repeats its numbers on purpose, and only its name shows that."""
 
-import re
 from functools import lru_cache
+
+from rngtrace.stdlib import re
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _TRAINING = ("train", "fit", "learn")

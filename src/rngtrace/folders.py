@@ -3,14 +3,27 @@
 from __future__ import annotations
 
 import atexit
-import os
-import shutil
-import time
 
 from rngtrace.errors import RngtraceError
+from rngtrace.stdlib import os, shutil, time
 
 DEFAULT_FOLDER = ".rngtrace"
 TRACE_SUFFIXES = (".jsonl", ".jsonl.gz")
+_working_folder = ""
+
+
+def working_folder() -> str:
+    """The last one that was seen, if the program has deleted it."""
+    global _working_folder
+    try:
+        _working_folder = os.getcwd()
+    except OSError:
+        pass
+    return _working_folder
+
+
+def from_here(path: str) -> str:
+    return path.removeprefix(os.path.join(working_folder(), "")) if working_folder() else path
 
 
 def _unwritable(folder: str, error: OSError) -> RngtraceError:
@@ -20,12 +33,13 @@ def _unwritable(folder: str, error: OSError) -> RngtraceError:
 def new_run_in(parent: str | os.PathLike[str], label: str = "") -> str:
     """A fresh folder in `parent`, named by the time."""
     parent = os.fspath(parent)
-    stem = os.path.join(os.path.abspath(parent), time.strftime("%Y%m%d-%H%M%S") + (f"-{label}" if label else ""))
     try:
+        stem = os.path.join(os.path.abspath(parent), time.strftime("%Y%m%d-%H%M%S") + (f"-{label}" if label else ""))
         os.makedirs(parent, exist_ok=True)
         if os.path.basename(parent) == DEFAULT_FOLDER and not os.listdir(parent):
-            with open(os.path.join(parent, ".gitignore"), "w") as ignore:
-                ignore.write("*\n")
+            ignore = os.open(os.path.join(parent, ".gitignore"), os.O_CREAT | os.O_WRONLY, 0o666)
+            os.write(ignore, b"*\n")
+            os.close(ignore)
         for number in range(1, 1_000_000):
             folder = stem if number == 1 else f"{stem}-{number}"
             try:

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import json
-import re
 from typing import Any, NamedTuple
 
 from rngtrace.errors import RngtraceError
+from rngtrace.stdlib import json, re
 
 NOTEBOOK_VARIABLE = "RNGTRACE_NOTEBOOK"
 _CELL_FILE = re.compile(r"(.*\.ipynb), cell ([0-9]{1,9})", re.DOTALL)

@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING, Any
 
+from rngtrace.folders import from_here
+
 if TYPE_CHECKING:
     from rngtrace.model.trace import Trace
     from rngtrace.views.tree import Tree
@@ -21,7 +23,7 @@ class Run:
         return self.path
 
     def __repr__(self) -> str:
-        return f"Run({self.path.removeprefix(os.path.join(os.getcwd(), ''))!r})"
+        return f"Run({from_here(self.path)!r})"
 
     def _read(self) -> Trace:
         from rngtrace.model.reader import read_trace

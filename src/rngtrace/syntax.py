@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import ast
-import re
 import warnings
 from functools import lru_cache
+
+from rngtrace.stdlib import ast, re
 
 Block = ast.If | ast.While | ast.For | ast.AsyncFor
 _FILE_NAME = "<parsed by rngtrace>"

@@ -12,6 +12,7 @@ from typing import Any
 
 from rngtrace.diagnosis.rulebook import RULES
 from rngtrace.errors import RngtraceError
+from rngtrace.folders import working_folder
 from rngtrace.format.frames import Location
 from rngtrace.notebooks import split_cell_file
 from rngtrace.report.findings import Severity
@@ -39,7 +40,7 @@ class Settings:
 
 def load_settings(start: Path | None = None) -> Settings:
     """From the nearest pyproject.toml, in `start` or above."""
-    start = start or Path.cwd()
+    start = start or Path(working_folder())
     path = next(
         (folder / "pyproject.toml" for folder in (start, *start.parents) if (folder / "pyproject.toml").is_file()), None
     )

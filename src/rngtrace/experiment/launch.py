@@ -52,6 +52,9 @@ def _start(command: Sequence[str], env: dict[str, str], capture: Capture | None)
     try:
         process = subprocess.Popen(
             command,
+            executable=shutil.which(
+                command[0]
+            ),  # Windows would first look beside the base interpreter, not in the venv
             env=env,
             stdin=subprocess.PIPE if capture and capture.input.is_pipe else None,
             stdout=subprocess.PIPE if capture else None,

@@ -65,6 +65,8 @@ class Runner:
         if pins := variant.pins(holds):
             context.pins = pinning.write(pins, os.path.join(folder, "pins.json"))
         ending = self.execute(context, {ATTEMPT_VARIABLE: str(self.runs), **holds.variables}, variant)
+        if self.starts_processes and not os.path.isdir(folder):
+            raise RngtraceError(f"the program has deleted {folder}; keep the runs outside its reach with -o DIR")
         trace = read_run(folder, ending)
         if not holds.sources:
             self._not_before = int(max((stream.time for stream in trace.streams), default=0)) + 1.001

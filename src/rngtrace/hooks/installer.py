@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import sys
 from collections.abc import Callable, Mapping
+from importlib import import_module
 from types import ModuleType
 
 from rngtrace.format.codec import plain
@@ -12,7 +13,9 @@ from rngtrace.format.events import BlindEvent, LibraryEvent, UnseenEvent
 from rngtrace.hooks.patching import Patches
 from rngtrace.libraries.known import PROFILES, SEEDERS, UNTRACED
 from rngtrace.libraries.profile import Profile
+from rngtrace.own_imports import own_imports
 from rngtrace.record.imports import ImportWatcher
+from rngtrace.record.interruptions import is_from_signal_handler
 from rngtrace.record.recorder import guarded, recorder
 
 
@@ -47,11 +50,14 @@ class Installer:
         patches = self._installed[name] = Patches()
         _record_version(package)
         try:
-            hooks = importlib.import_module(f"rngtrace.libraries.{library}.{self._plug_in}")
+            with own_imports():
+                hooks = import_module(f"rngtrace.libraries.{library}.{self._plug_in}")
             getattr(hooks, function)(module, patches, fresh)
             self.prepare_for_results()
         except Exception as error:  # a version whose internals have moved
             patches.undo()
+            if is_from_signal_handler(error):
+                raise
             recorder.state_fact(BlindEvent(name=name, reason=plain(f"{type(error).__name__}: {error}")))
 
     @guarded
@@ -81,6 +87,8 @@ class Installer:
         for patches in self._installed.values():
             if patches.settings:
                 patches.settings()
+        if recorder.ran_out_of_stack:
+            recorder.state_fact(BlindEvent(name="a call", reason="it came within a few frames of the recursion limit"))
         for name in SEEDERS:
             _record_version(name)
         for name in UNTRACED:

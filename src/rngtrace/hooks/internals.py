@@ -6,9 +6,9 @@ and miss generators that already exist, so the types are edited in place.
 
 from __future__ import annotations
 
-import ctypes
-import gc
 from typing import Any
+
+from rngtrace.stdlib import ctypes, gc
 
 _WORD = ctypes.sizeof(ctypes.c_void_p)
 _FLAGS_OFFSET = 21 * _WORD  # PyTypeObject.tp_flags

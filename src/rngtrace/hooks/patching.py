@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import operator
 import sys
 from collections.abc import Callable, Iterable, Mapping
@@ -12,6 +11,7 @@ from typing import Any
 from rngtrace.hooks import internals
 from rngtrace.hooks.internals import MISSING
 from rngtrace.record.speedups import speedups
+from rngtrace.stdlib import functools
 
 
 def like(original: Any, wrapper: Any) -> Any:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable
-from sys import _getframe
+from sys import _getframe, gettrace
 from types import FunctionType
 from typing import Any, TypeVar
 
@@ -41,7 +40,7 @@ def _warning_as_caller(original: Any) -> Any:
     def relay(*args: Any, **kwargs: Any) -> Any:
         caller = _getframe(1).f_back
         # A debugger or coverage would take the frame for the program's own.
-        if caller is None or sys.gettrace() is not None or code_of(caller).ours:
+        if caller is None or gettrace() is not None or code_of(caller).ours:
             call = None
         elif (call := code_of(caller).relays.get(caller.f_lasti)) is None:
             place = {"co_filename": caller.f_code.co_filename, "co_firstlineno": caller.f_lineno or 1}

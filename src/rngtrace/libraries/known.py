@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import importlib
-import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
 from rngtrace.libraries.profile import POOL, RANK, Profile, Role
+from rngtrace.stdlib import os
 
 T = TypeVar("T")
 
@@ -45,6 +45,7 @@ INITIALISERS = _all(lambda profile: profile.initialisers)
 TRIAL_LAUNCHERS = _all(lambda profile: profile.trial_launchers)
 WORKERS = _all(lambda profile: profile.workers)
 LAUNCHERS = _all(lambda profile: profile.launchers)
+RANK_LAUNCHERS = _all(lambda profile: profile.rank_launchers)
 ROLES = {role.name: role for role in (POOL, RANK, *_all(lambda profile: profile.roles))}
 REIMPORTS_MAIN = _all(lambda profile: profile.reimports_main)
 POOL_THREADS = _all(lambda profile: profile.pool_threads)

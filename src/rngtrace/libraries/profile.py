@@ -143,6 +143,7 @@ class Profile(NamedTuple):
     # Processes and threads.
     workers: Sequence[Worker] = ()
     launchers: Sequence[Launcher] = ()
+    rank_launchers: Sequence[str] = ()  # programs that start ranks, and are none themselves
     roles: Sequence[Role] = ()
     reimports_main: Sequence[str] = ()  # launches, by their `how`, whose children may run the main module again
     pool_threads: Sequence[str] = ()  # prefixes of the names of threads that take any task

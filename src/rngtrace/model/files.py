@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gzip
 import os
+import shlex
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -92,7 +93,9 @@ def find_run(path: str | os.PathLike[str]) -> tuple[Path, list[Path]]:
     except OSError as error:
         raise RngtraceError(f"cannot read {path}: {error.strerror}") from None
     if not runs:
-        raise RngtraceError(f"{path} holds no trace; record one with `rngtrace run -o {path} -- python train.py`")
+        raise RngtraceError(
+            f"{path} holds no trace; record one with `rngtrace run -o {shlex.quote(str(path))} -- python train.py`"
+        )
     newest = max(runs, key=lambda run: run.time)
     folder, files = newest.files[0].parent, newest.files
     # Folders that were written under one path, by processes of different names, are one run from several hosts.

@@ -146,6 +146,9 @@ class ProcessReader:
     def _on_draws(self, block: events.DrawsEvent) -> None:
         if block.first + block.count - self.process.header.at > MAX_DRAWS:
             raise RngtraceError(f"{self.process.path} holds more than the limit of {MAX_DRAWS:,} draws for a process")
+        blocks = self.process.blocks
+        if blocks and block.first == blocks[-1].first and block.count == blocks[-1].count == tail.BLOCK_DRAWS:
+            return  # a signal handler raised after this block was written, and before the log was cleared
         if block.first < self._position:
             raise ValueError("these draws were already given")
         gap, self._position = block.first > self._position, block.first + block.count

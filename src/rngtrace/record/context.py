@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import json
-import os
 import sys
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields, replace
 
 from rngtrace.errors import RngtraceError
-from rngtrace.format import LEVELS, SEED_VARIABLE
-from rngtrace.libraries.known import LAUNCHERS
+from rngtrace.format import LEVELS, RUN_VARIABLE, SEED_VARIABLE
+from rngtrace.libraries.known import LAUNCHERS, RANK_LAUNCHERS
 from rngtrace.libraries.profile import RANK
+from rngtrace.stdlib import json, os, re
 
 _RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID")
 LOG_TARGETS = ("logging", "structlog")
@@ -42,7 +41,8 @@ class Context:
     prefix: str = ""
     name: str | None = None
     role: str | None = None
-    rank: str | None = None  # the ancestor's: a rank's own workers inherit the variable
+    rank: str | None = None  # the ancestor's variable, which a rank's own workers inherit
+    uninvited: bool = False  # the program chose this process's environment, so `os.environ` must not show the context
 
     def covering(self, outer: Context) -> Context:
         """These settings, raised so that they record all that `outer` asks for too."""
@@ -56,7 +56,7 @@ class Context:
         )
 
     def dumps(self) -> str:
-        return json.dumps(asdict(self))
+        return json.dumps(vars(self))
 
     @classmethod
     def loads(cls, text: str) -> Context:
@@ -83,6 +83,8 @@ def configure(
     level: str | None = None, strict: bool = False, log: str | None = None, seed: int | None = None
 ) -> Context:
     """The settings for a new run: the arguments, or else the environment's."""
+    if "t" in getattr(sys, "abiflags", ""):
+        raise RngtraceError("free-threaded Python is not supported; use a build that has the GIL")
     if seed is None and (given := os.environ.get(SEED_VARIABLE)):
         seed = parse_seed(given, f" in {SEED_VARIABLE}")
     return Context(
@@ -93,8 +95,21 @@ def configure(
     )
 
 
+def _is_one_of_slurms_tasks() -> bool:
+    """Slurm also numbers a batch script, and a step of one task, as 0."""
+    if os.environ["SLURM_PROCID"] != "0" or os.environ.get("SLURM_STEP_NUM_TASKS", "1") != "1":
+        return True
+    return RUN_VARIABLE in os.environ and "SLURM_JOB_ID" not in os.environ  # others join the run, by another launcher
+
+
 def current_rank() -> str | None:
-    return next((os.environ[name] for name in _RANK_VARIABLES if os.environ.get(name, "").isdigit()), None)
+    """Such as `RANK=3`. The variable counts, since a launcher that is Slurm's task 0 starts a rank 0 of its own."""
+    name = next((name for name in _RANK_VARIABLES if os.environ.get(name, "").isdigit()), None)
+    return (
+        None
+        if name is None or (name == "SLURM_PROCID" and not _is_one_of_slurms_tasks())
+        else f"{name}={os.environ[name]}"
+    )
 
 
 def program_name(command: Sequence[str]) -> str:
@@ -104,7 +119,7 @@ def program_name(command: Sequence[str]) -> str:
         if word in ("-W", "-X"):
             next(words, None)
         elif not word.startswith("-"):
-            return os.path.basename(word)
+            return re.sub(r"(?i)\.exe$", "", os.path.basename(word))  # a console script on Windows
         elif word.startswith("-m") and len(word) > 2:
             return word[2:]
         elif not word.startswith("--") and word.endswith("m"):
@@ -115,7 +130,7 @@ def program_name(command: Sequence[str]) -> str:
 
 
 def is_rngtrace(command: Sequence[str]) -> bool:
-    return program_name(command) in ("rngtrace", "rngtrace.exe", "rngtrace.experiment.notebook")
+    return program_name(command) in ("rngtrace", "rngtrace.experiment.notebook")
 
 
 def name_process(context: Context) -> None:
@@ -127,6 +142,9 @@ def name_process(context: Context) -> None:
     elif "multiprocessing.forkserver import main" in command:
         context.name, context.role = f"{context.prefix}forkserver", FORKSERVER
     elif rank is not None and rank != context.rank:
-        context.name, context.role = f"rank-{rank}", RANK.name
+        number = rank.partition("=")[2]
+        context.name, context.role = (
+            (f"launcher-{number}", None) if program in RANK_LAUNCHERS else (f"rank-{number}", RANK.name)
+        )
     elif context.name is None:
         context.name = f"{context.prefix}{program}" if context.parent else "main"

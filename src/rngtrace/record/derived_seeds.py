@@ -5,7 +5,6 @@ The same N must give the same numbers in every release, so nothing here may chan
 
 from __future__ import annotations
 
-import linecache
 from collections import Counter
 
 from xxhash import xxh3_128_intdigest
@@ -13,6 +12,7 @@ from xxhash import xxh3_128_intdigest
 from rngtrace.libraries.known import BOOKKEEPING, MACHINERY, lookup
 from rngtrace.record.recorder import recorder
 from rngtrace.record.stacks import LiveStack
+from rngtrace.stdlib import linecache
 
 _made: Counter[str] = Counter()
 recorder.on_change.append(_made.clear)

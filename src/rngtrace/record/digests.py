@@ -5,8 +5,6 @@ They are bounded, and leave out what differs in every run of a correct program: 
 
 from __future__ import annotations
 
-import os
-import re
 import sys
 from collections import deque
 from collections.abc import Callable
@@ -19,6 +17,7 @@ from typing import Any, NamedTuple
 from xxhash import xxh3_64_intdigest
 
 from rngtrace.format.events import Population
+from rngtrace.stdlib import os, re
 
 Digester = Callable[[tuple[Any, ...], dict[str, Any], Any], int]
 

@@ -2,39 +2,54 @@
 
 from __future__ import annotations
 
-import ctypes
 import mmap
-import os
-import sys
 from array import array
-from contextlib import suppress
 
 from rngtrace.format.codec import pack
 from rngtrace.format.events import DrawsEvent
 from rngtrace.format.tail import COUNT, FIRST, TAIL_BYTES, Tail
+from rngtrace.record.interruptions import Passing
 from rngtrace.record.speedups import speedups
-from rngtrace.record.system import BINARY, real
+from rngtrace.record.system import BINARY
+from rngtrace.stdlib import ctypes, os, weakref
+
+if os.name == "posix":
+    _libc = ctypes.CDLL(None)
+    _libc.mmap.restype = ctypes.c_ssize_t
+    _libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long]
+    _libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
+_mapped: dict[int, object] = {}
 
 
-def _map(path: str) -> mmap.mmap:
-    descriptor = real.open(path, os.O_RDWR | os.O_CREAT | os.O_TRUNC | BINARY, 0o666)
+def _map_without_descriptor(descriptor: int) -> memoryview:
+    """Before Python 3.13 the `mmap` module keeps a descriptor of its own, which the program would find."""
+    address = _libc.mmap(None, TAIL_BYTES, mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_SHARED, descriptor, 0)
+    if address == -1:
+        raise OSError("this file system can't map a file")
+    memory = (ctypes.c_char * TAIL_BYTES).from_address(address)
+    _mapped[address] = weakref.ref(memory, lambda _, unmap=_libc.munmap, size=TAIL_BYTES: unmap(address, size))  # type: ignore[misc]
+    return memoryview(memory).cast("B")
+
+
+def _map(path: str) -> memoryview:
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_TRUNC | BINARY, 0o666)
     try:
         # Real zeros: a page of a sparse file that a full disk can't supply is a SIGBUS.
-        if real.write(descriptor, bytes(TAIL_BYTES)) != TAIL_BYTES:
+        if os.write(descriptor, bytes(TAIL_BYTES)) != TAIL_BYTES:
             raise OSError("No space left on device")
-        if sys.version_info >= (3, 13) and os.name == "posix":
-            return mmap.mmap(descriptor, TAIL_BYTES, trackfd=False)
-        return mmap.mmap(descriptor, TAIL_BYTES)
+        return (
+            _map_without_descriptor(descriptor) if os.name == "posix" else memoryview(mmap.mmap(descriptor, TAIL_BYTES))
+        )
     finally:
-        real.close(descriptor)
+        os.close(descriptor)
 
 
 class DrawLog(Tail):
     def __init__(self, stems: list[str], first: int) -> None:
         """Backed by `<stem>.tail` for each of `stems`, as far as the file system allows."""
         self.kept: set[str] = set()
-        memory: mmap.mmap | bytearray = bytearray(TAIL_BYTES)
-        with suppress(OSError, ValueError):
+        memory = memoryview(bytearray(TAIL_BYTES))
+        with Passing(OSError, ValueError):
             for stem in stems:
                 if self.kept:
                     os.link(f"{stems[0]}.tail", f"{stem}.tail")
@@ -42,7 +57,7 @@ class DrawLog(Tail):
                     memory = _map(f"{stem}.tail")
                 self.kept.add(stem)
         self._stems = stems
-        super().__init__(memoryview(memory))
+        super().__init__(memory)
         self.header[FIRST] = first
 
     @property
@@ -66,14 +81,9 @@ class DrawLog(Tail):
     def clear(self) -> None:
         # In this order, a kill between the two steps leaves an empty tail, not a wrong one.
         position = self.position
-        self.header[COUNT] = 0
-        self.header[FIRST] = position
-
-    def abandon(self) -> None:
-        """Never unmap: that closes the map's own descriptor, whose number may by now be the program's."""
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self.memory))
+        self.header[COUNT], self.header[FIRST] = 0, position
 
     def remove_files(self) -> None:
         for stem in self._stems:
-            with suppress(OSError):
+            with Passing(OSError):
                 os.unlink(f"{stem}.tail")

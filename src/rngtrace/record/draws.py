@@ -45,6 +45,9 @@ class Method:
                 return self.digest(values, {}, result) & 0xFFFF
             kwargs = dict(zip(names, values[-len(names) :], strict=True))
             return self.digest(values[: -len(names)], kwargs, result) & 0xFFFF
+        except RecursionError:
+            recorder.ran_out_of_stack = True
+            return 0
         except Exception as error:
             recorder.fail(error)
             return 0
@@ -93,10 +96,7 @@ def begin_draw(
         if stream is not None and stream.skips_draws and not method.gives_seeds:
             speedups.delegate(SKIP_GENERATOR)
             return None
-        try:
-            frame = _getframe(2)
-        except ValueError:  # called from C, with no Python below
-            frame = None
+        frame = _getframe(1).f_back  # None if it is called from C, with no Python below
         whole_chain = stream is None or stream.whole_chain_draws_left > 0
         site = _site(frame, method, whole_chain)
         if site is None:
@@ -114,6 +114,9 @@ def begin_draw(
     except UnseededError as error:
         error.__traceback__ = None
         raise
+    except RecursionError:
+        recorder.ran_out_of_stack = True
+        return None
     except Exception as error:
         recorder.fail(error)
         return None
@@ -132,6 +135,8 @@ def finish_draw(slot: LiveSlot, method: Method, args: tuple[Any, ...], kwargs: d
             slot.candidates_left -= 1
             if values := method.gives_seeds(result):
                 recorder.emit(ValuesEvent(stream=slot.stream, values=[hex(value) for value in values]))
+    except RecursionError:
+        recorder.ran_out_of_stack = True
     except Exception as error:
         recorder.fail(error)
         return
@@ -197,7 +202,7 @@ def _explain_unseeded(stream: LiveStream) -> str:
 def _record_if_moved(library: Library, key: int) -> None:
     """A state that moved with no draw seen is still a draw."""
     generator, state = library.watched.get(key, (None, ""))
-    if generator is not None and (now := library.state_digest(generator)) != state:
+    if generator is not None and library.is_traced(generator) and (now := library.state_digest(generator)) != state:
         slot = LiveSlot(stream_of(library, generator).event.id, Method(library, UNSEEN), current_stack())
         library.watched[key] = (generator, now)
         _describe(slot, library, generator)
@@ -217,5 +222,5 @@ def leave_stream(library: Library, generator: Any) -> None:
     _record_if_moved(library, key)
     library.watched.pop(key, None)  # or another thread would take the new state for a draw
     stream = library.streams.get(key)
-    if stream is not None and stream.saved:
+    if stream is not None and stream.saved and library.is_traced(generator):
         stream.left_at = library.state_digest(generator)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
-import os
 import sys
 from typing import Any
 
@@ -13,6 +11,7 @@ from rngtrace.record.draws import LiveSlot
 from rngtrace.record.recorder import recorder
 from rngtrace.record.stacks import program_frames
 from rngtrace.record.system import say
+from rngtrace.stdlib import inspect, os
 
 
 class Follower:

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import ast
-import linecache
-
+from rngtrace.stdlib import ast, linecache
 from rngtrace.syntax import blocks_around, name_of
 
 _CLOCKS = {"time", "time_ns", "perf_counter", "monotonic", "now"}

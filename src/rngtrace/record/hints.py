@@ -5,10 +5,10 @@ This is a guess about unstable seeds, for `audit` and `diff`, which can run noth
 
 from __future__ import annotations
 
-import dis
 from types import CodeType
 
 from rngtrace.format.frames import Reading
+from rngtrace.stdlib import dis
 
 _CLOCKS = ("time", "time_ns", "datetime", "perf_counter", "perf_counter_ns", "monotonic", "process_time", "timeit")
 _GLOBALS = {**dict.fromkeys(_CLOCKS, "clock"), "hash": "hash", "id": "address", "secrets": "entropy"}

@@ -7,17 +7,16 @@ built, long before. That call is seen only in a run that is told which classes t
 
 from __future__ import annotations
 
-import dis
-import inspect
-import sys
-import threading
 from functools import lru_cache
+from sys import gettrace, settrace
+from threading import settrace as settrace_in_new_threads
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
 from rngtrace.libraries.known import HANDS_SEED_ON
 from rngtrace.record.recorder import guarded, recorder
 from rngtrace.record.stacks import Code, LiveStack, current_stack, program_frames, read_locals
+from rngtrace.stdlib import dis, inspect
 
 _SEED_WORDS = {"seed", "seeds", "seeder", "rng", "prng", "generator", "entropy", "randomstate"}
 _SEED_NAMES = {"random_state", "np_random", "rs", "rnd", "gen"}
@@ -129,6 +128,6 @@ def _on_call(frame: FrameType, event: str, argument: object) -> None:
 def watch_constructors(wanted: bool) -> None:
     """It slows every call, so only an experiment asks for it. A debugger or coverage keeps its place."""
     _built.clear()
-    if sys.gettrace() is (None if wanted else _on_call):
-        for switch in (sys.settrace, threading.settrace):
+    if gettrace() is (None if wanted else _on_call):
+        for switch in (settrace, settrace_in_new_threads):
             switch(_on_call if wanted else None)

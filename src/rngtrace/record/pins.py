@@ -17,10 +17,14 @@ class PinLookup:
     def __init__(self, path: str | None = None, process: str = "") -> None:
         self._seedings: Counter[str] = Counter()
         pins = decode_pins(read_file(path)) if path else Pins(values={}, seen={}, draws={}, sources=SourcePins())
+        self.process = process
+        # Earlier releases took a Slurm job's only process for rank 0.
+        if "rank-0" in pins.values and pins.values.keys().isdisjoint((process, "main", "rank-1")):
+            process = "rank-0" if process == "main" else f"rank-0/{process}"
         self._values = pins.values.get(process, {})
         self._seen = {place: set(map(str, seeds)) for place, seeds in pins.seen.items()}
         self.expected_draws = pins.draws.get(process)
-        self.process, self.sources = process, pins.sources
+        self.sources = pins.sources
         self.readings = pins.sources.readings.get(process, {})
         pins.sources.readings = {}  # the other processes' would only take up memory
 

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import functools
-import os
 import sys
 import threading
 from _thread import get_ident
 from collections import Counter
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from contextvars import ContextVar
 from itertools import count
+from threading import enumerate as live_threads
+from threading import main_thread
 from typing import Any, ParamSpec, TypeVar
 
 from xxhash import xxh3_64_hexdigest
@@ -25,12 +24,13 @@ from rngtrace.notebooks import cell_source
 from rngtrace.record import live
 from rngtrace.record.context import Context, program_name
 from rngtrace.record.drawlog import DrawLog
-from rngtrace.record.interruptions import PatientLock, is_from_signal_handler
+from rngtrace.record.interruptions import Passing, PatientLock, is_from_signal_handler
 from rngtrace.record.pins import PinLookup
 from rngtrace.record.speedups import speedups
 from rngtrace.record.stacks import LiveStack, current_stack
-from rngtrace.record.system import read_file, real, say
+from rngtrace.record.system import absolute, read_file, say
 from rngtrace.record.writer import Pipeline, TraceFile
+from rngtrace.stdlib import functools, os, time
 from rngtrace.version import __version__
 
 P = ParamSpec("P")
@@ -60,7 +60,7 @@ def thread_name() -> str | None:
     """None in the main thread."""
     # Not current_thread(), which registers a thread that Python did not start.
     thread = threading._active.get(get_ident())  # type: ignore[attr-defined]
-    if thread is threading.main_thread():
+    if thread is main_thread():
         return None
     return plain(thread.name) if thread else "native"
 
@@ -73,13 +73,14 @@ class Recorder:
     def __init__(self) -> None:
         self.on = False
         self.failed = False
+        self.ran_out_of_stack = False  # so something was not recorded
         self.lock = PatientLock()
         self.context = Context()
         self.files: list[TraceFile] = []
         self.log = DrawLog([], 0)
         self.pins = PinLookup()
-        self.pid = real.getpid()
-        self.process_id = real.urandom(8).hex()
+        self.pid = os.getpid()
+        self.process_id = os.urandom(8).hex()
         self.ids = count(1)
         self.launches: Counter[str] = Counter()
         self.generation = 0  # grows whenever a file opens, which then knows nothing declared earlier
@@ -90,14 +91,14 @@ class Recorder:
         self.totals: dict[str, str] = {}  # for each watch, a wide digest of all its values so far
         self.next_tick = 0.0
         self._first_id = 0
-        self._started = real.time()
+        self._started = time.time()
         self._sources: set[str] = set()
         self._pipeline = Pipeline()
         self._share_log(self.log.memory)  # the hooks can be on before any file is open
 
     def emit(self, event: events.Event, to: Sequence[TraceFile] | None = None) -> None:
         with self.lock:
-            event.at, event.time = self.log.position, real.time()
+            event.at, event.time = self.log.position, time.time()
             line = self._pipeline.write(self.files if to is None else to, event)
         if self.context.log and self.files:
             live.hold_back(event, line)
@@ -122,19 +123,17 @@ class Recorder:
 
     def _declare_source(self, file: str) -> None:
         self._sources.add(file)
-        try:
+        digest = None
+        with Passing(OSError, ValueError):
             digest = xxh3_64_hexdigest(cell_source(file).encode(errors="replace") or read_file(file))
-        except (OSError, ValueError) as error:
-            if is_from_signal_handler(error):
-                raise
-            return
-        self.emit(events.SourceFileEvent(file=plain(file), digest=digest))
+        if digest:
+            self.emit(events.SourceFileEvent(file=plain(file), digest=digest))
 
     def log_draw(self, slot: int, digest: int) -> None:
         with self.lock:
             if slot < self._first_id:  # another thread changed the files while this one was drawing
                 return
-            if (now := real.time()) > self.next_tick:
+            if (now := time.time()) > self.next_tick:
                 self.tick(now)
             log = self.log
             index = log.header[COUNT]
@@ -188,7 +187,7 @@ class Recorder:
             self.flush()
             for file in self.files:
                 if file not in keep:
-                    running = [plain(thread.name) for thread in threading.enumerate() if thread.daemon]
+                    running = [plain(thread.name) for thread in live_threads() if thread.daemon]
                     self.emit(
                         events.EndEvent(
                             failed=failed or None, running=running[:1000] or None, totals=self.totals or None
@@ -197,8 +196,6 @@ class Recorder:
                     )
                     file.close()
             self.log.remove_files()
-            if any(file.was_closed for file in self.files):
-                self.log.abandon()
             self.generation += 1
             self._sources.clear()
             self.files = list(keep)
@@ -234,7 +231,7 @@ class Recorder:
             pid=self.pid,
             python=sys.version.split()[0],
             program=plain(program_name(sys.orig_argv)),
-            script=plain(os.path.abspath(script)) if script.endswith(".py") else None,
+            script=plain(absolute(script)) if script.endswith(".py") else None,
             hash_seed=hash_seed(),
             seed=None if context.seed is None or context.seed_is_a_pin else hex(context.seed),
             states=context.states or None,
@@ -245,8 +242,8 @@ class Recorder:
     def become_child(self) -> None:
         """After a fork: let go of the parent's files and log without writing to them."""
         self.lock = PatientLock()
-        self.pid = real.getpid()
-        self.process_id = real.urandom(8).hex()
+        self.pid = os.getpid()
+        self.process_id = os.urandom(8).hex()
         for file in self.files:
             file.close()
         self.files = []
@@ -265,9 +262,9 @@ class Recorder:
         reason = plain(f"{type(error).__name__}: {error}")
         say(f"tracing has stopped, and the program runs on ({reason})")
         for file in self.files:
-            with suppress(Exception):
+            with Passing(Exception):
                 # Without the lock, which may be the very trouble.
-                self._pipeline.write([file], events.FaultEvent(reason=reason, at=self.log.position, time=real.time()))
+                self._pipeline.write([file], events.FaultEvent(reason=reason, at=self.log.position, time=time.time()))
 
 
 def hash_seed() -> str | None:
@@ -287,7 +284,7 @@ def guarded(function: Callable[P, T]) -> Callable[P, T | None]:
             return None
         try:
             # `random` reseeds itself after a fork, possibly before the tracer's own handler has run.
-            if recorder.pid != real.getpid():
+            if recorder.pid != os.getpid():
                 recorder.on_fork()
                 if not recorder.on:
                     return None
@@ -298,6 +295,9 @@ def guarded(function: Callable[P, T]) -> Callable[P, T | None]:
             return result
         except UnseededError:
             raise
+        except RecursionError:  # there is no room for a call here, either
+            recorder.ran_out_of_stack = True
+            return None
         except Exception as error:
             recorder.fail(error)
             return None
@@ -314,6 +314,9 @@ def unlocked(function: Callable[P, T]) -> Callable[P, T | None]:
             return function(*args, **kwargs) if recorder.on else None
         except UnseededError:
             raise
+        except RecursionError:  # there is no room for a call here, either
+            recorder.ran_out_of_stack = True
+            return None
         except Exception as error:
             recorder.fail(error)
             return None

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
-import re
 import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import fields, is_dataclass
@@ -19,6 +17,7 @@ from rngtrace.libraries.known import BOOKKEEPING_WITHIN
 from rngtrace.record.interruptions import is_from_signal_handler
 from rngtrace.record.recorder import guarded, open_scopes, recorder, scope_path, thread_name, thread_state
 from rngtrace.record.stacks import current_stack, program_frames
+from rngtrace.stdlib import ctypes, re
 
 _MAX_LEAVES = 2000
 _MAX_DEPTH = 8

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import importlib
-import os
 from collections import Counter
 from types import SimpleNamespace
 from typing import Any
+
+from rngtrace.stdlib import os
 
 # Besides a slot's id, `delegate` takes these.
 SKIP_GENERATOR = -1  # log nothing more for this generator

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import inspect
-import os
 import sys
 import threading
 from _thread import get_ident
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import count, islice
+from sys import _getframe, getrefcount, gettrace
 from types import CodeType, FrameType
 from typing import Any
 
@@ -21,6 +20,8 @@ from rngtrace.libraries.known import GENERATED, GENERATED_FILES, LAYERED
 from rngtrace.record.guards import fills_a_queue
 from rngtrace.record.hints import read_hints
 from rngtrace.record.speedups import speedups
+from rngtrace.record.system import absolute
+from rngtrace.stdlib import inspect, os
 
 MAX_DEPTH = 200
 _MAX_STACKS = _MAX_CODES = 5000
@@ -76,7 +77,7 @@ class Code:
         self.user = own and not self.generated
         self.is_layered = self.system and self.module in LAYERED
         self.evaluation = not self.system and is_evaluation(getattr(code, "co_qualname", code.co_name))
-        self.file = file if file.startswith("<") else NOTEBOOK_CELLS.get(file) or os.path.abspath(file)
+        self.file = file if file.startswith("<") else NOTEBOOK_CELLS.get(file) or absolute(file)
         self.text_file = file if file in NOTEBOOK_CELLS else self.file  # under which `linecache` has it
         self.relays: dict[int, CodeType] = {}  # by instruction; kept here, they go when this does
 
@@ -106,8 +107,7 @@ def code_of(frame: FrameType) -> Code:
 
 def program_frames() -> Iterator[tuple[FrameType, Code]]:
     """The calling frames, innermost first, without the tracer's own."""
-    frame = inspect.currentframe()
-    frame = frame and frame.f_back  # a generator that holds its own frame is a reference cycle
+    frame = _getframe().f_back  # a generator that holds its own frame is a reference cycle
     for _ in range(MAX_DEPTH):
         if frame is None:
             return
@@ -191,7 +191,7 @@ def read_locals(frame: FrameType, names: list[str]) -> dict[str, Any]:
     values = {name: snapshot[name] for name in names if name in snapshot}
     # Before 3.13 the frame keeps this copy of all its variables, so `del` would no longer free them.
     # It is left alone if a debugger may write it back, or if the program holds it from `locals()`.
-    unshared = type(snapshot) is dict and sys.getrefcount(snapshot) <= 3 and sys.gettrace() is None
+    unshared = type(snapshot) is dict and getrefcount(snapshot) <= 3 and gettrace() is None
     if unshared and code.co_flags & inspect.CO_OPTIMIZED:
         for name in (*code.co_varnames, *code.co_cellvars, *code.co_freevars):
             snapshot.pop(name, None)
@@ -221,7 +221,7 @@ def library_call() -> int | None:
         return 0
     if entry is None:
         return None
-    if entry.f_trace is None and sys.gettrace() is None:
+    if entry.f_trace is None and gettrace() is None:
         entry.f_trace = _CallMark()
     # A debugger or coverage owns the slot; the frame's address is then the best there is.
     return entry.f_trace.number if isinstance(entry.f_trace, _CallMark) else id(entry)

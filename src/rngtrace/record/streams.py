@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Hashable, Sequence
 from functools import partial
 from typing import Any
@@ -14,8 +13,8 @@ from rngtrace.record.missing_seed import follow_none
 from rngtrace.record.recorder import guarded, recorder, scope_path, thread_name, thread_state
 from rngtrace.record.speedups import speedups
 from rngtrace.record.stacks import LiveStack, current_stack, library_call
-from rngtrace.record.system import real
 from rngtrace.record.writer import TraceFile
+from rngtrace.stdlib import os, weakref
 
 WHOLE_CHAIN_DRAWS = 32
 _MAX_WATCHED = 256
@@ -244,7 +243,7 @@ def prepare_seeding(library: Library, seed: Seed | None, *, never_seeded: str | 
             event.from_seed = True
             return Seeding(library, derived, True, stack, event)
     if seed is None:
-        return Seeding(library, int.from_bytes(real.urandom(library.entropy_bytes), "big"), True, stack, event)
+        return Seeding(library, int.from_bytes(os.urandom(library.entropy_bytes), "big"), True, stack, event)
     return Seeding(library, seed, False, stack, event)
 
 

@@ -1,36 +1,29 @@
-"""The tracer's own references to the system, which a program's mocks and frozen clocks can't reach."""
+"""Files and messages, without the built-in `open` and `sys.stderr`, which a program may have replaced."""
 
 from __future__ import annotations
 
-import os
-import time
-from types import SimpleNamespace
+from rngtrace.record.interruptions import Passing
+from rngtrace.stdlib import os
 
-real = SimpleNamespace(
-    close=os.close,
-    fstat=os.fstat,
-    getpid=os.getpid,
-    open=os.open,
-    read=os.read,
-    time=time.time,
-    time_ns=time.time_ns,
-    urandom=os.urandom,
-    write=os.write,
-)
 BINARY: int = getattr(os, "O_BINARY", 0)
 
 
-def read_file(path: str) -> bytes:
-    descriptor = real.open(path, os.O_RDONLY | BINARY)
+def read_file(path: str, limit: int | None = None) -> bytes:
+    descriptor = os.open(path, os.O_RDONLY | BINARY)
     try:
-        return b"".join(iter(lambda: real.read(descriptor, 1 << 20), b""))
+        return os.read(descriptor, limit) if limit else b"".join(iter(lambda: os.read(descriptor, 1 << 20), b""))
     finally:
-        real.close(descriptor)
+        os.close(descriptor)
+
+
+def absolute(path: str) -> str:
+    """As it is, if the working folder has been deleted."""
+    with Passing(OSError):
+        return os.path.abspath(path)
+    return path
 
 
 def say(message: str) -> None:
     """Not `warnings.warn`, which a program may have turned into an exception."""
-    try:
-        real.write(2, f"rngtrace: {message}\n".encode(errors="backslashreplace"))
-    except OSError:
-        pass
+    with Passing(OSError):
+        os.write(2, f"rngtrace: {message}\n".encode(errors="backslashreplace"))

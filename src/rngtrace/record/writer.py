@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import errno
-import os
-import re
 from collections.abc import Sequence
 from typing import Any
 
 from rngtrace.format import encoding
 from rngtrace.format.events import Event
 from rngtrace.record.imports import import_structlog
-from rngtrace.record.system import BINARY, real
+from rngtrace.record.interruptions import Passing
+from rngtrace.record.system import BINARY
+from rngtrace.stdlib import os, re
 
+if os.name == "posix":
+    from fcntl import F_DUPFD_CLOEXEC, fcntl
+
+_FEW_LINES = 32
 _APPEND = os.O_WRONLY | os.O_APPEND | BINARY
 
 
@@ -21,46 +25,70 @@ def stem_for(folder: str, name: str) -> str:
 
 
 class TraceFile:
-    """Unbuffered, so that an event has reached the OS when `write` returns and a fork has nothing to repeat."""
+    """Unbuffered, so that an event has reached the OS when `write` returns and a fork has nothing to repeat.
+
+    A short process, such as one that looks at its descriptors, has the file open only while it writes. A busy one keeps
+    it open, since each close is a round trip on a network file system, but under a number that the program won't get.
+    """
 
     def __init__(self, folder: str, name: str, generation: int, stores: bool = True) -> None:
         self.folder, self.stores = folder, stores
         self.generation = generation
-        self.was_closed = False
+        self._lines, self._descriptor, self._identity = 0, -1, (0, 0)
         for number in range(1, 1_000_000):
             # Creating the file claims the name: a second process that wants it becomes `name#2`.
             self.name = name if number == 1 else f"{name}#{number}"
             self.stem = stem_for(folder, self.name)
             try:
-                self._descriptor = real.open(f"{self.stem}.jsonl", _APPEND | os.O_CREAT | os.O_EXCL, 0o666)
+                os.close(os.open(f"{self.stem}.jsonl", _APPEND | os.O_CREAT | os.O_EXCL, 0o666))
                 break
             except FileExistsError:
                 continue
-        self._identity = self._identify()
 
-    def _identify(self) -> tuple[int, int] | None:
+    def _is_open(self) -> bool:
+        """A program that closes all its descriptors may have reused ours for a file of its own."""
         try:
-            status = real.fstat(self._descriptor)
+            return self._descriptor >= 0 and _identify(self._descriptor) == self._identity
         except OSError as error:
             if error.errno != errno.EBADF:
                 raise
-            return None
-        return status.st_dev, status.st_ino
+            return False
 
     def write(self, line: bytes) -> None:
         if not self.stores:
             return
-        # A program that closes all its descriptors may have reused ours for a file of its own.
-        if self._identify() != self._identity:
-            self.was_closed = True
-            self._descriptor = real.open(f"{self.stem}.jsonl", _APPEND)
-            self._identity = self._identify()
-        while line:
-            line = line[real.write(self._descriptor, line) :]
+        if self._is_open():
+            return _write_all(self._descriptor, line)
+        self._lines += 1
+        descriptor = os.open(f"{self.stem}.jsonl", _APPEND)
+        try:
+            _write_all(descriptor, line)
+            if self._lines >= _FEW_LINES:
+                self._identity, self._descriptor = _identify(descriptor), _out_of_the_way(descriptor)
+        finally:
+            os.close(descriptor)
 
     def close(self) -> None:
-        if self._identify() == self._identity:
-            real.close(self._descriptor)
+        if self._is_open():
+            descriptor, self._descriptor = self._descriptor, -1
+            os.close(descriptor)
+
+
+def _identify(descriptor: int) -> tuple[int, int]:
+    status = os.fstat(descriptor)
+    return status.st_dev, status.st_ino
+
+
+def _write_all(descriptor: int, line: bytes) -> None:
+    while line:
+        line = line[os.write(descriptor, line) :]
+
+
+def _out_of_the_way(descriptor: int) -> int:
+    if os.name == "posix":
+        with Passing(OSError):
+            return fcntl(descriptor, F_DUPFD_CLOEXEC, min(os.sysconf("SC_OPEN_MAX"), 1024) * 7 // 8)
+    return os.dup(descriptor)
 
 
 class _Lines:

@@ -142,6 +142,7 @@ class ReportData:
     _all_clear: str | None = field(default=None, repr=False)
     _fail_on: str = field(default="warning", repr=False)
     _counted: bool = field(default=True, repr=False)  # false at level `seeds`
+    _script: str | None = field(default=None, repr=False)
     _file_digests: dict[str, str] = field(default_factory=dict, repr=False)
 
     @property

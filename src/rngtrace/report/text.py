@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 
+from rngtrace.folders import from_here
 from rngtrace.format.frames import Location
 from rngtrace.notebooks import split_cell_file
 
@@ -23,7 +24,7 @@ def short_path(file: str) -> str:
         return file[installed.end() :]
     if re.search(r"ipykernel_\d+[/\\]\d+\.py$", file):
         return "cell"
-    return file.removeprefix(os.path.join(os.getcwd(), ""))
+    return from_here(file)
 
 
 def _with_line(file: str, line: int) -> str:

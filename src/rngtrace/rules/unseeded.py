@@ -47,7 +47,7 @@ class _Unseeded(Cause):
             scope=root.first_draw.scope,
             varies=Varies.ENTROPY,
             streams=roots,
-            made_at=_details.construction(root),
+            made_at=blame.acting(root.stack).location,
         )
         self._run_seed = root.process.header.seed
         if self._run_seed and all(each.from_seed for each in roots):

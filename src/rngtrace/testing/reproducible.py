@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shutil
+import sys
 from typing import Any
 
 import pytest
@@ -18,13 +19,43 @@ from rngtrace.report.terminal import render_report
 from rngtrace.testing.tracing import new_folder, replay_command, settings_for
 
 
+class _HoldingBack:
+    """A test's hooks, but for the reports that its subtests log by themselves: those of only one run are shown."""
+
+    def __init__(self, hooks: Any, reports: list[pytest.TestReport]) -> None:
+        self._hooks, self._reports = hooks, reports
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._hooks, name)
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._reports.append(report)
+
+
+def _run_once(item: Any) -> list[pytest.TestReport]:
+    subtests: list[pytest.TestReport] = []
+    hooks_for = item.session.gethookproxy
+    item.session.gethookproxy = lambda path: _HoldingBack(hooks_for(path), subtests)
+    try:
+        # With the parent as the next item, fixtures of wider scope stay up.
+        setup, *rest = runtestprotocol(item, False, item.parent)
+    finally:
+        del item.session.gethookproxy
+    return [setup, *subtests, *rest]
+
+
 def _check(item: Any) -> list[pytest.TestReport]:
     runs: list[list[pytest.TestReport]] = []
     folder = new_folder(item)
 
+    # pytest 9 counts each test's failed subtests.
+    counts = item.config.stash.get(getattr(sys.modules.get("_pytest.subtests"), "failed_subtests_key", None), {})
+    counted = {test for test in counts if counts[test]}
+
     def run() -> list[bool]:
-        # With the parent as the next item, fixtures of wider scope stay up.
-        runs.append(runtestprotocol(item, False, item.parent))
+        for test in set(counts) - counted:
+            del counts[test]
+        runs.append(_run_once(item))
         return [phase.passed for phase in runs[-1]]
 
     with CallRunner(folder, run) as runner:
@@ -40,8 +71,8 @@ def _check(item: Any) -> list[pytest.TestReport]:
     text = f"{render_report(report)}\n\nreplay it with: {replay_command(item, f'{folder}/run-{number}')}"
     if failed := next((phase for phase in reports if phase.failed), None):
         failed.sections.append(("rngtrace", text))
-    elif len(reports) == 3 and reports[1].passed and (report.verdict == "faulty" or doubtful):
-        reports[1].outcome, reports[1].longrepr = "failed", text
+    elif len(reports) >= 3 and reports[-2].passed and (report.verdict == "faulty" or doubtful):
+        reports[-2].outcome, reports[-2].longrepr = "failed", text
     else:
         shutil.rmtree(folder, ignore_errors=True)
     return reports

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import os
-import re
-import shutil
 from collections.abc import Sequence
 
 from rngtrace.record.context import is_rngtrace
+from rngtrace.record.interruptions import Passing
+from rngtrace.record.system import read_file
+from rngtrace.stdlib import os, re, shutil
 
 _PYTHON = r"python[\d.]*t?(?:\.exe)?"
 _NO_PROGRAM = r"-V+|--version|-h|--help|-m rngtrace"  # with these, Python runs nothing that is traced
@@ -35,8 +35,6 @@ def may_start_python(words: Sequence[str]) -> bool:
     parts = " ".join(words).split()
     if any(part.strip("\"';").endswith((".py", ".sh")) for part in parts):
         return True
-    try:
-        with open(shutil.which(parts[0]) or "", "rb") as program:
-            return program.read(2) == b"#!"
-    except (OSError, ValueError, IndexError):
-        return False
+    with Passing(OSError, ValueError, IndexError):
+        return read_file(shutil.which(parts[0]) or "", 2) == b"#!"
+    return False

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-import os
 import sys
+from _thread import RLock
 from collections.abc import Callable
 from dataclasses import replace
 
+from rngtrace.format import CONTEXT_VARIABLE
 from rngtrace.format.events import LaunchEvent, UnseenEvent
 from rngtrace.record.context import Context, current_rank
+from rngtrace.record.interruptions import PATIENCE_S, Passing
 from rngtrace.record.recorder import guarded, recorder, thread_name
 from rngtrace.record.stacks import current_stack
 from rngtrace.record.writer import stem_for
+from rngtrace.stdlib import os
 
 
 def context_for_children(name: str | None = None, role: str | None = None, launch: int | None = None) -> Context:
@@ -25,7 +28,39 @@ def context_for_children(name: str | None = None, role: str | None = None, launc
         name=name,
         role=role,
         launch=launch,
+        uninvited=False,
     )
+
+
+class _HandingOn:
+    """Put a child's context into this process's own environment while the child is started.
+
+    An environment made from `os.environ` would lack what `os.putenv`, C code or a `preexec_fn` has set.
+    """
+
+    def __init__(self) -> None:
+        self.after_fork()
+
+    def after_fork(self) -> None:
+        self._lock = RLock()
+
+    def begin(self, context: Context) -> Callable[[], None]:
+        """Returns what ends it. Threads take turns, but none waits for ever on another's `preexec_fn`."""
+        lock = self._lock
+        held = lock.acquire(True, PATIENCE_S)
+        os.putenv(CONTEXT_VARIABLE, context.dumps())
+
+        def end() -> None:
+            try:
+                os.putenv(CONTEXT_VARIABLE, os.environ.get(CONTEXT_VARIABLE) or context_for_children().dumps())
+            finally:
+                if held:
+                    lock.release()
+
+        return end
+
+
+handing_on = _HandingOn()
 
 
 # What follows a child's label, given how many with that label came before it.
@@ -64,10 +99,9 @@ def announce_running_children() -> None:
 
 def has_started(child: Context) -> bool:
     """Whether the child has written to its file."""
-    try:
+    with Passing(OSError, IndexError):
         return os.stat(f"{stem_for(child.runs[-1], child.name or '')}.jsonl").st_size > 0
-    except (OSError, IndexError):
-        return False
+    return False
 
 
 @guarded

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import atexit
-import os
 import sys
 from _thread import RLock
 from collections import Counter
@@ -19,9 +18,9 @@ from rngtrace.record.missing_seed import watch_constructors
 from rngtrace.record.pins import PinLookup
 from rngtrace.record.recorder import guarded, recorder, thread_state
 from rngtrace.record.streams import LIBRARIES, borrowed, give_states_back
-from rngtrace.record.system import real
 from rngtrace.record.writer import TraceFile
-from rngtrace.tracing.launches import announce_running_children, context_for_children, record_launch
+from rngtrace.stdlib import os
+from rngtrace.tracing.launches import announce_running_children, context_for_children, handing_on, record_launch
 
 
 class OpenBlock(NamedTuple):
@@ -64,7 +63,7 @@ class Session:
         self._holders -= 1
         if self._holders:
             return
-        recorder.on = recorder.failed = False
+        recorder.on = recorder.failed = recorder.ran_out_of_stack = False
         labels.active = None
         self._source_installer.undo()
         self.installer.undo()
@@ -77,6 +76,9 @@ class Session:
         value = context_for_children().dumps() if recorder.files else self._variable_before
         if value is None:
             os.environ.pop(CONTEXT_VARIABLE, None)
+        elif recorder.files and recorder.context.uninvited:
+            os.environ.pop(CONTEXT_VARIABLE, None)
+            os.putenv(CONTEXT_VARIABLE, value)
         else:
             os.environ[CONTEXT_VARIABLE] = value
 
@@ -121,7 +123,7 @@ class Session:
 
     def finish(self, failed: bool = False) -> None:
         """The process is about to exit."""
-        if recorder.on and recorder.pid == real.getpid():
+        if recorder.on and recorder.pid == os.getpid():
             uncaught = hasattr(sys, "last_value") and not hasattr(sys, "ps1") and "_pytest" not in sys.modules
             self._switch([], [], recorder.context, failed=failed or uncaught)
             recorder.on = False
@@ -160,10 +162,11 @@ class Session:
         self._forking.pop(thread_state.number, None)
 
     def after_fork_in_child(self) -> None:
-        if recorder.pid == real.getpid():
+        if recorder.pid == os.getpid():
             return
         context = self._forking.pop(thread_state.number, None)
         thread_state.launch, self._blocks_lock = None, RLock()
+        handing_on.after_fork()
         try:
             recorder.become_child()
         except Exception as error:

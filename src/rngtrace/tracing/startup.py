@@ -1,9 +1,9 @@
 """Start tracing as the interpreter starts. The package's `.pth` file calls this when a variable asks for it."""
 
-from __future__ import annotations
-
 import os
 import sys
+
+from rngtrace.own_imports import own_imports
 
 _started = False
 
@@ -13,14 +13,15 @@ def start() -> None:
     if _started:  # `site` can run the line twice
         return
     _started = True
-    loaded = set(sys.modules)
-    try:
-        _start()
-        _unshadow(set(sys.modules) - loaded)
-    except Exception as error:
-        from rngtrace.record.system import say
-
-        say(f"this process is not traced: {error}")
+    script = sys.argv[0] if sys.argv else ""
+    with own_imports(os.path.dirname(script) if os.path.isfile(script) else ""):
+        try:
+            _start()
+        except Exception as error:
+            try:
+                os.write(2, f"rngtrace: this process is not traced: {error}\n".encode(errors="backslashreplace"))
+            except OSError:
+                pass
 
 
 def _in_a_subinterpreter() -> bool:
@@ -60,19 +61,3 @@ def _start() -> None:
     from rngtrace.tracing.session import session
 
     session.join(context, fresh=True)
-
-
-def _unshadow(imported: set[str]) -> None:
-    """A program's own `queue.py` must win over the standard one, although the tracer imported that first."""
-    script = sys.argv[0] if sys.argv else ""
-    folder = os.path.dirname(script) if os.path.isfile(script) else ""
-    try:
-        local = {name.removesuffix(".py") for name in os.listdir(folder or ".")}
-    except OSError:
-        return
-    for package in local.intersection(imported) - {"rngtrace"}:
-        path = os.path.join(folder, package)
-        if os.path.isfile(f"{path}.py") or os.path.isfile(os.path.join(path, "__init__.py")):
-            for name in imported:
-                if name.partition(".")[0] == package:
-                    sys.modules.pop(name, None)

@@ -8,6 +8,7 @@ from typing import Any
 from urllib.parse import quote
 
 from rngtrace.diagnosis.rulebook import RULES
+from rngtrace.folders import working_folder
 from rngtrace.format.frames import Location
 from rngtrace.notebooks import split_cell_file
 from rngtrace.report.findings import Finding
@@ -16,10 +17,12 @@ from rngtrace.report.terminal import summary
 from rngtrace.report.text import place, safe, short_path
 from rngtrace.version import __version__
 
+_SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
+
 
 def _in_repository(file: str) -> str:
     """Annotations are placed by their path from the repository's root."""
-    here = Path.cwd()
+    here = Path(working_folder())
     root = next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here)
     return file.removeprefix(os.path.join(root, "")).replace(os.sep, "/")
 
@@ -69,20 +72,25 @@ def _sarif_location(location: Location) -> dict[str, Any]:
 
 
 def sarif(report: Report) -> dict[str, Any]:
-    results = []
-    for finding in (finding for finding in (*report.findings, *report.ignored) if not finding._on_request):
-        result: dict[str, Any] = {
+    """GitHub refuses a result with no location, and shows a suppressed one as open; so ignored findings are left out."""
+    program = Location(report._script or next(iter(report._file_digests), "."), 1, "<module>")
+    results = [
+        {
             "ruleId": finding.code,
             "level": finding.severity,
             "message": {"text": _text(finding)},
+            "locations": [_sarif_location(finding.site or program)],
         }
-        if finding.site:
-            result["locations"] = [_sarif_location(finding.site)]
-        if finding in report.ignored:
-            result["suppressions"] = [{"kind": "external"}]
-        results.append(result)
+        for finding in report.findings
+        if not finding._on_request
+    ]
     rules = [
-        {"id": code, "shortDescription": {"text": rule.explanation.meaning}, "help": {"text": rule.explanation.reason}}
+        {
+            "id": code,
+            "shortDescription": {"text": rule.explanation.meaning},
+            "fullDescription": {"text": f"{rule.explanation.meaning} {rule.explanation.reason}"},
+            "help": {"text": rule.explanation.reason},
+        }
         for code, rule in RULES.items()
     ]
     notices = [("warning", reason) for reason in report.reasons] + [("note", caveat) for caveat in report.caveats]
@@ -91,4 +99,5 @@ def sarif(report: Report) -> dict[str, Any]:
         "toolExecutionNotifications": [{"level": level, "message": {"text": safe(text)}} for level, text in notices],
     }
     driver = {"name": "rngtrace", "version": __version__, "rules": rules}
-    return {"version": "2.1.0", "runs": [{"tool": {"driver": driver}, "invocations": [invocation], "results": results}]}
+    run = {"tool": {"driver": driver}, "invocations": [invocation], "results": results}
+    return {"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import weakref
 from collections import deque
 from operator import getitem
 from types import FunctionType, MethodType, ModuleType
@@ -18,6 +17,7 @@ from rngtrace.record.imports import hide_frame
 from rngtrace.record.recorder import guarded, recorder, thread_state
 from rngtrace.record.results import record_result
 from rngtrace.record.stacks import LiveStack, current_stack, program_frames, read_locals
+from rngtrace.stdlib import weakref
 
 _SPACES = [space.name for space in ENV_SPACES]
 _RECENT_ENVS = 256

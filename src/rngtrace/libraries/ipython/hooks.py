@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections import deque
 from types import ModuleType
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 from rngtrace.hooks.patching import Patches
 from rngtrace.notebooks import NOTEBOOK_VARIABLE, cell_file, cells_to_run
 from rngtrace.record.stacks import NOTEBOOK_CELLS
+from rngtrace.stdlib import os
 
 
 def install(module: ModuleType, patches: Patches, fresh: bool) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-import os
 import sys
 from functools import partial
 from types import FunctionType, ModuleType
@@ -17,6 +16,7 @@ from rngtrace.libraries.jax.profile import KEY
 from rngtrace.record import streams
 from rngtrace.record.imports import hide_frame
 from rngtrace.record.recorder import guarded, recorder, thread_state, unlocked
+from rngtrace.stdlib import os
 
 _MAKERS, _DERIVERS = ("key", "PRNGKey"), ("split", "fold_in")
 _NO_DRAWS = ("clone", "key_data")

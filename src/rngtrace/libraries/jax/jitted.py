@@ -8,7 +8,6 @@ those were all seen before gives the same numbers again.
 from __future__ import annotations
 
 import sys
-import weakref
 from _thread import get_ident
 from collections.abc import Hashable, Iterator
 from functools import partial, reduce
@@ -21,6 +20,7 @@ from rngtrace.libraries.jax import keys
 from rngtrace.libraries.jax.profile import JITTED_KEY
 from rngtrace.record.imports import hide_frame
 from rngtrace.record.recorder import recorder, thread_state, unlocked
+from rngtrace.stdlib import weakref
 
 _DRAWING = {"random_bits": 1, "random_gamma": 1, "threefry2x32": 4, "rng_bit_generator": 1}  # and their key's operands
 _PLAIN_CALLS = ("jit", "pjit", "closed_call", "core_call", "custom_jvp_call", "custom_vjp_call", "checkpoint", "remat2")

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import os
 import sys
+from sys import _getframe
 from types import ModuleType
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -17,6 +17,7 @@ from rngtrace.libraries.profile import POOL
 from rngtrace.record.context import Context
 from rngtrace.record.imports import hide_frame
 from rngtrace.record.recorder import guarded, recorder, thread_name, thread_state
+from rngtrace.stdlib import os
 from rngtrace.tracing.launches import counted_if_repeated, has_started, record_launch, record_no_start
 from rngtrace.tracing.session import session
 
@@ -133,7 +134,7 @@ def _idle_from_here(original: Any) -> Any:
     """A pool can end its worker between the sending of its last result and its next wait."""
 
     def put(*args: Any, **kwargs: Any) -> Any:
-        caller = sys._getframe().f_back
+        caller = _getframe().f_back
         if recorder.on and caller and str(caller.f_globals.get("__name__")).startswith(_POOL_MODULES):
             recorder.set_idle(recorder.context.role == POOL.name)
         try:

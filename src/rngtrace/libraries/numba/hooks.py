@@ -6,8 +6,6 @@ So a call of a compiled function counts as one draw if a state has moved across 
 
 from __future__ import annotations
 
-import ctypes
-import os
 import sys
 import threading
 from functools import cache
@@ -23,7 +21,7 @@ from rngtrace.record.draws import Method, record_draw
 from rngtrace.record.imports import hide_frame
 from rngtrace.record.recorder import guarded, recorder
 from rngtrace.record.stacks import current_stack, library_call
-from rngtrace.record.system import real
+from rngtrace.stdlib import ctypes, os
 
 # numba's `rnd_state_t` in 32-bit words: an index, 624 words of state, a cached normal, and the flag.
 _WORDS, _HAS_GAUSS, _FLAG = 624, 625, 628
@@ -152,7 +150,7 @@ def _record_move(twister: _Twister, name: str, parallel: bool = False) -> None:
 @guarded
 def _catch_up() -> None:
     """With what has happened since the last call: a new thread, a fork, a new block, or a draw by a ufunc."""
-    if os.urandom != real.urandom:  # numba would call the program's mock, and abort if that fails
+    if sys.modules["os"].urandom != os.urandom:  # numba would call the program's mock, and abort if that fails
         return
     _this_thread.twisters = _this_thread.twisters or tuple(map(_Twister, _ADDRESS_OF))
     for twister in _this_thread.twisters:

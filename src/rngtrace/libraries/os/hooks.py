@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from types import ModuleType
 from typing import Any
@@ -13,6 +12,7 @@ from rngtrace.hooks.patching import Patches, like
 from rngtrace.record.context import Context
 from rngtrace.record.imports import hide_frame
 from rngtrace.record.recorder import guarded, recorder
+from rngtrace.stdlib import os
 from rngtrace.tracing.commands import starts_python
 from rngtrace.tracing.launches import record_launch
 from rngtrace.tracing.session import session

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from collections.abc import Iterator
 from types import ModuleType
@@ -17,7 +16,7 @@ from rngtrace.record.imports import hide_frame
 from rngtrace.record.recorder import guarded, recorder
 from rngtrace.record.sources.orders import arrange_listing
 from rngtrace.record.sources.sites import LiveSite, site_here
-from rngtrace.record.system import real
+from rngtrace.stdlib import os, time
 
 _LISTING = "a directory listing"
 _real_pids: dict[int, int] = {}  # for each that was handed out in their place
@@ -122,7 +121,7 @@ def _wrap_urandom(original: Any) -> Any:
 
 def _wrap_mkdir(original: Any) -> Any:
     """With the clock and entropy held still, a run names its folder as the experiment before it did."""
-    began, started = recorder.pins.sources.began, real.time()
+    began, started = recorder.pins.sources.began, time.time()
 
     def mkdir(*args: Any, **kwargs: Any) -> None:
         try:

@@ -2,10 +2,6 @@
 
 from __future__ import annotations
 
-import functools
-import inspect
-import os
-import time
 from types import ModuleType
 from typing import Any
 
@@ -16,6 +12,7 @@ from rngtrace.record.context import Context
 from rngtrace.record.imports import hide_frame
 from rngtrace.record.recorder import guarded, recorder
 from rngtrace.record.system import read_file
+from rngtrace.stdlib import functools, inspect, os, time
 from rngtrace.tracing.launches import context_for_children, record_launch
 from rngtrace.tracing.session import session
 

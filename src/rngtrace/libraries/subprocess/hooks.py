@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import os
-import shutil
 import sys
+from collections.abc import Mapping
 from dataclasses import replace
 from types import ModuleType
 from typing import Any
@@ -14,15 +13,17 @@ from rngtrace.hooks.patching import Patches
 from rngtrace.record.context import ABOUT_TO_EXEC, Context, program_name
 from rngtrace.record.imports import hide_frame
 from rngtrace.record.recorder import guarded, recorder, thread_state
+from rngtrace.record.system import absolute
+from rngtrace.stdlib import os, shutil
 from rngtrace.tracing.commands import is_python, may_start_python, starts_python
-from rngtrace.tracing.launches import record_launch, record_no_start
+from rngtrace.tracing.launches import handing_on, record_launch, record_no_start
 
 LAUNCH = "subprocess"
 
 
 def _may_lack_rngtrace(command: list[str], executable: Any) -> bool:
     path = shutil.which(os.fsdecode(executable or command[0])) or ""
-    return "-S" in command[1:3] or os.path.dirname(os.path.abspath(path)) != os.path.dirname(sys.executable)
+    return "-S" in command[1:3] or os.path.dirname(absolute(path)) != os.path.dirname(sys.executable)
 
 
 def _words(given: Any) -> list[str] | None:
@@ -35,7 +36,7 @@ def _words(given: Any) -> list[str] | None:
 def _announce(arguments: dict[str, Any]) -> tuple[Context, bool] | None:
     """The child's context, and whether it must be put into the child's environment."""
     command, env = _words(arguments["args"]), arguments["env"]
-    if command is None or not recorder.files:
+    if not command or not recorder.files:
         return None
     if not arguments["shell"] and is_python(command):
         foreign = _may_lack_rngtrace(command, arguments["executable"])
@@ -44,7 +45,7 @@ def _announce(arguments: dict[str, Any]) -> tuple[Context, bool] | None:
         needed = starts_python(command)
         context = record_launch(LAUNCH, None, foreign=needed)
         # An inherited environment has the variable already. Any other is left as it is, unless Python may get it.
-        needed = needed or (env is not None and (CONTEXT_VARIABLE in env or may_start_python(command)))
+        needed = needed or (isinstance(env, Mapping) and (CONTEXT_VARIABLE in env or may_start_python(command)))
     return (context, needed) if context else None
 
 
@@ -55,11 +56,14 @@ def install(module: ModuleType, patches: Patches, fresh: bool) -> None:
         env_at = names.index("env")
 
         def _execute_child(self: Any, *args: Any) -> Any:
-            if announced := _announce(dict(zip(names, args, strict=False))):
-                context, needed = announced
-                if needed:
-                    env = {**(os.environ if args[env_at] is None else args[env_at]), CONTEXT_VARIABLE: context.dumps()}
-                    args = (*args[:env_at], env, *args[env_at + 1 :])
+            announced, end = _announce(dict(zip(names, args, strict=False))), None
+            if announced:
+                (context, needed), env = announced, args[env_at]
+                if needed and env is None:
+                    end = handing_on.begin(context)
+                elif needed and isinstance(env, Mapping):
+                    value = replace(context, uninvited=CONTEXT_VARIABLE not in env).dumps()
+                    args = (*args[:env_at], {**env, CONTEXT_VARIABLE: value}, *args[env_at + 1 :])
                 thread_state.launch = replace(context, role=ABOUT_TO_EXEC)
             try:
                 return original(self, *args)
@@ -70,6 +74,8 @@ def install(module: ModuleType, patches: Patches, fresh: bool) -> None:
                 raise
             finally:
                 thread_state.launch = None
+                if end:
+                    end()
 
         return _execute_child
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import weakref
 from functools import partial
 from types import ModuleType
 from typing import Any
@@ -13,6 +12,7 @@ from rngtrace.hooks.wrappers import observe
 from rngtrace.libraries.threading.profile import POOLS, WORKER_THREADS
 from rngtrace.record.recorder import guarded, recorder
 from rngtrace.record.stacks import THREAD_STARTS, current_stack, program_frames
+from rngtrace.stdlib import weakref
 
 _alive: dict[int, weakref.ref[Any]] = {}  # ids are reused, so this stays small
 

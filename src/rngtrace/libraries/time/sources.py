@@ -11,7 +11,7 @@ from rngtrace.hooks.patching import Patches, like
 from rngtrace.record.imports import hide_frame
 from rngtrace.record.sources.clocks import Timeline
 from rngtrace.record.sources.sites import LiveSite, site_here
-from rngtrace.record.system import real
+from rngtrace.stdlib import time
 
 _CLOCKS = ("time", "monotonic", "perf_counter", "process_time", "thread_time")
 _timelines: dict[str, Timeline] = {}
@@ -34,7 +34,7 @@ def _wrap_clock(name: str, in_nanoseconds: Callable[[], int]) -> Callable[[Any],
 
 
 def _seconds(site: LiveSite) -> float:
-    now = real.time_ns()
+    now = time.time_ns()
     return (_timelines["time"].read(site, now) or now) // 1000 / 1e6
 
 

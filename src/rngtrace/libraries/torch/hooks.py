@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import sys
 from binascii import a2b_base64, b2a_base64
 from types import CodeType, ModuleType
@@ -22,6 +21,7 @@ from rngtrace.record.imports import hide_frame
 from rngtrace.record.recorder import guarded, recorder, thread_state
 from rngtrace.record.results import record_result
 from rngtrace.record.stacks import LiveStack, current_stack, library_call
+from rngtrace.stdlib import ctypes
 
 _SEED_FIELD_BYTES = 8  # the CPU state starts with the whole seed, of which only 32 bits are used
 
@@ -31,7 +31,7 @@ class _Torch(streams.Library):
     entropy_bytes = 7
     torch: Any = None
     untraced: dict[str, Any] = {}
-    cuda_is_fresh = False
+    devices_are_fresh = False
 
     def key(self, generator: Any) -> int:
         # Inside a kernel the Python object is another one. Addresses are reused, so constructors overwrite.
@@ -51,15 +51,16 @@ class _Torch(streams.Library):
             for index, default in enumerate(self.torch.cuda.default_generators):
                 if key == default._cdata:
                     return f"the global stream of torch on cuda:{index}"
+        if generator.device.type == "mps" and key == self.torch.mps._get_default_mps_generator()._cdata:
+            return "the global stream of torch on mps"
         return None
 
     def is_traced(self, generator: Any) -> bool:
-        device = generator.device.type
-        # A generator must not be touched while a CUDA graph is being captured.
-        cuda = self.torch.cuda
-        return bool(
-            device == "cpu" or (device == "cuda" and not (cuda.is_initialized() and cuda.is_current_stream_capturing()))
-        )
+        """Reading a device's generator calls its runtime, which fails in a forked child and spoils a graph's capture."""
+        device, cuda = generator.device.type, self.torch.cuda
+        if device == "cuda":
+            return not (cuda._is_in_bad_fork() or (cuda.is_initialized() and cuda.is_current_stream_capturing()))
+        return bool(device == "cpu" or (device == "mps" and not self.torch.mps._is_in_bad_fork()))
 
     def global_key(self, generator: Any) -> str:
         return str(generator.device)
@@ -71,7 +72,7 @@ class _Torch(streams.Library):
         self.untraced["manual_seed"](generator, seed)
 
     def _state(self, generator: Any) -> bytes:
-        """On the host for CUDA too, where it is a seed and an offset."""
+        """On the host for a GPU too, where it is little more than a seed and an offset."""
         state = self.untraced["get_state"](generator)
         with self.torch._C.DisableTorchFunction():
             return ctypes.string_at(state.data_ptr(), state.numel())
@@ -94,7 +95,7 @@ class _Torch(streams.Library):
         return kernels.familiar_name(method, stack)
 
     def adopt(self, generator: Any) -> streams.LiveStream:
-        if self.cuda_is_fresh and generator.device.type == "cuda" and self.global_name(generator):
+        if self.devices_are_fresh and generator.device.type != "cpu" and self.global_name(generator):
             _record_never_seeded(generator)
             return self.streams[self.key(generator)]
         return super().adopt(generator)
@@ -112,6 +113,9 @@ def _record_never_seeded(generator: Any) -> None:
 
 @guarded
 def _record_construction(generator: Any) -> None:
+    LIBRARY.streams.pop(LIBRARY.key(generator), None)  # a dead generator's, at the same address
+    if not LIBRARY.is_traced(generator):
+        return
     seed = encode_seed(generator.initial_seed())
     event = StreamEvent(action=Action.NEW, source=Origin.CONSTANT, seed=seed, call=library_call())
     streams.open_stream(LIBRARY, generator, event, current_stack())
@@ -186,24 +190,28 @@ def _wrap_copying(original: Any) -> Any:
 
 @guarded
 def _record_copy(generator: Any, clone: Any) -> None:
-    if clone is None:
-        streams.record_state_change(LIBRARY, generator, Action.COPY)
-    elif LIBRARY.is_traced(generator):
+    if clone is not None:
         LIBRARY.streams.pop(LIBRARY.key(clone), None)  # a dead generator's, at the same address
-        streams.record_state_change(LIBRARY, clone, Action.COPY, parent=generator)
+    if LIBRARY.is_traced(generator):
+        streams.record_state_change(LIBRARY, clone or generator, Action.COPY, parent=clone and generator)
 
 
 @guarded
-def _record_restore(result: Any, generator: Any, *state: Any) -> None:
+def _record_restore(result: Any, generator: Any, *given: Any) -> None:
+    """`graphsafe_set_state` is given another generator, and shares its state from then on."""
     if LIBRARY.is_traced(generator):
-        streams.record_state_change(LIBRARY, generator, Action.RESTORE)
+        other = next((each for each in given if isinstance(each, LIBRARY.torch.Generator)), None)
+        streams.record_state_change(LIBRARY, generator, Action.RESTORE, parent=other)
 
 
 def _wrap_lazy_call(original: Any) -> Any:
-    """CUDA puts seeding off until it starts up; the line that asked for it is the one to blame."""
+    """CUDA puts seeding off until it starts up; the line that asked for it is the one to blame.
+
+    A seeding that is not put off gets the same stack, so that the two pair.
+    """
 
     def _lazy_call(callback: Any, **kwargs: Any) -> Any:
-        stack = guarded(current_stack)() if not LIBRARY.torch.cuda.is_initialized() else None
+        stack = guarded(current_stack)()
 
         def deferred() -> Any:
             thread_state.deferred = stack
@@ -242,10 +250,12 @@ def _record_settings() -> None:
 def hide_from_dynamo(torch: Any) -> None:
     """Otherwise `torch.compile` would try to compile the tracer, and break the program's graphs on it."""
     frames = torch._C._dynamo.eval_frame
-    skip = frames._FrameExecStrategy(frames._FrameAction.SKIP, frames._FrameAction.SKIP)
 
     def hide(code: CodeType) -> None:
-        frames.set_code_exec_strategy(code, skip)
+        if hasattr(frames, "set_code_exec_strategy"):
+            frames.set_code_exec_strategy(code, frames._FrameExecStrategy(*[frames._FrameAction.SKIP] * 2))
+        else:  # torch 2.6, where it does not take in what the code calls
+            frames.skip_code(code)
         for constant in code.co_consts:
             if isinstance(constant, CodeType):
                 hide(constant)
@@ -260,19 +270,18 @@ def hide_from_dynamo(torch: Any) -> None:
 def install(torch: ModuleType, patches: Patches, fresh: bool) -> None:
     generator = torch.Generator
     LIBRARY.torch, LIBRARY.untraced = torch, dict(vars(generator))
-    LIBRARY.cuda_is_fresh = fresh
+    LIBRARY.devices_are_fresh = fresh
     hide_from_dynamo(torch)
     patches.wrap_constructor(generator, _wrap_constructor)
     patches.wrap(generator, "manual_seed", _wrap_manual_seed)
     patches.wrap(generator, "seed", _wrap_seed)
     for name in ("get_state", "__reduce__"):
         patches.wrap(generator, name, observe(after=lambda _, self: streams.record_save(LIBRARY, self)))
-    for name in ("set_state", "set_offset"):
+    for name in ("set_state", "set_offset", "graphsafe_set_state"):
         patches.wrap(generator, name, observe(lambda self, *_: leave_stream(LIBRARY, self), _record_restore))
-    for name in ("__setstate__", "clone_state"):
+    for name in ("__setstate__", "clone_state", "graphsafe_get_state"):
         patches.wrap(generator, name, _wrap_copying)
-    if torch.version.cuda or torch.version.hip:
-        patches.wrap(torch.cuda.random, "_lazy_call", _wrap_lazy_call)
+    patches.wrap(torch.cuda.random, "_lazy_call", _wrap_lazy_call)
     kernels.install(torch, LIBRARY, patches)
     optimizers = sys.modules["torch.optim.optimizer"]
     patches.on_undo(optimizers.register_optimizer_step_post_hook(_after_optimizer_step).remove)

@@ -72,11 +72,18 @@ def _head(tensor: Any, limit: int) -> list[Any]:
     return values
 
 
+def _shape(tensor: Any) -> Any:
+    """A nested tensor has none, and a symbolic size can't be hashed."""
+    return tensor.dim() if tensor.is_nested or tensor._has_symbolic_sizes_strides else tensor.shape
+
+
 def _describe_op(torch: Any, library: Library, name: str) -> Method:
     tensor = torch.Tensor
 
     def of_shapes(args: tuple[Any, ...], kwargs: dict[str, Any], result: Any) -> int:
-        return hash(tuple([value.shape if isinstance(value, tensor) else digests.of_value(value, 0) for value in args]))
+        return hash(
+            tuple([_shape(value) if isinstance(value, tensor) else digests.of_value(value, 0) for value in args])
+        )
 
     def of_picks(args: tuple[Any, ...], kwargs: dict[str, Any], result: Any) -> int:
         """Which classes were picked shows weights in another order; drift in their last bits picks the same."""
@@ -102,15 +109,17 @@ def _describe_op(torch: Any, library: Library, name: str) -> Method:
     return method
 
 
-def _generator_on_device(cuda: Any, subject: Any, given: Any) -> Any:
+def _generator_on_device(torch: Any, subject: Any, given: Any) -> Any:
     if subject.is_meta:
         return None
+    if subject.is_mps:
+        return given or torch.mps._get_default_mps_generator()
     if not subject.is_cuda:
         recorder.state_fact(BlindEvent(name=f"torch on {subject.device.type}", reason="this device is not traced"))
-    elif cuda.is_current_stream_capturing():
+    elif torch.cuda.is_current_stream_capturing():
         recorder.state_fact(UnseenEvent(name="replays of CUDA graphs"))
     else:
-        return given or cuda.default_generators[subject.get_device()]
+        return given or torch.cuda.default_generators[subject.get_device()]
     return None
 
 
@@ -123,11 +132,12 @@ def _make_kernel(torch: Any, op: Any, method: Method) -> Any:
     below = torch._C._dispatch_keyset_full_after(torch._C.DispatchKey.BackendSelect)
     tensor, cpu_generator, cuda = torch.Tensor, torch.default_generator, torch.cuda
     streams, cpu_key = method.library.streams, cpu_generator._cdata
+    has_mps = torch.backends.mps.is_built()
 
     def generator_for(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """None if this call draws nothing, or nothing new."""
         given = args[generator_at] if generator_at < len(args) else kwargs.get("generator")
-        if given is None and not method.gives_seeds and not cuda._initialized:
+        if given is None and not method.gives_seeds and not (cuda._initialized or has_mps):
             stream = streams.get(cpu_key)
             if stream is not None and stream.skips_draws:
                 return None
@@ -140,7 +150,7 @@ def _make_kernel(torch: Any, op: Any, method: Method) -> Any:
             return None
         if subject.is_cpu:
             return given or cpu_generator
-        return _generator_on_device(cuda, subject, given)
+        return _generator_on_device(torch, subject, given)
 
     @outermost
     def kernel(keys: Any, *args: Any, **kwargs: Any) -> Any:

@@ -35,6 +35,7 @@ PROFILE = Profile(
         Worker(("torch.utils.data._utils.worker",), "dataloader-worker", _DATALOADER, number="worker_id"),
         Worker(("torch.multiprocessing.spawn",), "rank", RANK, number="i"),
     ],
+    rank_launchers=["torchrun", "torch.distributed.run", "torch.distributed.launch", "accelerate", "deepspeed"],
     roles=[_DATALOADER],
     shared_model_settings=[SHARED_PARAMETERS],
     suspects=[

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
-import re
 import sys
 from collections import deque
 from collections.abc import Iterator
@@ -17,6 +15,7 @@ from xxhash import xxh3_64
 from rngtrace.format.codec import plain
 from rngtrace.record.results import read_value
 from rngtrace.record.sources.keys import attributes_of, stable_key
+from rngtrace.stdlib import ctypes, re
 
 _MAX_ITEMS, _MAX_LEAVES, _MAX_DEPTH = 1000, 2000, 4
 _SHOWN_ITEMS, _SHOWN = 4, 70

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import linecache
 from collections import deque
 from collections.abc import Hashable
 from sys import _getframe
@@ -17,6 +16,7 @@ from rngtrace.libraries.known import BOOKKEEPING, READ_FOR_THEIR_CALLER, lookup
 from rngtrace.record.recorder import guarded, recorder, thread_name, thread_state
 from rngtrace.record.speedups import speedups
 from rngtrace.record.stacks import CODES, Code, code_of, current_stack
+from rngtrace.stdlib import linecache
 
 PASSING_ON: set[CodeType] = set()  # wrappers that the program's own work runs inside
 _SAMPLES = 8

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import ast
-import linecache
-import os
 import sys
 import threading
 from collections import Counter
@@ -22,8 +19,9 @@ from rngtrace.record.recorder import guarded, recorder, thread_name
 from rngtrace.record.sources.contents import digest_of, short_text
 from rngtrace.record.sources.keys import attributes_of
 from rngtrace.record.stacks import code_of, program_frames
-from rngtrace.record.system import BINARY, real
+from rngtrace.record.system import BINARY
 from rngtrace.record.writer import stem_for
+from rngtrace.stdlib import ast, linecache, os, time
 from rngtrace.syntax import Block, nodes_of
 
 _MISSING = object()
@@ -71,13 +69,13 @@ class _Notebook:
     def write(self, value: LineValue) -> None:
         if self._descriptor is None:
             path = stem_for(recorder.pins.sources.values or "", recorder.pins.process)
-            self._descriptor = real.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND | BINARY, 0o600)
+            self._descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND | BINARY, 0o600)
         fields = value._replace(location=tuple(value.location))  # type: ignore[arg-type]
-        real.write(self._descriptor, encoding.dumps(tuple(fields)))
+        os.write(self._descriptor, encoding.dumps(tuple(fields)))
 
     def start_afresh(self) -> None:
         if self._descriptor is not None:
-            real.close(self._descriptor)
+            os.close(self._descriptor)
         self._descriptor = None
         self.visits.clear()
 
@@ -100,7 +98,7 @@ def note(location: Location, name: str, value: object, inputs: int | None = None
         return
     if digest is not None:
         _notebook.write(
-            LineValue(real.time(), thread_name(), location, name, digest, text, inputs, visits == MAX_VISITS)
+            LineValue(time.time(), thread_name(), location, name, digest, text, inputs, visits == MAX_VISITS)
         )
 
 

@@ -229,13 +229,17 @@ def test_a_librarys_generators_with_one_fault_are_one_finding_at_a_line_that_use
             return shared.random()
 
         class Part:
-            def __init__(self):
-                self.rng = random.Random()
+            rng = random.Random(0)
+
+            def reseed(self):
+                self.rng.seed()
 
         class Model:
-            def __init__(self):
-                self.rng = random.Random()
-                self.part = Part()
+            rng, part = random.Random(1), Part()
+
+            def reseed(self):
+                self.rng.seed()
+                self.part.reseed()
         """
     )
     project.expect(
@@ -243,7 +247,8 @@ def test_a_librarys_generators_with_one_fault_are_one_finding_at_a_line_that_use
         import toolkit
 
         print(toolkit.name())  # <- unseeded
-        model = toolkit.Model()  # <- unseeded
+        model = toolkit.Model()
+        model.reseed()  # <- unseeded
         print(model.rng.random(), model.part.rng.random())
         """,
         *NO_SEARCH,

@@ -183,7 +183,7 @@ def test_off_imports_nothing(project):
     """)
     for value in ("", "0"):
         printed = project.python("program.py", env={"RNGTRACE": value}).stdout
-        assert printed == "[] ['rngtrace', 'rngtrace.record', 'rngtrace.record.labels']\n"
+        assert printed == "[] ['rngtrace', 'rngtrace.own_imports', 'rngtrace.record', 'rngtrace.record.labels']\n"
     assert os.listdir() == ["program.py"]
 
 

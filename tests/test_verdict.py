@@ -183,15 +183,15 @@ def test_only_a_loop_that_fills_a_queue_reads_ahead(project, put):
     assert faults(report) == [("draw-count", 5)]
 
 
-@pytest.mark.parametrize("kept", [None, 0, 0.3])
-def test_a_worker_whose_file_is_missing_empty_or_cut(project, kept):
-    project.record("""
+@pytest.mark.parametrize(("kept", "method"), [(None, "fork"), (None, "forkserver"), (0, "spawn"), (0.3, "fork")])
+def test_a_worker_whose_file_is_missing_empty_or_cut(project, kept, method):
+    project.record(f"""
         import multiprocessing, random
         def work():
             random.Random(1).random()
         if __name__ == "__main__":
             random.seed(0), random.random()
-            worker = multiprocessing.Process(target=work)
+            worker = multiprocessing.get_context("{method}").Process(target=work)
             worker.start(), worker.join()
     """)
     assert project.report("audit", "run")["verdict"] == "clean"

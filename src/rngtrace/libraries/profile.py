@@ -19,6 +19,7 @@ class Role(NamedTuple):
     name: str
     takes_any_task: bool = False  # which work it gets is left to chance
     serves: bool = False  # it waits for work from the start, and is never the program itself
+    only_forks: bool = False  # it is started with a worker's launch, and is not that worker
     reads_ahead: bool = False  # it works ahead for as long as it happens to live
     seeded_in: str | None = None  # the function that derives all its seeds from one draw of its parent's
     copied_help: str | None = None  # for a generator that each such process has a copy of

@@ -134,14 +134,16 @@ def missing_seed_key(root: Stream) -> Hashable:
     return missing_seed(root).file_line, root.owner_kind.family if root.owner_kind else None
 
 
-def library_job(place: Place) -> Stack:
-    """The library's function that a blamed line is part of, and its caller. Empty for the user's line or an import.
+def reseeding_call(root: Stream) -> Stack:
+    """The library's function that reseeded this stream from entropy, and its caller. Empty for any other stream.
 
-    One call that makes or reseeds several generators, itself or through its namesakes, has one fault. That takes in
-    a constructor which builds its parts.
+    An object that reseeds itself, and its parts through their methods of the same name, has one fault.
     """
+    if root.source is not Origin.ENTROPY or root.action is not Action.RESEED:
+        return ()
+    place = missing_seed(root)
     frame, frames = place.frame, place.stack[place.depth :]
-    if frame is None or frame.user or frame.function == "<module>":
+    if frame is None or frame.user:
         return ()
     namesakes = len(list(takewhile(lambda each: not each.user and each.function == frame.function, frames)))
     return (frames[namesakes - 1]._replace(line=0), *frames[namesakes : namesakes + 1])

@@ -57,7 +57,7 @@ def _link_processes(trace: Trace) -> None:
         for parent in by_id.get(process.header.parent, []):
             if parent is not process and process.launch is None:
                 process.parent, process.launch = parent, parent.launches.get(launch)
-        if process.launch:
+        if process.launch and not process.role.only_forks:
             process.launch.joined = True
 
 

@@ -9,13 +9,13 @@ from dataclasses import dataclass, field, fields, replace
 from rngtrace.errors import RngtraceError
 from rngtrace.format import LEVELS, RUN_VARIABLE, SEED_VARIABLE
 from rngtrace.libraries.known import LAUNCHERS, RANK_LAUNCHERS
+from rngtrace.libraries.multiprocessing.profile import FORKSERVER
 from rngtrace.libraries.profile import RANK
 from rngtrace.stdlib import json, os, re
 
 _RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID")
 LOG_TARGETS = ("logging", "structlog")
-# Roles of processes that only pass the trace on: one that forks workers, and a fork that is about to exec.
-FORKSERVER, ABOUT_TO_EXEC = "forkserver", "exec"
+ABOUT_TO_EXEC = "exec"  # the role of a fork that only passes the trace on
 
 
 @dataclass
@@ -140,7 +140,7 @@ def name_process(context: Context) -> None:
     if launcher := next((each for each in LAUNCHERS if program in each.programs and each.argument in command), None):
         context.name, context.role = launcher.name, launcher.role.name
     elif "multiprocessing.forkserver import main" in command:
-        context.name, context.role = f"{context.prefix}forkserver", FORKSERVER
+        context.name, context.role = f"{context.prefix}forkserver", FORKSERVER.name
     elif rank is not None and rank != context.rank:
         number = rank.partition("=")[2]
         context.name, context.role = (

@@ -127,7 +127,7 @@ class FromEntropy(_Unseeded):
         owner = self._root.owner_kind
         lack = (owner.family or owner.name) if owner else self._parameter or self._root.action is Action.RESEED
         return (
-            blame.library_job(self.place)[:1] or super().identity(),
+            blame.reseeding_call(self._root)[:1] or super().identity(),
             lack,
             self.severity is Severity.NOTE and not self.thrown_away,
         )
@@ -253,11 +253,11 @@ def _drawn_from(trace: Trace) -> Iterator[Cause]:
         draws[stream.root] += stream.draws
         if stream.parent is None and stream.unseeded and stream.first_use:
             by_fix[blame.missing_seed_key(stream)].append(stream)
-    by_job: dict[Hashable, list[Stream]] = defaultdict(list)
+    by_call: dict[Hashable, list[Stream]] = defaultdict(list)
     for fix, roots in by_fix.items():
-        job = roots[0].source is Origin.ENTROPY and blame.library_job(blame.missing_seed(roots[0]))
-        by_job[(job, roots[0].role) if job else fix] += roots
-    groups = [sorted(roots, key=lambda root: root.first_draw.time) for roots in by_job.values()]
+        call = blame.reseeding_call(roots[0])
+        by_call[call or fix] += roots
+    groups = [sorted(roots, key=lambda root: root.first_draw.time) for roots in by_call.values()]
     discards = Discards(trace) if groups else None
     for roots in sorted(groups, key=lambda roots: roots[0].first_draw.time):
         kind = NeverSeeded if roots[0].source is Origin.NEVER_SEEDED else FromEntropy

@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 from rngtrace.format import CONTEXT_VARIABLE
 from rngtrace.hooks.installer import Installer
+from rngtrace.libraries.known import role_named
 from rngtrace.record import labels, results
-from rngtrace.record.context import ABOUT_TO_EXEC, FORKSERVER, Context
+from rngtrace.record.context import ABOUT_TO_EXEC, Context
 from rngtrace.record.draws import record_unseen_draws
 from rngtrace.record.missing_seed import watch_constructors
 from rngtrace.record.pins import PinLookup
@@ -155,7 +156,7 @@ class Session:
             self.release()
 
     def before_fork(self) -> None:
-        if recorder.on and recorder.context.role != FORKSERVER:
+        if recorder.on and not role_named(recorder.context.role).only_forks:
             self._forking[thread_state.number] = thread_state.launch or record_launch("fork", "fork")
 
     def after_fork_in_parent(self) -> None:

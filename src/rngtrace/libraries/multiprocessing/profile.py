@@ -1,6 +1,7 @@
-from rngtrace.libraries.profile import POOL, Profile, Worker
+from rngtrace.libraries.profile import POOL, Profile, Role, Worker
 
 LAUNCH = "multiprocessing"
+FORKSERVER = Role("forkserver", only_forks=True)
 
 # With the executors of concurrent.futures and asyncio.
 PROFILE = Profile(
@@ -18,6 +19,7 @@ PROFILE = Profile(
         Worker(("multiprocessing.pool", "concurrent.futures.process"), "pool-worker", POOL),
         Worker(("multiprocessing.managers",), "manager"),
     ],
+    roles=[FORKSERVER],
     reimports_main=[LAUNCH],
     pool_threads=["ThreadPoolExecutor", "asyncio_"],
 )

@@ -140,16 +140,18 @@ def test_joblib_workers_show_the_real_file(project):
     assert report["findings"][0]["site"]["file"] == str(project.folder / "program.py")
 
 
-def test_async_vector_env(project):
-    report = project.expect("""
+@pytest.mark.parametrize("method", ["fork", "forkserver"])
+def test_async_vector_env(project, method):
+    report = project.expect(f"""
         import gymnasium as gym
         if __name__ == "__main__":
             for seed in (0, [7, 7]):
-                envs = gym.vector.AsyncVectorEnv([lambda: gym.make("CartPole-v1")] * 2)  # <- duplicate-stream
+                envs = gym.vector.AsyncVectorEnv([lambda: gym.make("CartPole-v1")] * 2, context="{method}")  # <- duplicate-stream
                 envs.reset(seed=seed)
                 envs.close()
     """)
     assert sorted(report["findings"][0]["processes"]) == ["env-worker-2", "env-worker-3"]
+    assert report["findings"][0]["origin"] == report["findings"][0]["site"]
 
 
 def test_ranks_started_apart_and_copied_together(project):

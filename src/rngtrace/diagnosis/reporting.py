@@ -50,7 +50,7 @@ def finding_for(cause: Cause) -> Finding:
         wording.message,
         wording.help,
         site=blame.locate(place.site),
-        origin=place.location,
+        origin=blame.locate(place.site if place.frame and blame.is_machinery(place.frame) else place.frame),
         stack=[frame.location for frame in place.stack],
         process=processes[0].name if processes else "main",
         processes=[process.name for process in processes],

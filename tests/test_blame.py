@@ -131,7 +131,8 @@ def test_a_librarys_worker_is_blamed_on_the_line_that_started_it(project, instal
         if __name__ == "__main__":
             toolkit.in_a_process({method!r})  # <- unseeded
     """
-    assert only(project.expect(program, *NO_SEARCH))["origin"]["function"] == "work"
+    finding = only(project.expect(program, *NO_SEARCH))
+    assert (finding["origin"]["function"], finding["site"]["file"]) == ("work", str(project.folder / "program.py"))
 
 
 def test_a_librarys_threads_are_blamed_on_the_call_that_raced_and_its_parameter_is_named(project, install):
@@ -262,7 +263,8 @@ def test_the_copies_of_all_that_one_line_seeded_are_one_finding(project, install
 
         class Transform:
             def __init__(self, seed):
-                self.first, self.second = random.Random(seed), random.Random(seed + 1)
+                self.first = random.Random(seed)
+                self.second = random.Random(seed + 1)
 
             def __call__(self):
                 self.first.random()

@@ -235,6 +235,8 @@ def prepare_seeding(library: Library, seed: Seed | None, *, never_seeded: str | 
     stack = built or stack
     given = None if source is not Origin.SEED or seed is None else encode_seed(seed)
     pin = recorder.pins.value(key, given)
+    if pin is None and thread_state.deferred:  # stored traces know a seeding that was not put off by its own stack
+        pin = recorder.pins.value(recorder.pins.next_key(library.name, source, current_stack().signature), given)
     if pin is not None:
         event.pinned, event.given = True, given
         return Seeding(library, decode_seed(pin), True, stack, event)

@@ -221,14 +221,12 @@ def blame_owners(causes: list[Cause]) -> list[Cause]:
     groups: dict[Hashable, list[tuple[FromEntropy, Stream]]] = defaultdict(list)
     for cause in faults:
         for stream in cause.streams:
-            groups[blame.missing_seed_key(stream.built or (stream if stream.lazy else cause.streams[0]))].append(
-                (cause, stream)
-            )
-    regrouped = [
-        cause if cause.streams == roots and not roots[0].built else cause.part(roots)
-        for group in groups.values()
-        for cause, roots in [(group[0][0], [stream for _, stream in group])]
-    ]
+            lack = stream.built or (stream if stream.lazy else cause.streams[0])
+            groups[blame.missing_seed_key(lack)].append((cause, stream))
+    regrouped: list[Cause] = []
+    for group in groups.values():
+        cause, roots = group[0][0], [stream for _, stream in group]
+        regrouped.append(cause if cause.streams == roots and not roots[0].built else cause.part(roots))
     return [*regrouped, *(cause for cause in causes if cause not in faults)]
 
 
@@ -255,8 +253,7 @@ def _drawn_from(trace: Trace) -> Iterator[Cause]:
             by_fix[blame.missing_seed_key(stream)].append(stream)
     by_call: dict[Hashable, list[Stream]] = defaultdict(list)
     for fix, roots in by_fix.items():
-        call = blame.reseeding_call(roots[0])
-        by_call[call or fix] += roots
+        by_call[blame.reseeding_call(roots[0]) or fix] += roots
     groups = [sorted(roots, key=lambda root: root.first_draw.time) for roots in by_call.values()]
     discards = Discards(trace) if groups else None
     for roots in sorted(groups, key=lambda roots: roots[0].first_draw.time):

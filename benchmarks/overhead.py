@@ -72,6 +72,14 @@ def random_loop():
     return loop
 
 
+def generator_loop():
+    def loop():
+        for seed in range(2000):
+            np.random.default_rng(seed).random()
+
+    return loop
+
+
 WORK = {
     "ppo": lambda: stable_baselines("PPO", 128, n_steps=128),
     "dqn": lambda: stable_baselines("DQN", 128),
@@ -79,6 +87,7 @@ WORK = {
     "transformer": transformer,
     "Generator.random": numpy_loop,
     "random.random": random_loop,
+    "default_rng": generator_loop,
 }
 
 

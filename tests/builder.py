@@ -19,7 +19,7 @@ from rngtrace.diagnosis.ignores import Settings
 from rngtrace.diagnosis.reporting import build_report
 from rngtrace.format import FORMAT, events
 from rngtrace.format.codec import encode_seed, pack
-from rngtrace.format.decoding import decode_event
+from rngtrace.format.decoding import EventDecoder
 from rngtrace.format.encoding import encode_event
 from rngtrace.format.events import Action, Origin
 from rngtrace.format.frames import Frame
@@ -178,7 +178,9 @@ class ProcessBuilder:
 
 
 def _stored(made):
-    return [Line(number, decode_event(json.loads(encode_event(event)))) for number, event in enumerate(made, 1)]
+    return [
+        Line(number, EventDecoder().decode(json.loads(encode_event(event)))) for number, event in enumerate(made, 1)
+    ]
 
 
 class Run:

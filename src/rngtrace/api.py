@@ -36,10 +36,10 @@ RunLike = str | os.PathLike[str]
 Program = Callable[[], object] | RunLike
 
 
-def _read(run: RunLike) -> Trace:
+def _read(run: RunLike, keep_draws: bool = True) -> Trace:
     if not isinstance(run, str | os.PathLike):
         raise RngtraceError(f"expected a run or a path, not {type(run).__name__}")
-    return run._read() if isinstance(run, Run) else read_trace(run)
+    return run._read() if isinstance(run, Run) else read_trace(run, keep_draws=keep_draws)
 
 
 def load(run: RunLike) -> Run:
@@ -52,7 +52,7 @@ def load(run: RunLike) -> Run:
 
 def audit(run: RunLike) -> Report:
     """What one run alone shows."""
-    return build_report(diagnose.audit(_read(run)), load_settings())
+    return build_report(diagnose.audit(_read(run, keep_draws=False)), load_settings())
 
 
 def diff(first: RunLike, second: RunLike) -> Report:
@@ -118,7 +118,7 @@ class replay:
         self._folder = tempfile.mkdtemp(prefix="rngtrace-")
         self._block = trace(os.path.join(self._folder, "run"), level=self._recording.level)
         pins = pinning.for_replay(self._recording)
-        self._block._context.pins = pinning.write(pins, os.path.join(self._folder, "pins.json"))
+        self._block._context.pins = pinning.write(pins, os.path.join(self._folder, "pins"))
         self._run = self._block.__enter__()
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from rngtrace import commands
+from rngtrace import accelerators, commands
 from rngtrace.errors import Interrupted, RngtraceError
 from rngtrace.experiment.runner import MAX_RUNS
 from rngtrace.folders import working_folder
@@ -32,6 +32,12 @@ class _Parser(argparse.ArgumentParser):
     def _check_value(self, action: argparse.Action, value: Any) -> None:
         if action.choices is not None and value not in action.choices:
             raise unknown(action.dest, value, list(action.choices))
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *ignored: object, **also: object) -> NoReturn:
+        print(f"rngtrace {__version__}", *accelerators.describe(), sep="\n")
+        parser.exit()
 
 
 def _duration(text: str) -> float:
@@ -74,7 +80,7 @@ def _add_question_options(parser: argparse.ArgumentParser) -> None:
 
 def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="rngtrace", description="Name the line that makes a seeded program differ.", epilog=_EPILOG)
-    parser.add_argument("--version", action="version", version=f"rngtrace {__version__}")
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version, and the accelerators in use")
     subparsers = parser.add_subparsers(dest="command", metavar="COMMAND")
 
     def add(name: str, help: str, usage: str | None = None) -> argparse.ArgumentParser:
@@ -160,6 +166,8 @@ def build_parser() -> argparse.ArgumentParser:
 
     sub = add("explain", "explain a finding's code, with an example and its fix")
     sub.add_argument("code", metavar="CODE")
+
+    add("build-speedups", "compile a kernel for the installed torch, which makes tracing it cheaper")
     return parser
 
 

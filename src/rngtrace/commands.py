@@ -14,7 +14,7 @@ from argparse import Namespace
 from collections.abc import Callable
 from pathlib import Path
 
-from rngtrace import folders
+from rngtrace import accelerators, folders
 from rngtrace.diagnosis import diagnose
 from rngtrace.diagnosis.diagnose import Diagnosis
 from rngtrace.diagnosis.diff import diff as diff_of
@@ -61,7 +61,7 @@ def _typed(path: str) -> str:
     return shlex.quote(f"./{path}" if path.startswith("-") else path)
 
 
-def _read(path: str) -> Trace:
+def _read(path: str, keep_draws: bool = True) -> Trace:
     started, shown = time.monotonic(), False
 
     def progress(share: float) -> None:
@@ -71,7 +71,7 @@ def _read(path: str) -> Trace:
             print(f"\rrngtrace: reading {safe(path)[-50:]} {share:.0%}", end="", file=sys.stderr, flush=True)
 
     try:
-        return read_trace(path, progress if sys.stderr.isatty() else None)
+        return read_trace(path, progress if sys.stderr.isatty() else None, keep_draws)
     finally:
         if shown:
             print("\r\x1b[K", end="", file=sys.stderr, flush=True)
@@ -185,6 +185,8 @@ def run(options: Namespace) -> int:
         variables = {"PYTHONHASHSEED": str(context.seed % (1 << 32))}
     status = launch(options.program, context, variables).status
     if any(path.name != COMMAND_FILE for path in Path(context.runs[0]).glob("*.jsonl")):
+        if accelerators.would_help(context.runs[0]):
+            tell("`rngtrace build-speedups` would make tracing torch cheaper")
         tell(f"next: rngtrace audit {_typed(context.runs[0])}")
     else:
         tell("nothing was traced: the command ran no Python that has rngtrace installed")
@@ -192,7 +194,7 @@ def run(options: Namespace) -> int:
 
 
 def audit(options: Namespace) -> int:
-    return _show(build_report(diagnose.audit(_read(options.run)), load_settings()), options)
+    return _show(build_report(diagnose.audit(_read(options.run, keep_draws=False)), load_settings()), options)
 
 
 def diff(options: Namespace) -> int:
@@ -214,7 +216,7 @@ def replay(options: Namespace) -> int:
     variables = {"PYTHONHASHSEED": hash_seed} if hash_seed.isdigit() else {}
     with tempfile.TemporaryDirectory(prefix="rngtrace-", ignore_cleanup_errors=True) as scratch:
         context.runs = [folders.claim_run(options.output or os.path.join(scratch, "run"))]
-        context.pins = pinning.write(pins, os.path.join(scratch, "pins.json"))
+        context.pins = pinning.write(pins, os.path.join(scratch, "pins"))
         status = launch(options.program, context, variables).status
         if variables:
             tell(f"pinned PYTHONHASHSEED to the recorded {hash_seed}")
@@ -233,7 +235,7 @@ def _mention_damage(trace: Trace) -> None:
 
 
 def tree(options: Namespace) -> int:
-    trace = _read(options.run)
+    trace = _read(options.run, keep_draws=False)
     lineage = Tree(trace, options.all)
     print(json.dumps(lineage.to_dict(), indent=2) if options.json else lineage.render(terminal.paint_for(sys.stdout)))
     _mention_damage(trace)
@@ -244,7 +246,7 @@ def log(options: Namespace) -> int:
     wanted = log_view.Filter(options.process, options.stream, options.file, options.kind)
     paint = terminal.paint_for(sys.stdout)
     printed = set()
-    trace = _read(options.run)
+    trace = _read(options.run, keep_draws=False)
     while True:
         started = time.monotonic()
         width = max((len(process.name) for process in trace.processes), default=0)
@@ -258,7 +260,7 @@ def log(options: Namespace) -> int:
             return 0
         sys.stdout.flush()
         time.sleep(0.3 + 10 * (time.monotonic() - started))
-        trace = read_trace(trace.path)
+        trace = read_trace(trace.path, keep_draws=False)
 
 
 def _folder_of_a_check(path: str) -> Path | None:
@@ -297,4 +299,9 @@ def explain(options: Namespace) -> int:
     if options.code not in RULES:
         raise unknown("code", options.code, RULES)
     print(explanation(options.code))
+    return 0
+
+
+def build_speedups(options: Namespace) -> int:
+    tell(f"the native torch kernel is in {accelerators.build_torch_kernel(tell)}")
     return 0

@@ -17,7 +17,7 @@ from rngtrace.experiment.pipes import OutputReader, SharedInput
 from rngtrace.experiment.result_files import ResultFiles
 from rngtrace.experiment.runner import Runner, read_run
 from rngtrace.experiment.sources import Lookout, Variant
-from rngtrace.format import COMMAND_FILE, CONTEXT_VARIABLE, format_for
+from rngtrace.format import COMMAND_FILE, CONTEXT_VARIABLE, FORMAT
 from rngtrace.format.encoding import encode_event
 from rngtrace.format.events import CommandEvent
 from rngtrace.model.trace import Ending
@@ -72,7 +72,7 @@ def _store(ending: Ending, run: str) -> None:
     stored = {name: getattr(ending, name) for name in ("status", "stopped", "output", "lines", "files", "left", "time")}
     # A check has the ending in hand, and the trace of a full disk says so by itself.
     with suppress(OSError), open(os.path.join(run, COMMAND_FILE), "xb") as file:
-        file.write(encode_event(CommandEvent(format=format_for("draws"), early=ending.early or None, **stored)))
+        file.write(encode_event(CommandEvent(format=FORMAT, early=ending.early or None, **stored)))
 
 
 class _Watcher:
@@ -116,6 +116,7 @@ def launch(
     stopped = supervisor.wait(capture.limit if capture else None, watcher)
     ending = Ending(process.returncode, stopped, time=time.time(), seconds=time.monotonic() - started)
     if capture and output:
+        capture.input.require_whole()
         ending = ending._replace(left=supervisor.left_running(run), early=stopped and bool(watcher and watcher.is_sure))
         output.finish()
         lines = tuple(output.lines) if capture.pattern else None

@@ -1,9 +1,10 @@
-"""Turn streams of a recording into the file of pins that another run is handed."""
+"""Turn streams of a recording into the pins that another run is handed."""
 
 from __future__ import annotations
 
 from array import array
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import orjson
@@ -13,7 +14,18 @@ from rngtrace.format import encoding
 from rngtrace.format.codec import encode_seed, pack
 from rngtrace.format.events import Origin
 from rngtrace.format.frames import signature
-from rngtrace.format.pins import ExpectedDraws, Pins, SourcePins, place_of, reading_key
+from rngtrace.format.pins import (
+    SEEN_FILE,
+    SOURCES_FILE,
+    ExpectedDraws,
+    Pins,
+    ProcessPins,
+    SourcePins,
+    file_for,
+    place_of,
+    reading_key,
+    seen_digest,
+)
 from rngtrace.model.trace import Process, Stream, Trace, unpack_block
 
 
@@ -89,12 +101,33 @@ def expected_draws(process: Process) -> ExpectedDraws:
     return ExpectedDraws(sites=list(sites), count=len(order), order=pack(order), digests=pack(digests))
 
 
-def write(pins: Pins, path: str) -> str:
+def _by_process(pins: Pins) -> dict[str, ProcessPins]:
+    shares = {
+        name: ProcessPins(
+            values=pins.values.get(name, {}),
+            draws=vars(pins.draws[name]) if name in pins.draws else None,
+            readings=pins.sources.readings.get(name, {}),
+        )
+        for name in (*pins.values, *pins.draws, *pins.sources.readings)
+    }
+    # Earlier releases took a Slurm job's only process for rank 0.
+    if "rank-0" in pins.values and pins.values.keys().isdisjoint(("main", "rank-1")):
+        renamed = {name.removeprefix("rank-0/"): share for name, share in shares.items()}
+        return renamed | shares | {"main": shares["rank-0"]}
+    return shares
+
+
+def write(pins: Pins, folder: str) -> str:
+    sources = {name: value for name, value in vars(pins.sources).items() if name != "readings"}
+    files = {SOURCES_FILE: sources} | {file_for(name): vars(share) for name, share in _by_process(pins).items()}
+    seen = array("Q", sorted(seen_digest(place, seed) for place, seeds in pins.seen.items() for seed in seeds))
     try:
-        with open(path, "wb") as file:
-            file.write(encoding.dumps(encoding.as_json(pins)))
+        Path(folder).mkdir()
+        Path(folder, SEEN_FILE).write_bytes(seen)
+        for name, fields in files.items():
+            Path(folder, name).write_bytes(encoding.dumps(encoding.as_json(fields)))
     except OSError as error:
-        raise RngtraceError(f"cannot write {path}: {error.strerror}") from None
+        raise RngtraceError(f"cannot write {folder}: {error.strerror}") from None
     except (orjson.JSONEncodeError, RecursionError) as error:
         raise RngtraceError(f"the trace holds a state that can't be replayed: {error}") from None
-    return path
+    return folder

@@ -5,25 +5,31 @@ from __future__ import annotations
 import os
 import re
 import stat
+import tempfile
 import threading
 from contextlib import suppress
 from typing import IO
 
 from xxhash import xxh3_64, xxh3_64_hexdigest
 
+from rngtrace.errors import RngtraceError
+
 _MAX_LINES = 10_000
 _MAX_LINE_BYTES = 1 << 20
 _SHOWN = 300
 _MAX_KEPT_BYTES = 64 << 20
 _PIPE_BYTES = 1 << 20
+_CHUNK_BYTES = 1 << 16
 
 
 class SharedInput:
-    """Standard input from the start, for each run. A pipe is read only as far as a run takes it."""
+    """Standard input from the start, for each run. A pipe is read only as far as a run takes it, into a file."""
 
     def __init__(self) -> None:
-        self._chunks: list[bytes] = []
-        self._lock = threading.Lock()
+        self._copy: IO[bytes] | None = None
+        self._copied, self._ended = 0, False
+        self._failure: OSError | None = None
+        self._reading, self._seeking = threading.Lock(), threading.Lock()
         self.is_pipe, self._start = False, None
         with suppress(OSError):
             mode = os.fstat(0).st_mode
@@ -37,20 +43,42 @@ class SharedInput:
     def feed(self, pipe: IO[bytes]) -> None:
         threading.Thread(target=self._feed, args=(pipe,), daemon=True).start()
 
+    def require_whole(self) -> None:
+        """A run whose input was cut short must not count."""
+        if self._failure:
+            reason = self._failure.strerror
+            raise RngtraceError(f"cannot keep a copy of standard input: {reason}; choose a place for it with TMPDIR")
+
     def _feed(self, pipe: IO[bytes]) -> None:
         with suppress(OSError), pipe:
-            index = 0
-            while chunk := self._chunk(index):
-                while chunk:
-                    chunk = chunk[os.write(pipe.fileno(), chunk) :]
-                index += 1
+            offset = 0
+            while chunk := self._chunk(offset):
+                offset += os.write(pipe.fileno(), chunk)
 
-    def _chunk(self, index: int) -> bytes:
-        if index >= len(self._chunks):
-            with self._lock:
-                if index >= len(self._chunks):
-                    self._chunks.append(os.read(0, 1 << 16))
-        return self._chunks[index]
+    def _chunk(self, offset: int) -> bytes:
+        try:
+            if offset >= self._copied:
+                self._copy_more(offset)
+            if self._copy is None:
+                return b""
+            with self._seeking:
+                self._copy.seek(offset)
+                return self._copy.read(min(self._copied - offset, _CHUNK_BYTES))
+        except OSError as error:
+            self._failure = error
+            raise
+
+    def _copy_more(self, offset: int) -> None:
+        with self._reading:  # an earlier run's thread may still be waiting for the pipe
+            if offset < self._copied or self._ended:
+                return
+            chunk = os.read(0, _CHUNK_BYTES)
+            with self._seeking:
+                self._copy = self._copy or tempfile.TemporaryFile(prefix="rngtrace-")
+                self._copy.seek(self._copied)
+                self._copy.write(chunk)
+                self._copy.flush()
+            self._copied, self._ended = self._copied + len(chunk), not chunk
 
 
 class OutputReader:

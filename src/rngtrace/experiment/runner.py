@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
+import shutil
 import signal
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 
 from rngtrace import folders
@@ -63,7 +64,7 @@ class Runner:
             **holds.tracer,
         )
         if pins := variant.pins(holds):
-            context.pins = pinning.write(pins, os.path.join(folder, "pins.json"))
+            context.pins = pinning.write(pins, os.path.join(folder, "pins"))
         ending = self.execute(context, {ATTEMPT_VARIABLE: str(self.runs), **holds.variables}, variant)
         if self.starts_processes and not os.path.isdir(folder):
             raise RngtraceError(f"the program has deleted {folder}; keep the runs outside its reach with -o DIR")
@@ -71,8 +72,7 @@ class Runner:
         if not holds.sources:
             self._not_before = int(max((stream.time for stream in trace.streams), default=0)) + 1.001
         elif context.pins:  # they are as large as the reference's readings
-            with suppress(OSError):
-                os.remove(context.pins)
+            shutil.rmtree(context.pins, ignore_errors=True)
         return trace
 
     def execute(self, context: Context, variables: dict[str, str], variant: Variant) -> Ending | None:

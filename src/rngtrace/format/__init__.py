@@ -1,6 +1,6 @@
 """The one place that spells out what is stored: events, the tail and the pins. docs/format.md describes it."""
 
-FORMAT = 2  # the newest that is read
+FORMAT = 2  # which is written; all earlier ones are read
 LEVELS = ("seeds", "draws", "sources")  # each records all that those before it do
 
 # Variables that carry tracing into other processes.
@@ -9,8 +9,3 @@ RUN_VARIABLE = "RNGTRACE_RUN"
 SEED_VARIABLE = "RNGTRACE_SEED"
 
 COMMAND_FILE = "_command.jsonl"
-
-
-def format_for(level: str) -> int:
-    """The oldest format that holds such a trace, so that earlier releases open all that they can."""
-    return 2 if level == "sources" else 1

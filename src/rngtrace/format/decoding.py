@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from enum import Enum
 from functools import cache
 from types import NoneType, UnionType
 from typing import Annotated, Any, ClassVar, Union, get_args, get_origin, get_type_hints
 
 from rngtrace.format.encoding import OBJECT_TUPLES
-from rngtrace.format.events import KINDS, Event
+from rngtrace.format.events import KINDS, Event, ProcessEvent, SlotEvent, StreamEvent
 from rngtrace.format.record import ALWAYS, Bound
+from rngtrace.format.short_lines import Pattern
 
 Decoder = Callable[[Any], Any]  # raises ValueError for a value that does not fit
 _SCALARS: dict[type, list[type]] = {bool: [bool], int: [int], float: [int, float], str: [str]}
@@ -48,7 +49,7 @@ _list, _dict = _exactly(list), _exactly(dict)
 
 
 @cache
-def _fields_of(cls: Any) -> Decoder:
+def _fields_of(cls: Any) -> Callable[..., Any]:
     """Fields that this version does not know are passed over. The error names the field."""
     hints = get_type_hints(cls, include_extras=True)
     hints = {name: hint for name, hint in hints.items() if get_origin(hint) is not ClassVar}
@@ -56,8 +57,8 @@ def _fields_of(cls: Any) -> Decoder:
     required = {name for name, hint in hints.items() if name not in defaults or ALWAYS in get_args(hint)}
     decoders = {name: _decoder_for(hint) for name, hint in hints.items()}
 
-    def decode(stored: Any) -> Any:
-        fields, name, stored = {}, "", _dict(stored)
+    def decode(stored: Any, decoded: Mapping[str, Any] = {}) -> Any:
+        fields, name, stored = dict(decoded), "", _dict(stored)
         try:
             for name, value in stored.items():
                 if name in decoders:
@@ -106,14 +107,38 @@ def _decoder_for_class(cls: Any) -> Decoder:
     return _exactly(*_SCALARS[cls])
 
 
-def decode_event(stored: dict[str, Any]) -> Event:
-    """Raises ValueError."""
-    kind = stored["event"]
-    if kind not in KINDS:
-        raise ValueError(f"an unknown event, {kind[:40]!r}")
-    cls: Any = KINDS[kind]
-    try:
-        event: Event = _fields_of(cls)(stored)
-    except ValueError as field:
-        raise ValueError(f"a {kind} event with a missing or bad {str(field)!r}") from None
-    return event
+class EventDecoder:
+    """For the lines of one file, in order: a short line takes most of its fields from an earlier one."""
+
+    def __init__(self) -> None:
+        self._patterns: dict[int, Pattern] = {}
+
+    def decode(self, stored: dict[str, Any]) -> Event:
+        """Raises ValueError."""
+        kind = stored["event"]
+        shared: dict[str, Any] = {}
+        if kind not in KINDS:
+            raise ValueError(f"an unknown event, {kind[:40]!r}")
+        cls: Any = KINDS[kind]
+        if "like" in stored and cls in (StreamEvent, SlotEvent):
+            shared, stored = self._expand(stored)
+        try:
+            event: Event = _fields_of(cls)(stored, shared)
+        except ValueError as field:
+            raise ValueError(f"a {kind} event with a missing or bad {str(field)!r}") from None
+        if isinstance(event, StreamEvent | SlotEvent) and event.pattern:
+            self._patterns[event.id] = Pattern(event)
+        elif cls is ProcessEvent:
+            self._patterns.clear()
+        return event
+
+    def _expand(self, stored: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The pattern's fields, which are decoded, and the line's own, which are not yet."""
+        try:
+            number, *rest = _list(stored["like"])
+            pattern = self._patterns[number]
+            if pattern.kind == stored["event"]:
+                return pattern.shared, pattern.fields(*rest) | stored
+        except (ValueError, LookupError, TypeError):
+            pass
+        raise ValueError("a short line that does not fit any earlier line")

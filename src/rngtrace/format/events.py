@@ -191,6 +191,7 @@ class StreamEvent(StreamFacts, Event, kind="stream"):
     parent: StreamAddress | None = None
     caller: Location | None = None
     stack: Count | None = None
+    pattern: bool = False  # short lines may follow it
 
 
 class LabelEvent(Event, kind="label"):
@@ -213,6 +214,7 @@ class SlotEvent(Event, kind="slot"):
     evaluation: bool | None = None
     state: str | None = None
     population: Population | None = None
+    pattern: bool = False
 
 
 class WatchEvent(Event, kind="watch"):

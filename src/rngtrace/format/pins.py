@@ -1,14 +1,20 @@
-"""The file that hands a run the seeds and states of an earlier one. It is plain JSON, and only read as data."""
+"""The folder that hands a run the seeds and states of an earlier one. It is only read as data.
+
+Each process has a file of its own, so that a run with many costs no more for each.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import orjson
+from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
 from rngtrace.format.codec import EncodedSeed
 from rngtrace.format.record import Record
+
+SOURCES_FILE = "sources.json"  # `SourcePins`, less the readings
+SEEN_FILE = "seen"  # `seen_digest` of each seed in `Pins.seen`, sorted, as 64-bit numbers
 
 
 class ExpectedDraws(Record):
@@ -52,11 +58,20 @@ class Pins(Record):
     sources: SourcePins = SourcePins()
 
 
-def decode_pins(text: bytes) -> Pins:
-    stored = orjson.loads(text)
-    draws = {process: ExpectedDraws(**fields) for process, fields in stored["draws"].items()}
-    sources = SourcePins(**stored.get("sources", {}))
-    return Pins(values=stored["values"], seen=stored["seen"], draws=draws, sources=sources)
+class ProcessPins(Record):
+    """One process's share of `Pins`."""
+
+    values: Mapping[str, Any] = {}
+    draws: dict[str, Any] | None = None  # the fields of `ExpectedDraws`
+    readings: Mapping[str, tuple[int, str]] = {}
+
+
+def file_for(process: str) -> str:
+    return f"{xxh3_64_hexdigest(process.encode(errors='backslashreplace'))}.json"
+
+
+def seen_digest(place: str, seed: object) -> int:
+    return xxh3_64_intdigest(f"{place} {seed}".encode())
 
 
 def make_key(place: str, occurrence: int) -> str:

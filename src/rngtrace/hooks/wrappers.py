@@ -19,7 +19,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 def outermost(wrapper: F) -> F:
     """Mark a wrapper: whatever the library does directly inside it is part of the same event."""
-    WRAPPERS.add(wrapper.__code__)
+    WRAPPERS[id(wrapper.__code__)] = wrapper.__code__
     return wrapper
 
 

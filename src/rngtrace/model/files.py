@@ -15,7 +15,7 @@ import orjson
 from rngtrace.errors import RngtraceError
 from rngtrace.folders import TRACE_SUFFIXES
 from rngtrace.format import FORMAT
-from rngtrace.format.decoding import decode_event
+from rngtrace.format.decoding import EventDecoder
 from rngtrace.format.events import CommandEvent, Event, ProcessEvent
 
 MAX_LINE_BYTES = 16 << 20
@@ -114,24 +114,24 @@ def _open(path: Path) -> IO[bytes]:
     return gzip.open(path, "rb")  # type: ignore[return-value]
 
 
-def _parse(line: bytes, where: str) -> Event:
+def _parse(line: bytes, where: str, decoder: EventDecoder) -> Event:
     event: Any = orjson.loads(line)
     if not isinstance(event, dict) or not isinstance(event.get("event"), str):
         raise ValueError("not an event")
     version = event.get("format")
     if event["event"] in _OPENERS and type(version) is int and version > FORMAT:
         raise RngtraceError(f"{where} has format {version}, and this rngtrace reads up to {FORMAT}; upgrade rngtrace")
-    return decode_event(event)
+    return decoder.decode(event)
 
 
 def read_lines(path: Path, progress: Callable[[int], None] | None = None) -> Iterator[Line | Damage]:
     """The events of one file. Raises if the file is no trace."""
-    number, opened = 0, False
+    number, opened, decoder, name = 0, False, EventDecoder(), str(path)
     try:
         with _open(path) as file:
             while raw := file.readline(MAX_LINE_BYTES + 1):
                 number += 1
-                where = f"{path}:{number}"
+                where = f"{name}:{number}"
                 if len(raw) > MAX_LINE_BYTES:
                     raise RngtraceError(f"{where} is longer than the limit of {MAX_LINE_BYTES >> 20} MiB for a line")
                 if progress:
@@ -139,7 +139,7 @@ def read_lines(path: Path, progress: Callable[[int], None] | None = None) -> Ite
                 line = raw.removeprefix(b"\xef\xbb\xbf").strip()
                 if not line:
                     continue
-                for item in _read_line(line, where, last=not raw.endswith(b"\n")):
+                for item in _read_line(line, where, decoder, last=not raw.endswith(b"\n")):
                     if not opened:
                         _require_opener(item, path, line)
                         opened = True
@@ -158,14 +158,14 @@ def _require_opener(item: Event | Damage, path: Path, line: bytes) -> None:
         raise RngtraceError(f"{path} is not an rngtrace trace: its first line is {reason}")
 
 
-def _read_line(line: bytes, where: str, last: bool) -> Iterator[Event | Damage]:
+def _read_line(line: bytes, where: str, decoder: EventDecoder, last: bool) -> Iterator[Event | Damage]:
     try:
-        yield _parse(line, where)
+        yield _parse(line, where, decoder)
     except orjson.JSONDecodeError:
         # `cat` glues a cut-off last line to the next file's first.
         glued = line.rfind(_HEADER)
         yield Damage(where, "not JSON", cut=last or glued > 0)
         if glued > 0:
-            yield from _read_line(line[glued:], where, last)
+            yield from _read_line(line[glued:], where, decoder, last)
     except ValueError as error:
         yield Damage(where, str(error))

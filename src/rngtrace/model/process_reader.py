@@ -35,12 +35,13 @@ MAX_DRAWS = 2_000_000_000
 class ProcessReader:
     """One method for each kind of event. They raise LookupError or ValueError for one that does not fit the rest."""
 
-    def __init__(self, trace: Trace, header: events.ProcessEvent, path: Path) -> None:
-        self._trace = trace
+    def __init__(self, trace: Trace, header: events.ProcessEvent, path: Path, keep_draws: bool) -> None:
+        self._trace, self._keep_draws = trace, keep_draws
         self.process = Process(header, header.name, str(path))
         self._stacks: dict[int, Stack] = {}
         self._bookkeeping: dict[int, str | None] = {}
         self._position = header.at
+        self._last_block = (-1, 0)  # its `first` and `count`
         self._about_to_exec = False
 
     def take(self, event: events.Event) -> None:
@@ -146,8 +147,7 @@ class ProcessReader:
     def _on_draws(self, block: events.DrawsEvent) -> None:
         if block.first + block.count - self.process.header.at > MAX_DRAWS:
             raise RngtraceError(f"{self.process.path} holds more than the limit of {MAX_DRAWS:,} draws for a process")
-        blocks = self.process.blocks
-        if blocks and block.first == blocks[-1].first and block.count == blocks[-1].count == tail.BLOCK_DRAWS:
+        if (block.first, block.count) == self._last_block and block.count == tail.BLOCK_DRAWS:
             return  # a signal handler raised after this block was written, and before the log was cleared
         if block.first < self._position:
             raise ValueError("these draws were already given")
@@ -160,22 +160,32 @@ class ProcessReader:
         order, digests = unpack_block(block)
         slots, counts = self.process.slots, Counter(order)
         series_of = {number: slots[number].series for number in counts}
+        shares: dict[Series, int] = {}
+        self._last_block = block.first, block.count
         for number, count in counts.items():
             slots[number].count += count
-        self.process.blocks.append(block)
-        members = dict.fromkeys(series_of.values())
-        for series in members:
-            if series is not None:
-                series.offsets.append(len(series.order))
-                series.blocks.append(block)
-                if len(members) == 1:
-                    series.order += order
-                    series.digests += digests
-        if len(members) > 1:
-            for number, digest in zip(order, digests, strict=True):
-                if (series := series_of[number]) is not None:
-                    series.order.append(number)
-                    series.digests.append(digest)
+            if (series := series_of[number]) is None:
+                continue
+            if self._keep_draws or slots[number].stream is None:
+                shares[series] = shares.get(series, 0) + count
+                continue
+            series_of[number] = None
+            series.unkept += count - (not series.order)
+            if not series.order:
+                series.order.append(number)
+        if self._keep_draws:
+            self.process.blocks.append(block)
+        for series, share in shares.items():
+            if series.order or share > 1:  # a first draw's position is its slot's
+                series.continues_in(block)
+            if share == block.count:
+                series.order += order
+                series.digests += digests
+                return
+        for number, digest in zip(order, digests, strict=True) if shares else ():
+            if (series := series_of[number]) is not None:
+                series.order.append(number)
+                series.digests.append(digest)
 
     def _on_save(self, event: events.SaveEvent) -> None:
         self.process.saves.append(SavedState(event.state, event.time, self.process.streams[event.stream], event.at))

@@ -17,7 +17,7 @@ from rngtrace.model.trace import Ending, Process, Trace
 _MAX_DAMAGE = 1000
 
 
-def _take_file(trace: Trace, path: Path, lines: Iterable[Line | Damage]) -> None:
+def _take_file(trace: Trace, path: Path, lines: Iterable[Line | Damage], keep_draws: bool) -> None:
     readers: list[ProcessReader] = []
     for line in lines:
         if isinstance(line, Damage):
@@ -28,7 +28,7 @@ def _take_file(trace: Trace, path: Path, lines: Iterable[Line | Damage]) -> None
             )._replace(early=bool(event.early))
         else:
             if isinstance(event, ProcessEvent):
-                readers.append(ProcessReader(trace, event, path))
+                readers.append(ProcessReader(trace, event, path, keep_draws))
                 trace.processes.append(readers[-1].process)
             try:
                 readers[-1].take(event)
@@ -61,10 +61,10 @@ def _link_processes(trace: Trace) -> None:
             process.launch.joined = True
 
 
-def build_trace(folder: Path, files: Iterable[tuple[Path, Iterable[Line | Damage]]]) -> Trace:
+def build_trace(folder: Path, files: Iterable[tuple[Path, Iterable[Line | Damage]]], keep_draws: bool = True) -> Trace:
     trace = Trace(str(folder))
     for path, lines in files:
-        _take_file(trace, path, lines)
+        _take_file(trace, path, lines, keep_draws)
     if not (trace.processes or trace.ending or trace.damage or trace.cut_lines):
         raise RngtraceError(f"{folder} is empty")
     _link_processes(trace)
@@ -72,8 +72,13 @@ def build_trace(folder: Path, files: Iterable[tuple[Path, Iterable[Line | Damage
     return trace
 
 
-def read_trace(path: str | os.PathLike[str], progress: Callable[[float], None] | None = None) -> Trace:
-    """`progress` is told now and then what share has been read."""
+def read_trace(
+    path: str | os.PathLike[str], progress: Callable[[float], None] | None = None, keep_draws: bool = True
+) -> Trace:
+    """`progress` is told now and then what share has been read.
+
+    Without `keep_draws`, draws are only counted, so memory does not grow with them; such a trace can't be compared.
+    """
     folder, files = find_run(path)
     total, done, told = sum(file.stat().st_size for file in files) or 1, 0, 0
 
@@ -85,4 +90,5 @@ def read_trace(path: str | os.PathLike[str], progress: Callable[[float], None] |
             progress(min(done / total, 1.0))
 
     leaders_first = sorted(files, key=lambda file: not file.name.startswith(("main.", "rank-")))
-    return build_trace(folder, ((file, read_lines(file, count if progress else None)) for file in leaders_first))
+    lines = ((file, read_lines(file, count if progress else None)) for file in leaders_first)
+    return build_trace(folder, lines, keep_draws)

@@ -7,7 +7,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from rngtrace.format import LEVELS
 from rngtrace.format.codec import Seed, join_words, unpack
@@ -69,18 +69,22 @@ class Slot:
 class Series:
     """The draws of one stream, or the values of one watched result, in order."""
 
-    __slots__ = ("blocks", "chained", "digests", "offsets", "order", "process", "total")
+    __slots__ = ("_blocks", "chained", "digests", "order", "process", "total", "unkept")
 
     def __init__(self, process: Process) -> None:
         self.process = process
         self.order, self.digests = array("I"), array("H")
-        self.offsets: list[int] = []  # where each of `blocks` starts in `order`
-        self.blocks: list[DrawsEvent] = []
+        self.unkept = 0  # draws after the first that were only counted
+        self._blocks: list[tuple[int, DrawsEvent]] | None = None  # each with where it starts in `order`
         self.chained = False  # a result's digests each cover all the values so far
         self.total: str | None = None  # the last of those, whole
 
     def __len__(self) -> int:
-        return len(self.order)
+        return len(self.order) + self.unkept
+
+    def continues_in(self, block: DrawsEvent) -> None:
+        self._blocks = self._blocks or []
+        self._blocks.append((len(self.order), block))
 
     def slot(self, index: int) -> Slot:
         return self.process.slots[self.order[index]]
@@ -91,10 +95,10 @@ class Series:
             return 0
         if index >= len(self.order):
             return self.position(len(self.order) - 1) + 1
-        if index == 0 or not self.blocks:
+        if index == 0 or not self._blocks:
             return self.slot(index).at
-        number = bisect_right(self.offsets, index) - 1
-        block, skip, slots = self.blocks[number], index - self.offsets[number], self.process.slots
+        start, block = self._blocks[bisect_right(self._blocks, index, key=lambda each: each[0]) - 1]
+        skip, slots = index - start, self.process.slots
         for offset, slot in enumerate(unpack(block.order, "I", block.count)):
             if slot in slots and slots[slot].series is self:
                 if not skip:
@@ -133,6 +137,11 @@ class Stream(StreamFacts):
     handed_out: Slot | None = None  # for a sequence whose words went to no traced generator
     farthest_ancestor: Stream | None = None
     first_use: Slot | None = None  # the first draw from it, or else from a descendant
+
+    def __init__(self, **fields: Any) -> None:
+        # One by one, since instances then share their table of names, which is most of a dict's memory.
+        for name, value in fields.items():
+            setattr(self, name, value)
 
     def __repr__(self) -> str:
         return f"Stream({self.process.name}#{self.id})"

@@ -7,10 +7,13 @@
 #include <frameobject.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/stat.h>
 #include <time.h>
+#include <unistd.h>
 
 #define ENTRIES 64
 #define KEPT_ARGUMENTS 4
+#define MAX_DEPTH 200
 #define NOT_DELEGATED (-2)
 #define SKIP_GENERATOR (-1) /* nothing to log for this generator, whoever calls */
 #define UNLOGGED 0 /* nothing to log for this call site */
@@ -24,6 +27,7 @@
 typedef struct {
     void *generator, *code; /* compared, never followed: `epoch` moves on before an address is reused */
     uint64_t epoch, thread;
+    uint64_t chain; /* if the caller is a library's, its callers count too; otherwise 0 */
     int offset;
     uint32_t slot;
     /* The last arguments, if they were all immutable, and their digest. */
@@ -52,6 +56,35 @@ static double next_tick;
 static PyObject *log_slowly;
 THREAD_LOCAL PyObject *drawing_from; /* a draw method that calls another is still one draw */
 THREAD_LOCAL long long delegated = NOT_DELEGATED;
+THREAD_LOCAL int delegated_by_user;
+
+static int offset_of(PyFrameObject *frame) {
+#if PY_VERSION_HEX >= 0x030B0000
+    return PyFrame_GetLasti(frame);
+#else
+    return frame->f_lasti;
+#endif
+}
+
+static uint64_t mix(uint64_t digest, uint64_t word) {
+    digest = (digest ^ word) * 0x9E3779B97F4A7C15u;
+    return digest ^ digest >> 29;
+}
+
+/* A digest of the thread, and of the code and instruction of each of its frames. Never 0. */
+static uint64_t chain_digest(void) {
+    uint64_t digest = mix(1, PyThreadState_GetID(PyThreadState_Get()));
+    PyFrameObject *frame = (PyFrameObject *)Py_XNewRef((PyObject *)PyEval_GetFrame());
+    for (int depth = 0; frame != NULL && depth < MAX_DEPTH; depth++) {
+        PyCodeObject *code = PyFrame_GetCode(frame);
+        digest = mix(mix(digest, (uintptr_t)code), (uint64_t)offset_of(frame));
+        Py_DECREF(code);
+        Py_SETREF(frame, PyFrame_GetBack(frame));
+    }
+    Py_XDECREF(frame);
+    PyErr_Clear(); /* with no memory for a frame, the chain ends there */
+    return digest >> 4 | 1;
+}
 
 static int is_number(PyObject *value) {
     return PyLong_CheckExact(value) || PyFloat_CheckExact(value) || PyBool_Check(value) || value == Py_None;
@@ -143,17 +176,13 @@ static PyObject *hook_call(PyObject *self, PyObject *const *args, size_t flags, 
     if (frame == NULL) return PyObject_Vectorcall(hook->wrapper, args, flags, names);
     PyCodeObject *code = PyFrame_GetCode(frame);
     Py_DECREF(code); /* the frame keeps it alive */
-#if PY_VERSION_HEX >= 0x030B0000
-    int offset = PyFrame_GetLasti(frame);
-#else
-    int offset = frame->f_lasti;
-#endif
+    int offset = offset_of(frame);
     uint64_t thread = PyThreadState_GetID(PyThreadState_Get()), began = epoch;
     size_t index = (place + (size_t)offset / 2 + ((uintptr_t)code >> 6) + thread) % ENTRIES;
     Entry *entry = hook->sites ? &hook->sites[index] : NULL;
 
     if (entry && entry->epoch == epoch && entry->generator == args[0] && entry->code == code &&
-        entry->offset == offset && entry->thread == thread) {
+        entry->offset == offset && entry->thread == thread && (!entry->chain || entry->chain == chain_digest())) {
         uint32_t slot = entry->slot;
         PyObject *result = call_as_one_draw(hook->original, args, flags, names);
         if (result == NULL || slot == UNLOGGED) return result;
@@ -166,11 +195,14 @@ static PyObject *hook_call(PyObject *self, PyObject *const *args, size_t flags, 
     PyObject *result = call_as_one_draw(hook->wrapper, args, flags, names);
     long long slot = delegated;
     delegated = NOT_DELEGATED;
+    if (result == NULL) return NULL;
+    uint64_t chain = slot >= 0 && !delegated_by_user ? chain_digest() : 0;
     if (slot == SKIP_GENERATOR) {
         hook->skipped[place].generator = args[0];
         hook->skipped[place].epoch = began;
     } else if (slot != NOT_DELEGATED && (hook->sites || (hook->sites = PyMem_Calloc(ENTRIES, sizeof(Entry))))) {
         entry = &hook->sites[index];
+        entry->chain = chain;
         entry->generator = args[0];
         entry->code = code;
         entry->offset = offset;
@@ -267,11 +299,31 @@ static PyObject *bind_random(PyObject *module, PyObject *args) {
     return PyCFunction_New(&random_definition, PyCFunction_GET_SELF(untraced));
 }
 
-static PyObject *delegate(PyObject *module, PyObject *slot) {
-    long long number = PyLong_AsLongLong(slot);
+static PyObject *delegate(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+    if (count != 2) return PyErr_Format(PyExc_TypeError, "needs a slot, and whether the user's own code drew");
+    long long number = PyLong_AsLongLong(args[0]);
     if (number == -1 && PyErr_Occurred()) return NULL;
     delegated = number;
+    delegated_by_user = args[1] == Py_True;
     Py_RETURN_NONE;
+}
+
+static PyObject *chain_key(PyObject *module, PyObject *unused) { return PyLong_FromUnsignedLongLong(chain_digest()); }
+
+/* Takes a descriptor, the device and inode that it should have, and bytes. Returns how many were written. */
+static PyObject *write_to(PyObject *module, PyObject *args) {
+    int descriptor;
+    unsigned long long device, inode;
+    const char *bytes;
+    Py_ssize_t length, written = 0;
+    if (!PyArg_ParseTuple(args, "i(KK)y#", &descriptor, &device, &inode, &bytes, &length)) return NULL;
+    struct stat status;
+    Py_BEGIN_ALLOW_THREADS
+    if (descriptor >= 0 && fstat(descriptor, &status) == 0 && status.st_dev == device && status.st_ino == inode) {
+        written = write(descriptor, bytes, (size_t)length);
+    }
+    Py_END_ALLOW_THREADS
+    return PyLong_FromSsize_t(written < 0 ? 0 : written); /* Python then tries again, and says what is wrong */
 }
 
 static PyObject *append(PyObject *module, PyObject *const *args, Py_ssize_t count) {
@@ -344,7 +396,9 @@ static PyObject *count_slots(PyObject *module, PyObject *slots) {
 
 static PyMethodDef functions[] = {
     {"bind_random", bind_random, METH_VARARGS, NULL},
-    {"delegate", delegate, METH_O, NULL},
+    {"delegate", (PyCFunction)(void (*)(void))delegate, METH_FASTCALL, NULL},
+    {"chain_key", chain_key, METH_NOARGS, NULL},
+    {"write_to", write_to, METH_VARARGS, NULL},
     {"append", (PyCFunction)(void (*)(void))append, METH_FASTCALL, NULL},
     {"forget", forget, METH_NOARGS, NULL},
     {"set_next_tick", set_next_tick, METH_O, NULL},

@@ -18,8 +18,9 @@ from rngtrace.evaluation import is_evaluation
 from rngtrace.format.events import UNSEEN, Origin, Population, SlotEvent, ValuesEvent
 from rngtrace.record import digests
 from rngtrace.record.recorder import guarded, open_scopes, recorder, scope_path, thread_name, thread_state
+from rngtrace.record.routines import ROUTINES, emit_whole
 from rngtrace.record.speedups import SKIP_GENERATOR, SKIP_SITE, speedups
-from rngtrace.record.stacks import CODES, MAX_DEPTH, LiveStack, code_of, current_stack
+from rngtrace.record.stacks import CODES, MAX_DEPTH, LiveStack, chain_key, code_of, current_stack
 from rngtrace.record.streams import LIBRARIES, Library, LiveStream, stream_of
 
 _SEED_CANDIDATE_DRAWS = 64
@@ -65,12 +66,12 @@ class LiveSlot:
 
 
 def _in_evaluation_scope() -> bool:
-    return any(is_evaluation(scope.label) for scope in open_scopes.get())
+    return bool(scopes := open_scopes.get()) and any(is_evaluation(scope.label) for scope in scopes)
 
 
 def _site(frame: FrameType | None, method: Method, whole_chain: bool) -> Hashable | None:
     """A key for the frames up to the user's own, or for all of them. None inside a draw that is already counted."""
-    key: list[Any] = [method, thread_state.number]
+    key: list[Any] = []
     direct = True
     while frame is not None and len(key) < 2 * MAX_DEPTH:
         code = CODES.get(id(frame.f_code)) or code_of(frame)
@@ -78,13 +79,13 @@ def _site(frame: FrameType | None, method: Method, whole_chain: bool) -> Hashabl
             if code.wrapper:
                 return None
             direct = code.is_layered
+        if whole_chain and not direct:
+            break
         key += (code, frame.f_lasti)
-        if code.user and not whole_chain:
+        if code.user:
             break
         frame = frame.f_back
-    if whole_chain:
-        key.append(_in_evaluation_scope())
-    return tuple(key)
+    return (method, chain_key(), _in_evaluation_scope()) if whole_chain else (method, thread_state.number, *key)
 
 
 def begin_draw(
@@ -94,7 +95,7 @@ def begin_draw(
     try:
         stream = method.library.streams.get(key)
         if stream is not None and stream.skips_draws and not method.gives_seeds:
-            speedups.delegate(SKIP_GENERATOR)
+            speedups.delegate(SKIP_GENERATOR, True)
             return None
         frame = _getframe(1).f_back  # None if it is called from C, with no Python below
         whole_chain = stream is None or stream.whole_chain_draws_left > 0
@@ -106,8 +107,8 @@ def begin_draw(
             slot = _declare(method, generator, site, args, kwargs)
         elif whole_chain:
             stream.count_whole_chain_draw(excusable=bool(slot.evaluation or slot.stack.bookkeeping))
-        elif not (slot.candidates_left or recorder.on_draw) and slot.stack.from_user:
-            speedups.delegate(SKIP_SITE if recorder.context.level == "seeds" else slot.id)
+        elif not (slot.candidates_left or recorder.on_draw or recorder.context.states):
+            speedups.delegate(SKIP_SITE if recorder.context.level == "seeds" else slot.id, slot.stack.from_user)
         if slot and recorder.context.states:
             slot.state = xxh3_64_intdigest(method.library.state_digest(generator).encode())
         return slot
@@ -158,10 +159,18 @@ def _declare(
     if not library.is_traced(generator):
         return None
     stream = stream_of(library, generator)
-    stack = current_stack()
+    routine = ROUTINES.get(site)
+    stack = routine.stack if routine else current_stack()
     refused = recorder.context.strict and stream.unseeded and not stack.bookkeeping
     slot = LiveSlot(stream.event.id, method, stack)
-    _describe(slot, library, generator, method.population(args, kwargs) if method.population else None)
+    population = method.population(args, kwargs) if method.population else None
+    if routine:
+        own: dict[str, Any] = {"population": list(population)} if population else {}
+        if open_scopes.get():
+            own["scope"] = scope_path()
+        recorder.emit_like(routine.pattern, slot.id, (slot.id - slot.stream, library.state_digest(generator)), own)
+    else:
+        emit_whole(_event_for(slot, library, generator, population), site, stack)
     if refused:
         recorder.log_draw(slot.id, 0)
         raise UnseededError(_explain_unseeded(stream))
@@ -169,14 +178,14 @@ def _declare(
         stream.slots.clear()
     stream.slots[site] = slot
     stream.drawn = True
-    library.watched.pop(library.key(generator), None)
+    library.watched.pop(stream.key, None)
     if recorder.context.level == "seeds" and not (stack.bookkeeping or slot.evaluation):
         stream.skips_draws, stream.whole_chain_draws_left = True, 0
     return slot
 
 
-def _describe(slot: LiveSlot, library: Library, generator: Any, population: Population | None = None) -> None:
-    event = SlotEvent(
+def _event_for(slot: LiveSlot, library: Library, generator: Any, population: Population | None = None) -> SlotEvent:
+    return SlotEvent(
         id=slot.id,
         stream=slot.stream,
         method=library.method_name(slot.name, slot.stack),
@@ -188,7 +197,6 @@ def _describe(slot: LiveSlot, library: Library, generator: Any, population: Popu
         state=library.state_digest(generator),
         population=population,
     )
-    recorder.emit(event)
 
 
 def _explain_unseeded(stream: LiveStream) -> str:
@@ -205,7 +213,7 @@ def _record_if_moved(library: Library, key: int) -> None:
     if generator is not None and library.is_traced(generator) and (now := library.state_digest(generator)) != state:
         slot = LiveSlot(stream_of(library, generator).event.id, Method(library, UNSEEN), current_stack())
         library.watched[key] = (generator, now)
-        _describe(slot, library, generator)
+        recorder.emit(_event_for(slot, library, generator))
         recorder.log_draw(slot.id, 0)
 
 

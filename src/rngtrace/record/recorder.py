@@ -16,9 +16,10 @@ from typing import Any, ParamSpec, TypeVar
 from xxhash import xxh3_64_hexdigest
 
 from rngtrace.errors import UnseededError
-from rngtrace.format import events, format_for
+from rngtrace.format import FORMAT, events
 from rngtrace.format.codec import plain
-from rngtrace.format.tail import BLOCK_DRAWS, COUNT, FAULT, HEADER_BYTES, IDLE
+from rngtrace.format.short_lines import Pattern
+from rngtrace.format.tail import BLOCK_DRAWS, COUNT, FAULT, FIRST, HEADER_BYTES, IDLE
 from rngtrace.libraries.known import role_named
 from rngtrace.notebooks import cell_source
 from rngtrace.record import live
@@ -102,6 +103,13 @@ class Recorder:
             line = self._pipeline.write(self.files if to is None else to, event)
         if self.context.log and self.files:
             live.hold_back(event, line)
+
+    def emit_like(self, pattern: Pattern, id: int, rest: tuple[Any, ...], own: dict[str, Any]) -> None:
+        """The lock must be held."""
+        header = self.log.header
+        line = pattern.line(id, header[FIRST] + header[COUNT], time.time(), rest, own)
+        for file in self.files:
+            file.write(line)
 
     def state_fact(self, fact: events.Fact) -> None:
         """Write an event to the open files and to all that open later."""
@@ -216,7 +224,7 @@ class Recorder:
         context = self.context
         script = sys.argv[0] if getattr(sys, "argv", None) else ""
         header = events.ProcessEvent(
-            format=format_for(context.level),
+            format=FORMAT,
             rngtrace=__version__,
             run=xxh3_64_hexdigest(plain(file.folder).encode()),
             id=self.process_id,

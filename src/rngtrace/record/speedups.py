@@ -12,16 +12,17 @@ from rngtrace.stdlib import os
 # Besides a slot's id, `delegate` takes these.
 SKIP_GENERATOR = -1  # log nothing more for this generator
 SKIP_SITE = 0  # log nothing more for this call site
+PURE_PYTHON = os.environ.get("RNGTRACE_PURE_PYTHON", "") not in ("", "0")
 
 
 def _load() -> Any:
-    if os.environ.get("RNGTRACE_PURE_PYTHON", "") in ("", "0"):
+    if not PURE_PYTHON:
         try:
             return importlib.import_module("rngtrace.record._speedups")
         except ImportError:
             pass
     idle = dict.fromkeys(("delegate", "forget", "set_next_tick", "use_log"), lambda *arguments: None)
-    return SimpleNamespace(Hook=None, append=None, count_slots=Counter, **idle)
+    return SimpleNamespace(Hook=None, append=None, chain_key=None, write_to=None, count_slots=Counter, **idle)
 
 
 speedups = _load()

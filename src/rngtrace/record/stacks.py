@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import threading
 from _thread import get_ident
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 from functools import cached_property
 from itertools import count, islice
 from sys import _getframe, getrefcount, gettrace
@@ -38,12 +38,12 @@ NOTEBOOK_CELLS: dict[str, str] = {}  # for the file name that a kernel gave a ce
 THREAD_STARTS: dict[int, LiveStack] = {}  # by the id of each `Thread`
 
 # Code objects of the wrappers: a draw whose caller is one of them is part of a draw already counted.
-WRAPPERS: set[CodeType] = set()
+WRAPPERS: dict[int, CodeType] = {}  # by id, since hashing one is slow
 RELAY_NAME = "<rngtrace relay>"  # of the wrappers that are made as the program runs
 
 
 def is_wrapper(code: CodeType) -> bool:
-    return code.co_name == RELAY_NAME or code in WRAPPERS
+    return id(code) in WRAPPERS or code.co_name == RELAY_NAME
 
 
 def _is_made_by_a_library(module: str, file: str, namespace: dict[str, Any]) -> bool:
@@ -169,10 +169,40 @@ def _describe(frame: FrameType, code: Code) -> Frame:
     )
 
 
+class _Thread(threading.local):
+    numbers = count(1)
+
+    def __init__(self) -> None:
+        self.number = next(self.numbers)  # unlike the thread's id, never reused
+
+
+_this_thread = _Thread()
+
+
+def _chain_key() -> Hashable:
+    key, frame = [_this_thread.number], _getframe().f_back
+    while frame is not None and len(key) < 2 * MAX_DEPTH:
+        key += (id(frame.f_code), frame.f_lasti)
+        frame = frame.f_back
+    return tuple(key)
+
+
+# Stands for the thread and all its frames, for as long as their code is alive. A `LiveStack` keeps that alive.
+chain_key: Callable[[], Hashable] = speedups.chain_key or _chain_key
 _STACKS: dict[tuple[int, ...], LiveStack] = {}
+_BY_CHAIN: dict[Hashable, LiveStack] = {}
 
 
 def current_stack() -> LiveStack:
+    stack = _BY_CHAIN.get(chain := chain_key())
+    if stack is None:
+        if len(_BY_CHAIN) >= _MAX_STACKS:
+            _BY_CHAIN.clear()
+        stack = _BY_CHAIN[chain] = _stack_of_the_program()
+    return stack
+
+
+def _stack_of_the_program() -> LiveStack:
     frames = list(program_frames())
     key = tuple([number for frame, code in frames for number in (id(code), frame.f_lasti)])
     # In a library's thread, only the line that started it tells one of the user's calls from another.

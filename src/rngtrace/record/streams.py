@@ -8,11 +8,13 @@ from typing import Any
 
 from rngtrace.format.codec import Seed, decode_seed, encode_seed
 from rngtrace.format.events import UNSEEDED, Action, Origin, ResumeEvent, SaveEvent, StreamAddress, StreamEvent
+from rngtrace.format.short_lines import parts_of
 from rngtrace.record.derived_seeds import derive
 from rngtrace.record.missing_seed import follow_none
-from rngtrace.record.recorder import guarded, recorder, scope_path, thread_name, thread_state
+from rngtrace.record.recorder import guarded, open_scopes, recorder, scope_path, thread_name, thread_state
+from rngtrace.record.routines import ROUTINES, emit_whole
 from rngtrace.record.speedups import speedups
-from rngtrace.record.stacks import LiveStack, current_stack, library_call
+from rngtrace.record.stacks import LiveStack, chain_key, current_stack, library_call
 from rngtrace.record.writer import TraceFile
 from rngtrace.stdlib import os, weakref
 
@@ -79,7 +81,7 @@ class Library:
         return open_stream(self, generator, StreamEvent(action=Action.INHERIT, source=Origin.UNKNOWN), None, False)
 
     def remember(self, generator: Any, stream: LiveStream) -> None:
-        key = self.key(generator)
+        key = stream.key = self.key(generator)
         self.streams[key] = stream
         speedups.forget()
         anchor = self.anchor(generator)
@@ -101,23 +103,25 @@ borrowed: list[tuple[Library, Any, LiveStream, Any]] = []  # global streams, and
 class LiveStream:
     """What the recorder keeps of a generator's current stream."""
 
+    key = 0  # its library's, for the generator
+    generation = 0  # files opened up to this generation know the stream
+    anchor: weakref.ref[Any] | None = None
+    saved = False
+    left_at: str | None = None  # its state when the generator got another
+    wrapped = False  # numpy only: a Generator has been built around the bit generator
+    drawn = False
+    skips_draws = False  # at level `seeds`, nothing more is to be learnt from them
+    whole_chain_draws_left = WHOLE_CHAIN_DRAWS  # still to be told apart by their whole call chain
+
     def __init__(self, event: StreamEvent, stack: LiveStack | None) -> None:
         self.event, self.stack = event, stack
         self.process = recorder.process_id
-        self.generation = 0  # files opened up to this generation know the stream
         self.unseeded = event.source in UNSEEDED and not event.from_seed
-        self.anchor: weakref.ref[Any] | None = None
-        self.saved = False
-        self.left_at: str | None = None  # its state when the generator got another
-        self.wrapped = False  # numpy only: a Generator has been built around the bit generator
         self.slots: dict[Hashable, Any] = {}
-        self.start_afresh()
 
     def start_afresh(self) -> None:
         self.slots.clear()
-        self.drawn = False
-        self.skips_draws = False  # at level `seeds`, nothing more is to be learnt from them
-        self.whole_chain_draws_left = WHOLE_CHAIN_DRAWS  # still to be told apart by their whole call chain
+        self.drawn, self.skips_draws, self.whole_chain_draws_left = False, False, WHOLE_CHAIN_DRAWS
 
     def count_whole_chain_draw(self, excusable: bool) -> None:
         """While all draws are evaluation or bookkeeping, only the whole chain can show one that is not."""
@@ -143,15 +147,24 @@ def open_stream(
     if event.name:
         watch(library, generator)
     if announce:
-        _announce(stream, event, recorder.files)
+        _announce(stream, event)
     return stream
 
 
-def _announce(stream: LiveStream, event: StreamEvent, files: Sequence[TraceFile]) -> None:
+def _place(event: StreamEvent) -> Hashable:
+    return event.stack, event.type, event.action, event.source, event.thread
+
+
+def _announce(stream: LiveStream, event: StreamEvent, only_to: Sequence[TraceFile] | None = None) -> None:
     if stream.stack:
         event.caller, event.stack = stream.stack.caller, recorder.stack_id(stream.stack)
     event.thread, event.scope = thread_name(), scope_path() or None
-    recorder.emit(event, files)
+    if only_to or not stream.stack:
+        recorder.emit(event, only_to)
+    elif (routine := ROUTINES.get(_place(event))) and routine.pattern.fits(event):
+        recorder.emit_like(routine.pattern, event.id, *parts_of(event))
+    else:
+        emit_whole(event, _place(event), stream.stack)
     stream.generation = recorder.generation
 
 
@@ -163,8 +176,9 @@ def stream_of(library: Library, generator: Any) -> LiveStream:
         forked = StreamEvent(action=Action.FORK, source=Origin.STATE, parent=parent.address)
         stream = open_stream(library, generator, forked, None)
         stream.unseeded = parent.unseeded
-    unaware = [file for file in recorder.files if file.generation > stream.generation]
-    if unaware:
+    if stream.generation == recorder.generation:
+        return stream
+    if unaware := [file for file in recorder.files if file.generation > stream.generation]:
         # Its past is not in these files, so they get its whole state; a replay sets it back to that.
         event = StreamEvent(**vars(stream.event))
         event.inherited, event.found = True, library.state_digest(generator)
@@ -247,6 +261,34 @@ def prepare_seeding(library: Library, seed: Seed | None, *, never_seeded: str | 
     if seed is None:
         return Seeding(library, int.from_bytes(os.urandom(library.entropy_bytes), "big"), True, stack, event)
     return Seeding(library, seed, False, stack, event)
+
+
+def record_construction(library: Library, generator: Any, seed: Seed) -> None:
+    """`prepare_seeding` and `commit` in one step, after the fact, for a seed that no pin can replace.
+
+    A program may do this for every sample, so a call chain that has a routine skips all that it can.
+    """
+    chain: Any = chain_key(), type(generator)
+    routine = ROUTINES.get(chain)
+    if routine is None:
+        seeding = prepare_seeding(library, seed)
+        seeding.commit(generator, Action.NEW)
+        if (routine := ROUTINES.get(_place(seeding.event))) and routine.pattern.fits(seeding.event):
+            ROUTINES[chain] = routine
+        return
+    pattern, stack = routine
+    id, number = next(recorder.ids), recorder.pins.next_number(pattern.place)
+    own: dict[str, Any] = {"seed": encode_seed(seed)}
+    if not stack.from_user and (call := library_call()) is not None:
+        own["call"] = call
+    if open_scopes.get():
+        own["scope"] = scope_path()
+    event = StreamEvent()  # type: ignore[call-arg]
+    event.__dict__ = {**pattern.shared, **own, "id": id, "generator": id}
+    stream = LiveStream(event, stack)
+    stream.generation = recorder.generation
+    library.remember(generator, stream)
+    recorder.emit_like(pattern, id, (number,), own)
 
 
 @guarded

@@ -10,6 +10,7 @@ from rngtrace.format import encoding
 from rngtrace.format.events import Event
 from rngtrace.record.imports import import_structlog
 from rngtrace.record.interruptions import Passing
+from rngtrace.record.speedups import speedups
 from rngtrace.record.system import BINARY
 from rngtrace.stdlib import os, re
 
@@ -17,6 +18,7 @@ if os.name == "posix":
     from fcntl import F_DUPFD_CLOEXEC, fcntl
 
 _FEW_LINES = 32
+_write_to = speedups.write_to  # tries what `write` does first, in one call
 _APPEND = os.O_WRONLY | os.O_APPEND | BINARY
 
 
@@ -57,6 +59,10 @@ class TraceFile:
     def write(self, line: bytes) -> None:
         if not self.stores:
             return
+        if _write_to and (written := _write_to(self._descriptor, self._identity, line)):
+            if written == len(line):
+                return
+            line = line[written:]
         if self._is_open():
             return _write_all(self._descriptor, line)
         self._lines += 1

@@ -6,7 +6,7 @@ import sys
 from types import ModuleType
 from typing import Any
 
-from xxhash import xxh3_64
+from xxhash import xxh3_64, xxh3_64_hexdigest
 
 from rngtrace.format.codec import Seed, encode_path_part, encode_seed
 from rngtrace.format.events import Action, Origin, StreamEvent, ValuesEvent
@@ -36,6 +36,11 @@ def _feed(digest: Any, state: Any) -> None:
 
 
 def _digest(state: Any) -> str:
+    if type(state) is dict and len(state) == 4 and state.get("bit_generator") == "PCG64":  # the same, but quicker
+        core = state["state"]
+        return xxh3_64_hexdigest(
+            b"PCG64%d%d%d%d" % (core["state"], core["inc"], state["has_uint32"], state["uinteger"])
+        )
     digest = xxh3_64()
     _feed(digest, state)
     return digest.hexdigest()
@@ -65,8 +70,10 @@ class _Numpy(streams.Library):
     states: dict[type, Any] = {}  # the untraced `state` descriptors
 
     def _descriptor(self, generator: Any) -> Any:
-        own = next((self.states[cls] for cls in type(generator).__mro__ if cls in self.states), None)
-        return own or type(generator).state
+        for cls in type(generator).__mro__:
+            if cls in self.states:
+                return self.states[cls]
+        return type(generator).state
 
     def anchor(self, generator: Any) -> object | None:
         anchor: object = generator.pool if isinstance(generator, self.module.SeedSequence) else generator.lock
@@ -100,6 +107,8 @@ LIBRARY = _Numpy()
 
 def _as_seed(value: Any) -> Seed:
     """Raises TypeError for what numpy is left to judge by itself."""
+    if type(value) is int:
+        return value
     numpy = sys.modules["numpy"]
     if isinstance(value, int | numpy.integer):
         return int(value)
@@ -133,6 +142,15 @@ def _record_derived(generator: Any, action: Action, sequence: Any) -> None:
     streams.open_stream(LIBRARY, generator, event, current_stack())
 
 
+@guarded
+def _record_construction(generator: Any, value: Any) -> None:
+    try:
+        seed = _as_seed(value)
+    except TypeError:
+        return _record_derived(generator, Action.NEW, value)
+    streams.record_construction(LIBRARY, generator, seed)
+
+
 def _has_spawn_key(kwargs: dict[str, Any]) -> bool:
     return type(kwargs.get("spawn_key")) in (tuple, list) and len(kwargs["spawn_key"]) > 0
 
@@ -145,15 +163,17 @@ def _with_seed(seed: Seed, parameter: str, args: tuple[Any, ...], kwargs: dict[s
 def _wrap_seeding(parameter: str, action: Action) -> Any:
     """For `BitGenerator.__init__`, `_legacy_seeding` and `SeedSequence.__init__`, whose first argument is the seed."""
 
+    constructs = action is Action.NEW
+    builds_a_sequence = constructs and parameter == "seed"
+
     def make(original: Any) -> Any:
         @outermost
         def traced(self: Any, /, *args: Any, **kwargs: Any) -> Any:
             wanted = recorder.on and not is_nested()
             value = args[0] if args else kwargs.get(parameter)
-            spawned = _has_spawn_key(kwargs)
-            seeding = None
-            if wanted and not (spawned and value is not None):
-                seeding = _begin(value, self if action is Action.RESEED else None)
+            spawned = bool(kwargs) and _has_spawn_key(kwargs)
+            stands = value is not None and (spawned or (constructs and not recorder.pins.has_values))
+            seeding = _begin(value, None if constructs else self) if wanted and not stands else None
             if seeding and value is None:
                 thread_state.entropy = seeding.seed if isinstance(seeding.seed, int) else None
             elif seeding and seeding.replaced:
@@ -166,10 +186,12 @@ def _wrap_seeding(parameter: str, action: Action) -> Any:
             finally:
                 if seeding:
                     thread_state.entropy = None
-            if action is Action.NEW and parameter == "seed":
+            if builds_a_sequence:
                 thread_state.sequence = id(self._seed_seq)
             if seeding:
                 seeding.commit(self, action)
+            elif wanted and stands and not spawned:
+                _record_construction(self, value)
             elif wanted:
                 _record_derived(self, Action.SPAWN if spawned else action, self if spawned else value)
             return result
@@ -242,15 +264,34 @@ def _trace_state(descriptor: Any) -> property:
 
 
 @guarded
-def _handed_to_c(result: Any, generator: Any) -> None:
+def _handed_to_c(generator: Any) -> None:
     """A `Generator` takes the capsule once; anyone who asks after that draws without a Python call."""
-    speedups.forget()  # the new Generator may have a dead one's address
     stream = LIBRARY.streams.get(id(generator))
-    if stream is None or stream.drawn or stream.event.action is Action.COPY:
-        return
-    if stream.wrapped or type(result).__name__ != "PyCapsule":
+    if stream and not stream.drawn and stream.event.action is not Action.COPY:
         streams.watch(LIBRARY, generator)
-    stream.wrapped = True
+        stream.wrapped = True
+
+
+def _trace_handle(descriptor: Any) -> property:
+    """For `capsule`, `ctypes` and `cffi`."""
+    is_capsule = descriptor.__name__ == "capsule"
+
+    def read(generator: Any) -> Any:
+        try:
+            handle = descriptor.__get__(generator)
+        except BaseException as error:
+            hide_frame(error)
+            raise
+        if recorder.on and not is_nested():
+            speedups.forget()  # the new Generator may have a dead one's address
+            stream = LIBRARY.streams.get(id(generator))
+            if stream and is_capsule and not stream.wrapped:
+                stream.wrapped = True
+            else:
+                _handed_to_c(generator)
+        return handle
+
+    return property(read)
 
 
 @guarded
@@ -289,7 +330,7 @@ def install(module: ModuleType, patches: Patches, fresh: bool) -> None:
     patches.wrap_constructor(module.Philox, _wrap_philox)
     patches.wrap(module.SeedSequence, "generate_state", _wrap_generate_state)
     for name in ("capsule", "ctypes", "cffi"):
-        patches.replace(module.BitGenerator, name, lambda old: property(observe(after=_handed_to_c)(old.__get__)))
+        patches.replace(module.BitGenerator, name, _trace_handle)
     for cls in (getattr(module, name) for name in _BIT_GENERATORS):
         LIBRARY.states[cls] = vars(cls)["state"]
         patches.replace(cls, "state", _trace_state)

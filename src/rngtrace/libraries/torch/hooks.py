@@ -40,6 +40,10 @@ class _Torch(streams.Library):
     def anchor(self, generator: Any) -> None:
         return None
 
+    def remember(self, generator: Any, stream: streams.LiveStream) -> None:
+        super().remember(generator, stream)
+        kernels.stop_skipping()
+
     def type_name(self, generator: Any) -> str:
         return f"Generator({generator.device})"
 

@@ -1,11 +1,13 @@
 """See torch's draws by putting a kernel in front of each random op.
 
 Wrapping Python functions misses dropout inside C++ layers and breaks TorchScript; a function or dispatch mode
-slows every op and changes some results. A kernel on the ops that draw does neither.
+slows every op and changes some results. A kernel on the ops that draw does neither. It is written in Python here, and
+in C++ in `kernel.cpp`, which serves if it has been built. Both leave all decisions to the functions in this file.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from ctypes import string_at
 from sys import _getframe
 from typing import Any
@@ -15,12 +17,16 @@ from xxhash import xxh3_64_intdigest
 from rngtrace.format.events import BlindEvent, UnseenEvent
 from rngtrace.hooks.patching import Patches
 from rngtrace.hooks.wrappers import outermost
+from rngtrace.libraries.torch import native
 from rngtrace.record import digests
-from rngtrace.record.draws import Method, begin_draw, finish_draw
+from rngtrace.record.draws import LiveSlot, Method, begin_draw, finish_draw
 from rngtrace.record.imports import hide_frame
 from rngtrace.record.recorder import guarded, recorder
 from rngtrace.record.stacks import LiveStack
 from rngtrace.record.streams import Library
+
+Arguments = tuple[Any, ...]
+Keywords = dict[str, Any]
 
 # The ops that really draw; all others are built from them. Finding them by their tag takes 300 ms,
 # so they are listed, and a test holds the list against the tags.
@@ -123,13 +129,11 @@ def _generator_on_device(torch: Any, subject: Any, given: Any) -> Any:
     return None
 
 
-def _make_kernel(torch: Any, op: Any, method: Method) -> Any:
+def _generator_finder(torch: Any, op: Any, method: Method) -> Callable[[Arguments, Keywords], Any]:
     names = [argument.name for argument in op._schema.arguments]
     defaults = [argument.default_value for argument in op._schema.arguments]
     switches = [(name, names.index(name)) for name in _SWITCHES if name in names]
     generator_at = names.index("generator") if "generator" in names else len(names)
-    redispatch = op._handle.redispatch_boxed
-    below = torch._C._dispatch_keyset_full_after(torch._C.DispatchKey.BackendSelect)
     tensor, cpu_generator, cuda = torch.Tensor, torch.default_generator, torch.cuda
     streams, cpu_key = method.library.streams, cpu_generator._cdata
     has_mps = torch.backends.mps.is_built()
@@ -137,10 +141,12 @@ def _make_kernel(torch: Any, op: Any, method: Method) -> Any:
     def generator_for(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """None if this call draws nothing, or nothing new."""
         given = args[generator_at] if generator_at < len(args) else kwargs.get("generator")
-        if given is None and not method.gives_seeds and not (cuda._initialized or has_mps):
+        if given is None and not method.gives_seeds:
             stream = streams.get(cpu_key)
             if stream is not None and stream.skips_draws:
-                return None
+                _kernels.skip(cpu_key)
+                if not (cuda._initialized or has_mps):
+                    return None
         for name, index in switches:
             value = args[index] if index < len(args) else kwargs.get(name, defaults[index])
             if value is not None and not value:
@@ -151,6 +157,14 @@ def _make_kernel(torch: Any, op: Any, method: Method) -> Any:
         if subject.is_cpu:
             return given or cpu_generator
         return _generator_on_device(torch, subject, given)
+
+    return generator_for
+
+
+def _python_kernel(torch: Any, op: Any, method: Method) -> Any:
+    generator_for = _generator_finder(torch, op, method)
+    redispatch = op._handle.redispatch_boxed
+    below = torch._C._dispatch_keyset_full_after(torch._C.DispatchKey.BackendSelect)
 
     @outermost
     def kernel(keys: Any, *args: Any, **kwargs: Any) -> Any:
@@ -177,16 +191,64 @@ def _make_kernel(torch: Any, op: Any, method: Method) -> Any:
     return kernel
 
 
-_kernels: dict[str, Any] = {}
+def _native_callbacks(torch: Any, op: Any, method: Method) -> Any:
+    generator_for = _generator_finder(torch, op, method)
+
+    def before(args: Arguments, kwargs: Keywords) -> tuple[LiveSlot, Arguments, Keywords] | None:
+        try:
+            generator = generator_for(args, kwargs) if recorder.on else None
+        except Exception as error:
+            recorder.fail(error)
+            return None
+        try:
+            slot = None if generator is None else begin_draw(method, generator, generator._cdata, args, kwargs)
+        except BaseException as error:
+            hide_frame(error)
+            raise
+        return (slot, args, kwargs) if slot else None
+
+    def after(begun: tuple[LiveSlot, Arguments, Keywords], result: Any) -> None:
+        finish_draw(begun[0], method, begun[1], begun[2], result)
+
+    return before, after, not method.gives_seeds
 
 
-def install(torch: Any, library: Library, patches: Patches) -> None:
-    registry = torch.library.Library("aten", "IMPL")
-    patches.on_undo(registry._destroy)  # also keeps it alive: a collected Library unregisters silently
-    for leaf in LEAF_OPS:
-        name, _, overload = leaf.partition(".")
-        op = getattr(getattr(torch.ops.aten, name, None), overload or "default", None)
-        if op is not None:
-            if leaf not in _kernels:
-                _kernels[leaf] = _make_kernel(torch, op, _describe_op(torch, library, name))
-            registry.impl(op, _kernels[leaf], "BackendSelect", with_keyset=True)
+class _Kernels:
+    """They are made once, and registered for each trace."""
+
+    def __init__(self) -> None:
+        self._native: Any = None
+        self._made: dict[str, tuple[Any, Any]] = {}
+
+    def _make(self, torch: Any, library: Library) -> None:
+        self._native = native.load(torch)
+        make = _native_callbacks if self._native else _python_kernel
+        made = {}
+        for leaf in LEAF_OPS:
+            name, _, overload = leaf.partition(".")
+            if (op := getattr(getattr(torch.ops.aten, name, None), overload or "default", None)) is not None:
+                made[leaf] = op, make(torch, op, _describe_op(torch, library, name))
+        self._made = made
+
+    def install(self, torch: Any, library: Library, patches: Patches) -> None:
+        if not self._made:
+            self._make(torch, library)
+        if self._native:
+            patches.on_undo(self._native.unregister)
+            for leaf, (_, callbacks) in self._made.items():
+                self._native.register(leaf, *callbacks)
+        else:
+            registry = torch.library.Library("aten", "IMPL")
+            patches.on_undo(registry._destroy)  # also keeps it alive: a collected Library unregisters silently
+            for op, kernel in self._made.values():
+                registry.impl(op, kernel, "BackendSelect", with_keyset=True)
+
+    def skip(self, generator: int = 0) -> None:
+        """Nothing more is to be learnt from this generator's draws; with none, all count again."""
+        if self._native:
+            self._native.skip(generator)
+
+
+_kernels = _Kernels()
+install, stop_skipping = _kernels.install, _kernels.skip
+recorder.on_change.append(stop_skipping)

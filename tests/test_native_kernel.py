@@ -31,6 +31,9 @@ DRAWS = """
         yield torch.vmap(lambda row: torch.multinomial(row, 1), randomness="different")(x[0]), torch.native_dropout(x, 0.5, True)[0]
         yield torch.utils.checkpoint.checkpoint(nn.Dropout(), x.clone().requires_grad_(), use_reentrant=False).sum().backward()
         yield torch.rand(2, generator=torch.Generator().manual_seed(int(torch.empty((), dtype=torch.int64).random_())))
+        # One call site, other arguments.
+        yield torch.rand(round % 3), torch.multinomial(p, 1 + round % 2), p.clone().uniform_(0, round % 4)
+        yield torch.native_dropout(x, 0.5, round % 3 > 0)[0], torch.randn(2, generator=own if round % 2 else None)
         try:
             torch.multinomial(-p, 1)
         except RuntimeError as error:
@@ -62,9 +65,14 @@ def unbuilt(tmp_path):
 def comparable(events):
     varying = ("time", "id", "run", "pid", "stream", "generator", "stack")
     # Less the streams that begin with entropy: torch's first, and those that sympy's import makes.
-    others = {event["id"] for event in events if event["event"] == "stream" and (
-        event["library"] != "torch" or event["source"] == "never-seeded")}
-    kept = [event for event in events if event["event"] != "tick" and event.get("stream", event.get("id")) not in others]
+    others = {
+        event["id"]
+        for event in events
+        if event["event"] == "stream" and (event["library"] != "torch" or event["source"] == "never-seeded")
+    }
+    kept = [
+        event for event in events if event["event"] != "tick" and event.get("stream", event.get("id")) not in others
+    ]
     return [{name: value for name, value in event.items() if name not in varying} for event in kept]
 
 

@@ -32,7 +32,8 @@ def tokens_of(stream: Stream, sites: Sites) -> dict[int, int]:
     """For each slot, a number that is the same for the same site, chain and thread in the other run."""
     slots = stream.drawn_slots
     # Threads go by their rank on this stream: their names count up from one call to the next.
-    threads = {name: rank for rank, name in enumerate(sorted({slot.thread for slot in slots}, key=natural_order))}
+    names = {slot.thread for slot in slots}
+    threads = {name: rank for rank, name in enumerate(sorted(names, key=natural_order) if len(names) > 1 else names)}
     return {slot.id: sites.number((sites.of_draw(slot), sites.of(slot).chain, threads[slot.thread])) for slot in slots}
 
 
@@ -88,10 +89,24 @@ def align(first: Trace, second: Trace, sites: Sites, compare_draws: bool) -> Ali
             return place(stream), stream.state if not stream.inherited and stream.state else stream.start_state
         return place(stream), stream.seed, stream.path
 
+    def fingerprint(stream: Stream) -> int:
+        return _fingerprint(stream, sites) if compare_draws else 0
+
     def draws(stream: Stream) -> Hashable:
         if stream not in fingerprints:
-            fingerprints[stream] = _fingerprint(stream, sites) if compare_draws else 0
+            fingerprints[stream] = fingerprint(stream)
         return seed(stream), fingerprints[stream]
+
+    def pair_the_common_start() -> None:
+        """As `pair_up` would, without its tables: for runs that agree, this is all there is to do."""
+        for one, other in zip(*left, strict=False):
+            if one.process.name != other.process.name or seed(one) != seed(other):
+                break
+            if (prints := (fingerprint(one), fingerprint(other)))[0] != prints[1]:
+                fingerprints[one], fingerprints[other] = prints
+                break
+            alignment.identical.append((one, other))
+        left[:] = [streams[len(alignment.identical) :] for streams in left]
 
     def pair_up(key: Callable[[Stream], Hashable], pairs: list[Pair]) -> None:
         """First within processes of one name, then across them."""
@@ -106,6 +121,7 @@ def align(first: Trace, second: Trace, sites: Sites, compare_draws: bool) -> Ali
                     paired.update(pairs[-1])
             left[:] = [[stream for stream in streams if stream not in paired] for streams in left]
 
+    pair_the_common_start()
     pair_up(draws, alignment.identical)
     pair_up(seed, alignment.same_seed)
     pair_up(place, alignment.other_seed)

@@ -56,12 +56,15 @@ def _fields_of(cls: Any) -> Callable[..., Any]:
     defaults = getattr(cls, "_field_defaults", dir(cls))
     required = {name for name, hint in hints.items() if name not in defaults or ALWAYS in get_args(hint)}
     decoders = {name: _decoder_for(hint) for name, hint in hints.items()}
+    plain = {name: kind for name, hint in hints.items() for kind in (str, bool) if hint in (kind, kind | None)}
 
     def decode(stored: Any, decoded: Mapping[str, Any] = {}) -> Any:
         fields, name, stored = dict(decoded), "", _dict(stored)
         try:
             for name, value in stored.items():
-                if name in decoders:
+                if type(value) is plain.get(name):
+                    fields[name] = value
+                elif name in decoders:
                     fields[name] = decoders[name](value)
         except ValueError:
             raise ValueError(name) from None

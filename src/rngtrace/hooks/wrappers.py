@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from sys import _getframe, gettrace
 from types import FunctionType
 from typing import Any, TypeVar
@@ -23,12 +24,13 @@ def outermost(wrapper: F) -> F:
     return wrapper
 
 
-def is_nested() -> bool:
+def _is_nested() -> bool:
     """Whether the calling wrapper was reached straight from inside an `outermost` one."""
     caller = _getframe(1).f_back
     return caller is not None and is_wrapper(caller.f_code)
 
 
+is_nested: Callable[[], bool] = partial(speedups.is_nested, WRAPPERS, RELAY_NAME) if speedups.is_nested else _is_nested
 _RELAY = (lambda _function, _args, _kwargs: _function(*_args, **_kwargs)).__code__.replace(co_name=RELAY_NAME)
 
 

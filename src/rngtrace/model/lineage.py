@@ -89,7 +89,10 @@ class _Parents:
     """Answers, for streams in order of time, which stream each came from."""
 
     def __init__(self, trace: Trace) -> None:
-        self._by_address = {stream.address: stream for stream in trace.streams}
+        # Only what will be asked for is indexed: a run may have a generator for each sample.
+        addresses = {stream.parent_address for stream in trace.streams if stream.parent_address}
+        self._by_address = {s.address: s for s in (trace.streams if addresses else ()) if s.address in addresses}
+        self._spawning_seeds = {stream.seed for stream in trace.streams if stream.action is Action.SPAWN}
         self._states, self._paths, self._sequences, self._drawn = _Index(), _Index(), _Index(), _Index()
         self._first_in_worker: dict[Process, Stream] = {}
         for process in trace.processes:
@@ -105,7 +108,8 @@ class _Parents:
 
     def _add_seed(self, stream: Stream) -> None:
         if stream.profile.sequence_type and stream.seed is not None:
-            self._paths.add((stream.seed, stream.path), stream.time, stream)
+            if stream.seed in self._spawning_seeds:
+                self._paths.add((stream.seed, stream.path), stream.time, stream)
             if stream.is_sequence:
                 self._sequences.add((stream.seed, stream.path), stream.time, stream)
         # `torch.initial_seed()` and `SeedSequence().entropy` hand entropy on as a plain number.

@@ -30,6 +30,7 @@ from rngtrace.model.trace import (
 )
 
 MAX_DRAWS = 2_000_000_000
+_STREAM_FACTS = frozenset(events.StreamFacts.__annotations__)
 
 
 class ProcessReader:
@@ -90,7 +91,7 @@ class ProcessReader:
         # Within a process the order of events is certain, even if the clock steps back.
         last = next(reversed(self.process.streams.values()), None)
         self.process.streams[event.id] = Stream(
-            **{name: value for name, value in vars(event).items() if name in events.StreamFacts.__annotations__},
+            **{name: value for name, value in vars(event).items() if name in _STREAM_FACTS},
             process=self.process,
             at=event.at,
             time=max(event.time, last.time if last else 0),
@@ -113,7 +114,10 @@ class ProcessReader:
         slot.bookkeeping = self._bookkeeping[event.stack]
         slot.evaluation, slot.state = bool(event.evaluation), event.state
         slot.population, slot.scope = event.population, event.scope or ()
-        stream.slots.append(slot)
+        if stream.slots:
+            stream.slots.append(slot)
+        else:  # often the only one, so no room is kept for more, and an equal number is kept once
+            stream.slots, slot.at = [slot], stream.at if stream.at == slot.at else slot.at
         if not slot.bookkeeping:
             if stream.series is None:
                 stream.series = Series(self.process)
@@ -186,6 +190,9 @@ class ProcessReader:
             if (series := series_of[number]) is not None:
                 series.order.append(number)
                 series.digests.append(digest)
+        for series in shares:
+            if len(series.digests) == 1:
+                series.share_digests()
 
     def _on_save(self, event: events.SaveEvent) -> None:
         self.process.saves.append(SavedState(event.state, event.time, self.process.streams[event.stream], event.at))
@@ -233,6 +240,7 @@ class ProcessReader:
                 if not slot.count and slot.stream:
                     slot.count = 1
                     if slot.series is not None:
+                        slot.series.own_digests()
                         slot.series.order.append(slot.id)
                         slot.series.digests.append(0)
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import gc
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from rngtrace.errors import RngtraceError
@@ -61,14 +63,27 @@ def _link_processes(trace: Trace) -> None:
             process.launch.joined = True
 
 
+@contextmanager
+def _nothing_collected() -> Iterator[None]:
+    """Reading makes no garbage, and the collector would walk the growing trace again and again."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()
+
+
 def build_trace(folder: Path, files: Iterable[tuple[Path, Iterable[Line | Damage]]], keep_draws: bool = True) -> Trace:
     trace = Trace(str(folder))
-    for path, lines in files:
-        _take_file(trace, path, lines, keep_draws)
-    if not (trace.processes or trace.ending or trace.damage or trace.cut_lines):
-        raise RngtraceError(f"{folder} is empty")
-    _link_processes(trace)
-    lineage.link_streams(trace)
+    with _nothing_collected():
+        for path, lines in files:
+            _take_file(trace, path, lines, keep_draws)
+        if not (trace.processes or trace.ending or trace.damage or trace.cut_lines):
+            raise RngtraceError(f"{folder} is empty")
+        _link_processes(trace)
+        lineage.link_streams(trace)
     return trace
 
 

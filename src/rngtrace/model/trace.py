@@ -6,7 +6,7 @@ from array import array
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple, TypeVar
 
 from rngtrace.format import LEVELS
@@ -66,6 +66,11 @@ class Slot:
     series: Series | None = None
 
 
+@cache
+def _one_digest(digest: int) -> array[int]:
+    return array("H", [digest])
+
+
 class Series:
     """The draws of one stream, or the values of one watched result, in order."""
 
@@ -82,7 +87,17 @@ class Series:
     def __len__(self) -> int:
         return len(self.order) + self.unkept
 
+    def share_digests(self) -> None:
+        """For a series of one draw so far. A run may have a million of those."""
+        self.digests = _one_digest(self.digests[0])
+
+    def own_digests(self) -> None:
+        """Before more are added."""
+        if len(self.digests) == 1:
+            self.digests = self.digests[:]
+
     def continues_in(self, block: DrawsEvent) -> None:
+        self.own_digests()
         self._blocks = self._blocks or []
         self._blocks.append((len(self.order), block))
 

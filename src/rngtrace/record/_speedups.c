@@ -1,7 +1,9 @@
 /* An optional shortcut for draws in tight loops. The Python wrapper in hooks/wrappers.py does the same job.
  *
  * A Hook stands in for a draw method. It hands every call to the Python wrapper until the wrapper delegates a
- * slot to it; from then on it logs that call site's draws itself. It decides nothing about what is recorded. */
+ * slot to it; from then on it logs that call site's draws itself. It decides nothing about what is recorded.
+ *
+ * The rest are quicker twins of the Python plumbing that each new generator goes through. */
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 #include <frameobject.h>
@@ -14,6 +16,7 @@
 #define ENTRIES 64
 #define KEPT_ARGUMENTS 4
 #define MAX_DEPTH 200
+#define STILL_OURS_NS 100000 /* too short for a program to close a high descriptor and open its way up to it */
 #define NOT_DELEGATED (-2)
 #define SKIP_GENERATOR (-1) /* nothing to log for this generator, whoever calls */
 #define UNLOGGED 0 /* nothing to log for this call site */
@@ -159,6 +162,12 @@ static PyObject *call_as_one_draw(PyObject *function, PyObject *const *args, siz
     return result;
 }
 
+static size_t place_of(PyObject *generator) { return ((uintptr_t)generator * 2654435761u >> 20) % ENTRIES; }
+
+static int is_skipped(Hook *hook, PyObject *generator) {
+    return hook->skipped[place_of(generator)].generator == generator && hook->skipped[place_of(generator)].epoch == epoch;
+}
+
 static PyObject *hook_call(PyObject *self, PyObject *const *args, size_t flags, PyObject *names) {
     Hook *hook = (Hook *)self;
     Py_ssize_t count = PyVectorcall_NARGS(flags) - 1;
@@ -168,10 +177,8 @@ static PyObject *hook_call(PyObject *self, PyObject *const *args, size_t flags, 
     for (Py_ssize_t i = 1; plain && i <= count; i++) plain = is_plain(args[i]);
     if (!plain) return PyObject_Vectorcall(hook->wrapper, args, flags, names);
 
-    size_t place = ((uintptr_t)args[0] * 2654435761u >> 20) % ENTRIES;
-    if (hook->skipped[place].generator == args[0] && hook->skipped[place].epoch == epoch) {
-        return call_as_one_draw(hook->original, args, flags, names);
-    }
+    if (is_skipped(hook, args[0])) return call_as_one_draw(hook->original, args, flags, names);
+    size_t place = place_of(args[0]);
     PyFrameObject *frame = PyEval_GetFrame();
     if (frame == NULL) return PyObject_Vectorcall(hook->wrapper, args, flags, names);
     PyCodeObject *code = PyFrame_GetCode(frame);
@@ -281,8 +288,10 @@ static PyTypeObject HookType = {
 
 /* `random.random` is a built-in method, and torch.compile treats it unlike other methods; so it stays one. */
 static PyObject *random_hook;
+static PyCFunction untraced_random;
 
 static PyObject *call_random(PyObject *instance, PyObject *unused) {
+    if (is_skipped((Hook *)random_hook, instance)) return untraced_random(instance, NULL);
     PyObject *hook = Py_NewRef(random_hook);
     PyObject *result = hook_call(hook, &instance, 1, NULL);
     Py_DECREF(hook);
@@ -294,7 +303,9 @@ static PyMethodDef random_definition = {"random", call_random, METH_NOARGS, NULL
 static PyObject *bind_random(PyObject *module, PyObject *args) {
     PyObject *hook, *untraced;
     if (!PyArg_ParseTuple(args, "O!O!", &HookType, &hook, &PyCFunction_Type, &untraced)) return NULL;
+    if (PyCFunction_GET_FLAGS(untraced) != METH_NOARGS) return PyErr_Format(PyExc_TypeError, "needs `random.random`");
     Py_XSETREF(random_hook, Py_NewRef(hook));
+    untraced_random = PyCFunction_GET_FUNCTION(untraced);
     random_definition.ml_doc = ((PyCFunctionObject *)untraced)->m_ml->ml_doc;
     return PyCFunction_New(&random_definition, PyCFunction_GET_SELF(untraced));
 }
@@ -310,20 +321,98 @@ static PyObject *delegate(PyObject *module, PyObject *const *args, Py_ssize_t co
 
 static PyObject *chain_key(PyObject *module, PyObject *unused) { return PyLong_FromUnsignedLongLong(chain_digest()); }
 
-/* Takes a descriptor, the device and inode that it should have, and bytes. Returns how many were written. */
-static PyObject *write_to(PyObject *module, PyObject *args) {
-    int descriptor;
-    unsigned long long device, inode;
-    const char *bytes;
-    Py_ssize_t length, written = 0;
-    if (!PyArg_ParseTuple(args, "i(KK)y#", &descriptor, &device, &inode, &bytes, &length)) return NULL;
-    struct stat status;
-    Py_BEGIN_ALLOW_THREADS
-    if (descriptor >= 0 && fstat(descriptor, &status) == 0 && status.st_dev == device && status.st_ino == inode) {
-        written = write(descriptor, bytes, (size_t)length);
+static PyObject *moment(PyObject *module, PyObject *unused) {
+    return PyLong_FromUnsignedLongLong(mix(chain_digest(), epoch));
+}
+
+/* As `is_nested` in hooks/wrappers.py. Takes the wrappers' code by id, and the name of the relays. */
+static PyObject *is_nested(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+    if (count != 2 || !PyDict_Check(args[0])) return PyErr_Format(PyExc_TypeError, "needs the wrappers and a name");
+    PyFrameObject *frame = PyEval_GetFrame(), *caller = frame ? PyFrame_GetBack(frame) : NULL;
+    if (caller == NULL) return PyErr_Occurred() ? NULL : Py_NewRef(Py_False);
+    PyCodeObject *code = PyFrame_GetCode(caller);
+    PyObject *id = PyLong_FromVoidPtr(code);
+    int found = id == NULL ? -1 : code->co_name == args[1] || PyDict_Contains(args[0], id);
+    Py_XDECREF(id);
+    Py_DECREF(code);
+    Py_DECREF(caller);
+    return found < 0 ? NULL : PyBool_FromLong(found);
+}
+
+/* Takes the four numbers that a `TraceFile` shares, a function to write whatever this does not, and a line. */
+static PyObject *write_to(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+    struct { uint64_t descriptor, device, inode, written_at; } *file;
+    if (count != 3 || !PyMemoryView_Check(args[0]) || PyMemoryView_GET_BUFFER(args[0])->len != sizeof *file ||
+        !PyBytes_Check(args[2])) {
+        return PyErr_Format(PyExc_TypeError, "needs a handle, a function and bytes");
     }
-    Py_END_ALLOW_THREADS
-    return PyLong_FromSsize_t(written < 0 ? 0 : written); /* Python then tries again, and says what is wrong */
+    file = PyMemoryView_GET_BUFFER(args[0])->buf;
+    const char *bytes = PyBytes_AS_STRING(args[2]);
+    Py_ssize_t length = PyBytes_GET_SIZE(args[2]), written = 0;
+    if (file->descriptor) {
+        struct timespec clock;
+        struct stat status;
+        Py_BEGIN_ALLOW_THREADS
+        clock_gettime(CLOCK_MONOTONIC, &clock);
+        uint64_t now = clock.tv_sec * (uint64_t)1000000000 + clock.tv_nsec;
+        int descriptor = (int)file->descriptor;
+        if (now - file->written_at < STILL_OURS_NS ||
+            (fstat(descriptor, &status) == 0 && status.st_dev == file->device && status.st_ino == file->inode)) {
+            written = write(descriptor, bytes, (size_t)length);
+            file->written_at = written == length ? now : 0;
+        }
+        Py_END_ALLOW_THREADS
+    }
+    if (written == length) Py_RETURN_NONE;
+    if (written < 0) written = 0; /* Python tries again, and says what is wrong */
+    return PyObject_CallFunction(args[1], "y#", bytes + written, length - written);
+}
+
+static PyObject *name_on, *name_pid, *name_lock, *name_context, *name_log, *name_acquire, *name_release, *name_absorb;
+
+/* Whether the recorder is on, in its own process, with no log to tell. Sets no exception. */
+static int is_undisturbed(PyObject *recorder) {
+    PyObject *on = PyObject_GetAttr(recorder, name_on), *pid = on ? PyObject_GetAttr(recorder, name_pid) : NULL;
+    PyObject *context = pid ? PyObject_GetAttr(recorder, name_context) : NULL;
+    PyObject *log = context ? PyObject_GetAttr(context, name_log) : NULL;
+    int undisturbed = log == Py_None && on == Py_True && PyLong_AsLong(pid) == getpid();
+    Py_XDECREF(on);
+    Py_XDECREF(pid);
+    Py_XDECREF(context);
+    Py_XDECREF(log);
+    PyErr_Clear();
+    return undisturbed;
+}
+
+/* The usual case of `guarded` in record/recorder.py. Takes the recorder, a function, the same guarded, and arguments. */
+static PyObject *call_guarded(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+    if (count < 3) return PyErr_Format(PyExc_TypeError, "needs the recorder and two functions");
+    PyObject *lock = is_undisturbed(args[0]) ? PyObject_GetAttr(args[0], name_lock) : NULL;
+    PyObject *acquired = lock ? PyObject_CallMethodOneArg(lock, name_acquire, Py_False) : NULL, *result = NULL;
+    Py_XDECREF(acquired);
+    if (acquired != Py_True) {
+        Py_XDECREF(lock);
+        PyErr_Clear();
+        return PyObject_Vectorcall(args[2], args + 3, count - 3, NULL);
+    }
+    PyObject *kind, *error, *traceback;
+    result = PyObject_Vectorcall(args[1], args + 3, count - 3, NULL);
+    PyErr_Fetch(&kind, &error, &traceback);
+    Py_XDECREF(PyObject_CallMethodNoArgs(lock, name_release));
+    PyErr_Clear();
+    Py_DECREF(lock);
+    if (result != NULL) return result;
+    PyErr_NormalizeException(&kind, &error, &traceback);
+    if (traceback) PyException_SetTraceback(error, traceback);
+    if (PyErr_GivenExceptionMatches(kind, PyExc_RecursionError)) { /* there is no room to call Python, either */
+        result = PyObject_SetAttrString(args[0], "ran_out_of_stack", Py_True) < 0 ? NULL : Py_NewRef(Py_None);
+    } else {
+        result = PyObject_CallMethodOneArg(args[0], name_absorb, error);
+    }
+    Py_DECREF(kind);
+    Py_DECREF(error);
+    Py_XDECREF(traceback);
+    return result;
 }
 
 static PyObject *append(PyObject *module, PyObject *const *args, Py_ssize_t count) {
@@ -398,7 +487,10 @@ static PyMethodDef functions[] = {
     {"bind_random", bind_random, METH_VARARGS, NULL},
     {"delegate", (PyCFunction)(void (*)(void))delegate, METH_FASTCALL, NULL},
     {"chain_key", chain_key, METH_NOARGS, NULL},
-    {"write_to", write_to, METH_VARARGS, NULL},
+    {"call_guarded", (PyCFunction)(void (*)(void))call_guarded, METH_FASTCALL, NULL},
+    {"moment", moment, METH_NOARGS, NULL},
+    {"is_nested", (PyCFunction)(void (*)(void))is_nested, METH_FASTCALL, NULL},
+    {"write_to", (PyCFunction)(void (*)(void))write_to, METH_FASTCALL, NULL},
     {"append", (PyCFunction)(void (*)(void))append, METH_FASTCALL, NULL},
     {"forget", forget, METH_NOARGS, NULL},
     {"set_next_tick", set_next_tick, METH_O, NULL},
@@ -411,6 +503,11 @@ static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_speedups", NULL
 
 PyMODINIT_FUNC PyInit__speedups(void) {
     if (PyType_Ready(&HookType) < 0) return NULL;
+#define NAME(word) (name_##word = PyUnicode_InternFromString(#word))
+    if (!(NAME(on) && NAME(pid) && NAME(lock) && NAME(context) && NAME(log) && NAME(acquire) && NAME(release) &&
+          NAME(absorb))) {
+        return NULL;
+    }
     PyObject *module = PyModule_Create(&definition);
     if (module != NULL && PyModule_AddObjectRef(module, "Hook", (PyObject *)&HookType) < 0) Py_CLEAR(module);
     return module;

@@ -16,8 +16,17 @@ from xxhash import xxh3_64_intdigest
 from rngtrace.errors import UnseededError
 from rngtrace.evaluation import is_evaluation
 from rngtrace.format.events import UNSEEN, Origin, Population, SlotEvent, ValuesEvent
+from rngtrace.format.short_lines import rest_of_slot
 from rngtrace.record import digests
-from rngtrace.record.recorder import guarded, open_scopes, recorder, scope_path, thread_name, thread_state
+from rngtrace.record.recorder import (
+    guarded,
+    guarded_in_a_loop,
+    open_scopes,
+    recorder,
+    scope_path,
+    thread_name,
+    thread_state,
+)
 from rngtrace.record.routines import ROUTINES, emit_whole
 from rngtrace.record.speedups import SKIP_GENERATOR, SKIP_SITE, speedups
 from rngtrace.record.stacks import CODES, MAX_DEPTH, LiveStack, chain_key, code_of, current_stack
@@ -25,6 +34,8 @@ from rngtrace.record.streams import LIBRARIES, Library, LiveStream, stream_of
 
 _SEED_CANDIDATE_DRAWS = 64
 _MAX_SLOTS = 5000
+_SITES: dict[Hashable, Hashable | None] = {}
+_NO_C = speedups.chain_key is None
 _log_draw = speedups.append or recorder.log_draw
 
 
@@ -55,18 +66,19 @@ class Method:
 
 
 class LiveSlot:
-    __slots__ = ("candidates_left", "evaluation", "id", "name", "stack", "state", "stream")
+    __slots__ = ("candidates_left", "evaluation", "id", "name", "settled", "stack", "state", "stream")
 
     def __init__(self, stream: int, method: Method, stack: LiveStack) -> None:
         self.id = next(recorder.ids)
         self.stream, self.name, self.stack = stream, method.name, stack
         self.candidates_left = _SEED_CANDIDATE_DRAWS if method.gives_seeds else 0
+        self.settled = False  # its draws need only be logged, which compiled code can do
         self.state = 0  # a digest of it before the draw under way, if states are logged
-        self.evaluation = stack.evaluation or _in_evaluation_scope()
+        self.evaluation = stack.evaluation or (bool(open_scopes.get()) and _in_evaluation_scope())
 
 
 def _in_evaluation_scope() -> bool:
-    return bool(scopes := open_scopes.get()) and any(is_evaluation(scope.label) for scope in scopes)
+    return any(is_evaluation(scope.label) for scope in open_scopes.get())
 
 
 def _site(frame: FrameType | None, method: Method, whole_chain: bool) -> Hashable | None:
@@ -85,7 +97,19 @@ def _site(frame: FrameType | None, method: Method, whole_chain: bool) -> Hashabl
         if code.user:
             break
         frame = frame.f_back
-    return (method, chain_key(), _in_evaluation_scope()) if whole_chain else (method, thread_state.number, *key)
+    if whole_chain:
+        return method, chain_key(), bool(open_scopes.get()) and _in_evaluation_scope()
+    return method, thread_state.number, *key
+
+
+def _site_of_this_chain(frame: FrameType | None, method: Method) -> Hashable | None:
+    """C digests a whole chain in less time than Python walks to the user's frame. A site keeps its code alive."""
+    site = _SITES.get(chain := (method, chain_key()))
+    if site is None:
+        if len(_SITES) >= _MAX_SLOTS:
+            _SITES.clear()
+        site = _SITES[chain] = _site(frame, method, False)
+    return site
 
 
 def begin_draw(
@@ -99,15 +123,16 @@ def begin_draw(
             return None
         frame = _getframe(1).f_back  # None if it is called from C, with no Python below
         whole_chain = stream is None or stream.whole_chain_draws_left > 0
-        site = _site(frame, method, whole_chain)
+        site = _site(frame, method, whole_chain) if whole_chain or _NO_C else _site_of_this_chain(frame, method)
         if site is None:
             return None
         slot: LiveSlot | None = stream.slots.get(site) if stream else None
         if stream is None or slot is None:
-            slot = _declare(method, generator, site, args, kwargs)
+            slot = _declare(method, generator, site, stream, args, kwargs)
         elif whole_chain:
             stream.count_whole_chain_draw(excusable=bool(slot.evaluation or slot.stack.bookkeeping))
         elif not (slot.candidates_left or recorder.on_draw or recorder.context.states):
+            slot.settled = True
             speedups.delegate(SKIP_SITE if recorder.context.level == "seeds" else slot.id, slot.stack.from_user)
         if slot and recorder.context.states:
             slot.state = xxh3_64_intdigest(method.library.state_digest(generator).encode())
@@ -123,9 +148,10 @@ def begin_draw(
         return None
 
 
-def finish_draw(slot: LiveSlot, method: Method, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any) -> None:
+def finish_draw(slot: LiveSlot, method: Method, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any) -> int:
+    """Returns the digest that was logged."""
+    digest = 0
     try:
-        digest = 0
         if recorder.context.level != "seeds":
             if slot.state:
                 digest = slot.state
@@ -140,9 +166,10 @@ def finish_draw(slot: LiveSlot, method: Method, args: tuple[Any, ...], kwargs: d
         recorder.ran_out_of_stack = True
     except Exception as error:
         recorder.fail(error)
-        return
+        return 0
     if recorder.on_draw:
         recorder.on_draw(slot, digest)
+    return digest
 
 
 def record_draw(method: Method, generator: Any, args: tuple[Any, ...] = ()) -> None:
@@ -151,27 +178,30 @@ def record_draw(method: Method, generator: Any, args: tuple[Any, ...] = ()) -> N
         finish_draw(slot, method, args, {}, None)
 
 
-@guarded
+@guarded_in_a_loop
 def _declare(
-    method: Method, generator: Any, site: Hashable, args: tuple[Any, ...], kwargs: dict[str, Any]
+    method: Method,
+    generator: Any,
+    site: Hashable,
+    stream: LiveStream | None,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
 ) -> LiveSlot | None:
     library = method.library
-    if not library.is_traced(generator):
-        return None
-    stream = stream_of(library, generator)
-    routine = ROUTINES.get(site)
-    stack = routine.stack if routine else current_stack()
-    refused = recorder.context.strict and stream.unseeded and not stack.bookkeeping
+    if stream is None or stream.generation != recorder.generation:
+        if not library.is_traced(generator):
+            return None
+        stream = stream_of(library, generator)
+    pattern, stack = ROUTINES.get(site) or (None, current_stack())
     slot = LiveSlot(stream.event.id, method, stack)
-    population = method.population(args, kwargs) if method.population else None
-    if routine:
-        own: dict[str, Any] = {"population": list(population)} if population else {}
-        if open_scopes.get():
-            own["scope"] = scope_path()
-        recorder.emit_like(routine.pattern, slot.id, (slot.id - slot.stream, library.state_digest(generator)), own)
+    population = method.population and method.population(args, kwargs)
+    if pattern:
+        scope = open_scopes.get() and scope_path()
+        rest = rest_of_slot(slot.id - slot.stream, library.state_digest(generator), population, scope)
+        recorder.emit_like(pattern, slot.id, rest)
     else:
         emit_whole(_event_for(slot, library, generator, population), site, stack)
-    if refused:
+    if stream.unseeded and recorder.context.strict and not stack.bookkeeping:
         recorder.log_draw(slot.id, 0)
         raise UnseededError(_explain_unseeded(stream))
     if len(stream.slots) >= _MAX_SLOTS:  # of short-lived threads, or of code made as the program runs

@@ -104,10 +104,10 @@ class Recorder:
         if self.context.log and self.files:
             live.hold_back(event, line)
 
-    def emit_like(self, pattern: Pattern, id: int, rest: tuple[Any, ...], own: dict[str, Any]) -> None:
+    def emit_like(self, pattern: Pattern, id: int, rest: bytes) -> None:
         """The lock must be held."""
         header = self.log.header
-        line = pattern.line(id, header[FIRST] + header[COUNT], time.time(), rest, own)
+        line = pattern.line(id, header[FIRST] + header[COUNT], time.time_ns() // 1000, rest)
         for file in self.files:
             file.write(line)
 
@@ -258,6 +258,12 @@ class Recorder:
         self.generation += 1
         self._start_log(0)
 
+    def absorb(self, error: BaseException) -> None:
+        """What `guarded` does with an error."""
+        if isinstance(error, UnseededError) or not isinstance(error, Exception):
+            raise error
+        self.fail(error)
+
     def fail(self, error: BaseException) -> None:
         """A fault in the tracer costs the trace and one warning, never the program's run."""
         if is_from_signal_handler(error):  # the program's own, which only happened to land here
@@ -311,6 +317,12 @@ def guarded(function: Callable[P, T]) -> Callable[P, T | None]:
             return None
 
     return call
+
+
+def guarded_in_a_loop(function: Callable[P, T]) -> Callable[P, T | None]:
+    """A quicker `guarded`, for a function that is no method and gets no keywords."""
+    quickly = speedups.call_guarded
+    return functools.partial(quickly, recorder, function, guarded(function)) if quickly else guarded(function)
 
 
 def unlocked(function: Callable[P, T]) -> Callable[P, T | None]:

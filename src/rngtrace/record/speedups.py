@@ -22,7 +22,8 @@ def _load() -> Any:
         except ImportError:
             pass
     idle = dict.fromkeys(("delegate", "forget", "set_next_tick", "use_log"), lambda *arguments: None)
-    return SimpleNamespace(Hook=None, append=None, chain_key=None, write_to=None, count_slots=Counter, **idle)
+    missing = dict.fromkeys(("Hook", "append", "call_guarded", "chain_key", "is_nested", "moment", "write_to"))
+    return SimpleNamespace(count_slots=Counter, **missing, **idle)
 
 
 speedups = _load()

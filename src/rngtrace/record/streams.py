@@ -8,10 +8,19 @@ from typing import Any
 
 from rngtrace.format.codec import Seed, decode_seed, encode_seed
 from rngtrace.format.events import UNSEEDED, Action, Origin, ResumeEvent, SaveEvent, StreamAddress, StreamEvent
-from rngtrace.format.short_lines import parts_of
+from rngtrace.format.pins import make_key
+from rngtrace.format.short_lines import REST_OF_PLAIN_STREAM, rest_of_stream
 from rngtrace.record.derived_seeds import derive
 from rngtrace.record.missing_seed import follow_none
-from rngtrace.record.recorder import guarded, open_scopes, recorder, scope_path, thread_name, thread_state
+from rngtrace.record.recorder import (
+    guarded,
+    guarded_in_a_loop,
+    open_scopes,
+    recorder,
+    scope_path,
+    thread_name,
+    thread_state,
+)
 from rngtrace.record.routines import ROUTINES, emit_whole
 from rngtrace.record.speedups import speedups
 from rngtrace.record.stacks import LiveStack, chain_key, current_stack, library_call
@@ -162,7 +171,7 @@ def _announce(stream: LiveStream, event: StreamEvent, only_to: Sequence[TraceFil
     if only_to or not stream.stack:
         recorder.emit(event, only_to)
     elif (routine := ROUTINES.get(_place(event))) and routine.pattern.fits(event):
-        recorder.emit_like(routine.pattern, event.id, *parts_of(event))
+        recorder.emit_like(routine.pattern, event.id, rest_of_stream(event))
     else:
         emit_whole(event, _place(event), stream.stack)
     stream.generation = recorder.generation
@@ -263,6 +272,7 @@ def prepare_seeding(library: Library, seed: Seed | None, *, never_seeded: str | 
     return Seeding(library, seed, False, stack, event)
 
 
+@guarded_in_a_loop
 def record_construction(library: Library, generator: Any, seed: Seed) -> None:
     """`prepare_seeding` and `commit` in one step, after the fact, for a seed that no pin can replace.
 
@@ -278,17 +288,19 @@ def record_construction(library: Library, generator: Any, seed: Seed) -> None:
         return
     pattern, stack = routine
     id, number = next(recorder.ids), recorder.pins.next_number(pattern.place)
-    own: dict[str, Any] = {"seed": encode_seed(seed)}
-    if not stack.from_user and (call := library_call()) is not None:
-        own["call"] = call
-    if open_scopes.get():
-        own["scope"] = scope_path()
-    event = StreamEvent()  # type: ignore[call-arg]
-    event.__dict__ = {**pattern.shared, **own, "id": id, "generator": id}
+    event = object.__new__(StreamEvent)
+    event.__dict__ = pattern.shared.copy()
+    event.id = event.generator = id
+    if type(seed) is int and stack.from_user and not open_scopes.get():
+        event.seed, rest = hex(seed), REST_OF_PLAIN_STREAM % (number, seed)
+    else:
+        event.seed, event.key = encode_seed(seed), make_key(pattern.place, number)
+        event.call, event.scope = library_call(), scope_path() or None
+        rest = rest_of_stream(event)
     stream = LiveStream(event, stack)
     stream.generation = recorder.generation
     library.remember(generator, stream)
-    recorder.emit_like(pattern, id, (number,), own)
+    recorder.emit_like(pattern, id, rest)
 
 
 @guarded

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from rngtrace.format import encoding
@@ -18,7 +19,7 @@ if os.name == "posix":
     from fcntl import F_DUPFD_CLOEXEC, fcntl
 
 _FEW_LINES = 32
-_write_to = speedups.write_to  # tries what `write` does first, in one call
+_WORD = (1 << 64) - 1  # an inode is wider on Windows
 _APPEND = os.O_WRONLY | os.O_APPEND | BINARY
 
 
@@ -37,6 +38,9 @@ class TraceFile:
         self.folder, self.stores = folder, stores
         self.generation = generation
         self._lines, self._descriptor, self._identity = 0, -1, (0, 0)
+        # For the C shortcut: the descriptor or 0, its device and inode, and when it was last written to.
+        self._shared = memoryview(bytearray(32)).cast("Q")
+        self.write = partial(speedups.write_to, self._shared, self._write) if speedups.write_to else self._write
         for number in range(1, 1_000_000):
             # Creating the file claims the name: a second process that wants it becomes `name#2`.
             self.name = name if number == 1 else f"{name}#{number}"
@@ -56,25 +60,25 @@ class TraceFile:
                 raise
             return False
 
-    def write(self, line: bytes) -> None:
+    def _write(self, line: bytes) -> None:
         if not self.stores:
             return
-        if _write_to and (written := _write_to(self._descriptor, self._identity, line)):
-            if written == len(line):
-                return
-            line = line[written:]
         if self._is_open():
             return _write_all(self._descriptor, line)
         self._lines += 1
+        self._shared[0] = 0
         descriptor = os.open(f"{self.stem}.jsonl", _APPEND)
         try:
             _write_all(descriptor, line)
             if self._lines >= _FEW_LINES:
                 self._identity, self._descriptor = _identify(descriptor), _out_of_the_way(descriptor)
+                self._shared[1], self._shared[2] = (number & _WORD for number in self._identity)
+                self._shared[0] = self._descriptor
         finally:
             os.close(descriptor)
 
     def close(self) -> None:
+        self._shared[0] = 0
         if self._is_open():
             descriptor, self._descriptor = self._descriptor, -1
             os.close(descriptor)

@@ -93,7 +93,7 @@ class _Numpy(streams.Library):
         self.restore(generator, self.snapshot(type(generator)(seed)))
 
     def state_digest(self, generator: Any) -> str:
-        return _digest(self._descriptor(generator).__get__(generator))
+        return _digest((self.states.get(type(generator)) or self._descriptor(generator)).__get__(generator))
 
     def snapshot(self, generator: Any) -> Any:
         return _to_json(self._descriptor(generator).__get__(generator))
@@ -160,6 +160,31 @@ def _with_seed(seed: Seed, parameter: str, args: tuple[Any, ...], kwargs: dict[s
     return (seed if isinstance(seed, int) else list(seed), *args[1:]), others
 
 
+def _before_seeding(
+    generator: Any, parameter: str, action: Action, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[streams.Seeding | None, tuple[Any, ...], dict[str, Any]]:
+    """A seeding if the tracer has a say in its value, and the arguments to go on with."""
+    value = args[0] if args else kwargs.get(parameter)
+    constructs = action is Action.NEW
+    if value is not None and (_has_spawn_key(kwargs) or (constructs and not recorder.pins.has_values)):
+        return None, args, kwargs
+    seeding = _begin(value, None if constructs else generator)
+    if seeding and value is None:
+        thread_state.entropy = seeding.seed if isinstance(seeding.seed, int) else None
+    elif seeding and seeding.replaced:
+        args, kwargs = _with_seed(seeding.seed, parameter, args, kwargs)
+    return seeding, args, kwargs
+
+
+def _after_seeding(generator: Any, value: Any, action: Action, spawned: bool) -> None:
+    if spawned:
+        _record_derived(generator, Action.SPAWN, generator)
+    elif value is not None and action is Action.NEW and not recorder.pins.has_values:
+        _record_construction(generator, value)
+    else:
+        _record_derived(generator, action, value)
+
+
 def _wrap_seeding(parameter: str, action: Action) -> Any:
     """For `BitGenerator.__init__`, `_legacy_seeding` and `SeedSequence.__init__`, whose first argument is the seed."""
 
@@ -169,15 +194,11 @@ def _wrap_seeding(parameter: str, action: Action) -> Any:
     def make(original: Any) -> Any:
         @outermost
         def traced(self: Any, /, *args: Any, **kwargs: Any) -> Any:
-            wanted = recorder.on and not is_nested()
-            value = args[0] if args else kwargs.get(parameter)
-            spawned = bool(kwargs) and _has_spawn_key(kwargs)
-            stands = value is not None and (spawned or (constructs and not recorder.pins.has_values))
-            seeding = _begin(value, None if constructs else self) if wanted and not stands else None
-            if seeding and value is None:
-                thread_state.entropy = seeding.seed if isinstance(seeding.seed, int) else None
-            elif seeding and seeding.replaced:
-                args, kwargs = _with_seed(seeding.seed, parameter, args, kwargs)
+            wanted, seeding = recorder.on and not is_nested(), None
+            # As with a generator for each sample, which must be cheap.
+            usual = wanted and constructs and args and type(args[0]) is int and not (kwargs or recorder.pins.has_values)
+            if wanted and not usual:
+                seeding, args, kwargs = _before_seeding(self, parameter, action, args, kwargs)
             try:
                 result = original(self, *args, **kwargs)
             except BaseException as error:
@@ -188,12 +209,12 @@ def _wrap_seeding(parameter: str, action: Action) -> Any:
                     thread_state.entropy = None
             if builds_a_sequence:
                 thread_state.sequence = id(self._seed_seq)
-            if seeding:
+            if usual:
+                streams.record_construction(LIBRARY, self, args[0])
+            elif seeding:
                 seeding.commit(self, action)
-            elif wanted and stands and not spawned:
-                _record_construction(self, value)
             elif wanted:
-                _record_derived(self, Action.SPAWN if spawned else action, self if spawned else value)
+                _after_seeding(self, args[0] if args else kwargs.get(parameter), action, _has_spawn_key(kwargs))
             return result
 
         return traced

@@ -22,6 +22,7 @@ from rngtrace.record import digests
 from rngtrace.record.draws import LiveSlot, Method, begin_draw, finish_draw
 from rngtrace.record.imports import hide_frame
 from rngtrace.record.recorder import guarded, recorder
+from rngtrace.record.speedups import SKIP_SITE, speedups
 from rngtrace.record.stacks import LiveStack
 from rngtrace.record.streams import Library
 
@@ -207,8 +208,11 @@ def _native_callbacks(torch: Any, op: Any, method: Method) -> Any:
             raise
         return (slot, args, kwargs) if slot else None
 
-    def after(begun: tuple[LiveSlot, Arguments, Keywords], result: Any) -> None:
-        finish_draw(begun[0], method, begun[1], begun[2], result)
+    def after(begun: tuple[LiveSlot, Arguments, Keywords], result: Any) -> tuple[int, int] | None:
+        """What to log for the same call from now on, if the kernel may do that itself."""
+        slot, args, kwargs = begun
+        digest = finish_draw(slot, method, args, kwargs, result) & 0xFFFF
+        return (SKIP_SITE if recorder.context.level == "seeds" else slot.id, digest) if slot.settled else None
 
     return before, after, not method.gives_seeds
 
@@ -222,6 +226,8 @@ class _Kernels:
 
     def _make(self, torch: Any, library: Library) -> None:
         self._native = native.load(torch)
+        if self._native and speedups.moment:
+            self._native.use_log(speedups.moment, speedups.append)
         make = _native_callbacks if self._native else _python_kernel
         made = {}
         for leaf in LEAF_OPS:

@@ -10,6 +10,9 @@ import pytest
 from helpers import PYTHON, ROOT, faults
 
 import rngtrace
+from rngtrace.diagnosis.diagnose import audit
+from rngtrace.diagnosis.ignores import Settings
+from rngtrace.diagnosis.reporting import build_report
 from rngtrace.model.reader import read_trace
 from rngtrace.views import log
 from rngtrace.views.tree import Tree
@@ -75,6 +78,19 @@ def test_both_runs_get_the_same_input(project):
     assert report["verdict"] == "clean" and report["stderr"].count("got b") == 2
 
 
+def test_piped_input_is_kept_in_a_file_and_a_full_disk_is_said(project):
+    project.write("""
+        import os, random, sys, psutil
+        size = sum(map(len, iter(lambda: sys.stdin.buffer.read(1 << 20), b"")))
+        print(random.Random(0).random(), size, psutil.Process(os.getppid()).memory_info().rss < size)
+    """)
+    check = f"head -c 200000000 /dev/zero | {PYTHON} -m rngtrace check -- {PYTHON} program.py"
+    result = project.execute("sh", "-c", check)
+    assert (result.returncode, result.stdout.count(" 200000000 True")) == (0, 2), result.stderr
+    result = project.execute("sh", "-c", f"ulimit -f 4000; {check}")
+    assert result.returncode == 2 and "cannot keep a copy of standard input: File too large" in result.stderr
+
+
 def test_secrets_stay_out(project):
     project.write("""
         import os, random, secrets, subprocess, sys
@@ -108,6 +124,21 @@ def test_a_trace_of_format_2_replays_its_timer(project):
     assert project.report("audit", traces / "format-2")["verdict"] == "clean"
     replayed = project.rngtrace("replay", traces / "format-2", "--", PYTHON, traces / "timed.py")
     assert replayed.stdout == (traces / "timed.txt").read_text() and "replayed: all" in replayed.stderr
+
+
+def test_the_sample_of_short_lines_opens_whole_and_replays(project):
+    traces = SAMPLE.parent
+    report = project.report("audit", traces / "format-2-short-lines")
+    assert (faults(report), report["streams"], report["draws"], report["reasons"]) == ([("unseeded", 8)], 220, 220, [])
+    replayed = project.rngtrace("replay", traces / "format-2-short-lines", "--", PYTHON, traces / "many.py")
+    assert replayed.stdout == (traces / "many.txt").read_text() and "replayed: all 220" in replayed.stderr
+
+
+def test_draws_that_are_only_counted_give_the_same_audit():
+    kept, counted = (read_trace(SAMPLE, keep_draws=keep) for keep in (True, False))
+    assert build_report(audit(kept), Settings()).to_dict() == build_report(audit(counted), Settings()).to_dict()
+    assert [stream.draws for stream in kept.streams] == [stream.draws for stream in counted.streams]
+    assert max(len(s.series.order) for s in counted.streams if s.series) == 1 < kept.draws
 
 
 def reorder(data):

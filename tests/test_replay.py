@@ -24,6 +24,24 @@ EVERY_KIND = """
 """
 
 
+def test_each_process_reads_only_its_own_pins(project):
+    source = """
+        import os, random
+        def bytes_read():
+            return int(open("/proc/self/io").readline().split()[1])
+        for worker in range(2):
+            if not os.fork():
+                read = bytes_read()
+                print(sum(random.Random().random() for _ in range(1 + 3000 * worker)), read > 50_000, flush=True)
+                os._exit(0)
+            os.wait()
+    """
+    if not os.path.exists("/proc/self/io"):
+        pytest.skip("needs Linux's count of the bytes that a process has read")
+    sums = project.record(source).stdout.split()[::2]
+    assert replay(project).stdout.split() == [sums[0], "False", sums[1], "True"]
+
+
 def replay(project, *flags, **options):
     return project.rngtrace("replay", "run", *flags, "--", PYTHON, "program.py", **options)
 

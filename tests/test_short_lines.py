@@ -67,6 +67,23 @@ def test_a_generator_takes_under_150_bytes(project):
     assert (project.folder / "run/main.jsonl").stat().st_size < 150 * 20_000
 
 
+def test_another_caller_of_a_busy_line_keeps_its_own_stack(project):
+    project.record("""
+        import numpy as np
+        def roll(rng):
+            [rng.random() for _ in range(40)]
+        def train(rng):
+            roll(rng)
+        def evaluate(rng):
+            [rng.normal() for _ in range(40)], roll(rng)
+        for seed in range(150):
+            train(np.random.default_rng(seed))
+        evaluate(np.random.default_rng(150))
+    """)
+    last = read_trace("run").streams[-1].slots[-1]
+    assert last.evaluation and "evaluate" in [frame.function for frame in last.stack]
+
+
 def test_a_kill_loses_none(project):
     project.record("""
         import os, numpy as np

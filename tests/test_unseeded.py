@@ -82,6 +82,16 @@ def test_descendants_are_folded_into_their_root(project):
     """)
 
 
+def test_a_sequence_at_the_address_of_one_that_philox_dropped(project):
+    project.expect("""
+        import numpy as np
+        def words():
+            keyed = np.random.Philox(key=5)
+            return np.random.SeedSequence().generate_state(2)  # <- unseeded
+        print(words(), np.random.default_rng(1).random())
+    """)
+
+
 def test_a_draw_from_c_is_still_a_draw(project):
     project.expect("""
         import numpy as np

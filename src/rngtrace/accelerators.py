@@ -58,6 +58,8 @@ def _torch_kernel() -> str:
 
 
 def describe() -> list[str]:
+    if os.name != "posix":
+        return ["accelerators: none, since they are built on Linux and macOS only"]
     loops = "in use" if speedups.Hook else "not built; install rngtrace again where there is a C compiler"
     states = ["switched off by RNGTRACE_PURE_PYTHON"] * 2 if PURE_PYTHON else [loops, _torch_kernel()]
     return [f"C shortcut for numpy and random: {states[0]}", f"native torch kernel: {states[1]}"]

@@ -8,7 +8,6 @@ import re
 import shlex
 import shutil
 import sys
-import tempfile
 import time
 from argparse import Namespace
 from collections.abc import Callable
@@ -22,12 +21,12 @@ from rngtrace.diagnosis.ignores import load_settings
 from rngtrace.diagnosis.reporting import build_report
 from rngtrace.diagnosis.rulebook import RULES
 from rngtrace.errors import RngtraceError
-from rngtrace.experiment import notebook, pinning, questions
+from rngtrace.experiment import notebook, questions
 from rngtrace.experiment.check import find_causes
 from rngtrace.experiment.launch import Capture, CommandRunner, exit_status, launch, require_command
 from rngtrace.experiment.prove import prove
 from rngtrace.experiment.questions import Party
-from rngtrace.experiment.replay import describe_replay
+from rngtrace.experiment.replay import replay_command
 from rngtrace.experiment.runner import MAX_RUNS, Runner
 from rngtrace.experiment.sources import HashSeed
 from rngtrace.format import COMMAND_FILE
@@ -180,9 +179,7 @@ def run(options: Namespace) -> int:
     require_command(options.program)
     context = configure(options.level, options.strict, seed=options.seed)
     context.runs = [folders.claim_run(options.output)]
-    variables = {"PYTHONHASHSEED": HashSeed().value} if options.pin_hash_seed or context.level == "sources" else {}
-    if context.seed is not None and not os.environ.get("PYTHONHASHSEED", "").isdigit():
-        variables = {"PYTHONHASHSEED": str(context.seed % (1 << 32))}
+    variables = HashSeed.for_a_run(context.seed, options.pin_hash_seed or context.level == "sources")
     status = launch(options.program, context, variables).status
     if any(path.name != COMMAND_FILE for path in Path(context.runs[0]).glob("*.jsonl")):
         if accelerators.would_help(context.runs[0]):
@@ -206,24 +203,9 @@ def replay(options: Namespace) -> int:
     recording = _read(options.run)
     if not recording.processes:
         raise RngtraceError(f"nothing was traced in {recording.path}, so there is nothing to replay")
-    if options.debug and recording.level == "seeds":
+    if options.debug and not recording.counts_draws:
         raise RngtraceError("--break needs a recording at level `draws` or `sources`")
-    pins, context = pinning.for_replay(recording), configure(recording.level)
-    context.debug, context.strict = options.debug, False
-    if options.debug:
-        pins.draws = {process.name: pinning.expected_draws(process) for process in recording.processes}
-    hash_seed = recording.header.hash_seed or ""
-    variables = {"PYTHONHASHSEED": hash_seed} if hash_seed.isdigit() else {}
-    with tempfile.TemporaryDirectory(prefix="rngtrace-", ignore_cleanup_errors=True) as scratch:
-        context.runs = [folders.claim_run(options.output or os.path.join(scratch, "run"))]
-        context.pins = pinning.write(pins, os.path.join(scratch, "pins"))
-        status = launch(options.program, context, variables).status
-        if variables:
-            tell(f"pinned PYTHONHASHSEED to the recorded {hash_seed}")
-        try:
-            lines = describe_replay(recording, read_trace(context.runs[0]))
-        except RngtraceError as error:
-            lines = [f"cannot tell whether this was a replay: {error}"]
+    status, lines = replay_command(recording, options.program, options.output, options.debug)
     for line in lines:
         tell(line)
     return exit_status(status)
@@ -281,11 +263,12 @@ def report(options: Namespace) -> int:
     stored = load_report(check_folder) if check_folder and (check_folder / REPORT_FILE).exists() else None
     paths = [str(run) for run in sorted(check_folder.glob("run-[12]"))] if check_folder else options.runs
     traces = list(map(_read, stored.runs[:2] if stored else paths))
-    diagnosis = diff_of(*traces) if len(traces) == 2 else diagnose.audit(traces[0])
-    if stored and stored._all_clear:  # these runs differ on purpose, so there is no first divergence to mark
-        diagnosis.comparison.divergences.clear()
-    found = stored or build_report(diagnosis, load_settings())
-    page = render_page(found, diagnosis)
+    if stored and stored._on_purpose:
+        found, divergences = stored, []
+    else:
+        diagnosis = diff_of(*traces) if len(traces) == 2 else diagnose.audit(traces[0])
+        found, divergences = stored or build_report(diagnosis, load_settings()), diagnosis.comparison.divergences
+    page = render_page(found, traces, divergences)
     try:
         Path(options.output).parent.mkdir(parents=True, exist_ok=True)
         Path(options.output).write_text(page, encoding="utf-8")

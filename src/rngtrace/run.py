@@ -81,7 +81,8 @@ class Run:
         from rngtrace.diagnosis.diff import diff
         from rngtrace.views.plots import plot_diff
 
-        return plot_diff(diff(self._read(), (other if isinstance(other, Run) else Run(other))._read()))
+        first, second = self._read(), (other if isinstance(other, Run) else Run(other))._read()
+        return plot_diff(first, second, diff(first, second).comparison.divergences)
 
     def _repr_html_(self) -> str:
         from rngtrace.views.tree import run_html

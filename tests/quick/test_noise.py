@@ -5,6 +5,7 @@ from builder import START, Run
 
 from rngtrace.comparison.outcome import outcome_of
 from rngtrace.comparison.output import compare_output
+from rngtrace.words import listing
 
 
 def outcome(first, second, source=None, workers=False, stopped=False):
@@ -44,7 +45,7 @@ def outcome(first, second, source=None, workers=False, stopped=False):
 )
 def test_noise(template, first, second, kind):
     compared = outcome(template.format(first), template.format(second))
-    assert not compared.differs and [line.kind for line in compared.noisy] == [kind]
+    assert not compared.differs and [listing(line.kinds) for line in compared.noisy] == [kind]
 
 
 @pytest.mark.parametrize(
@@ -79,7 +80,7 @@ def test_how_often_a_progress_bar_is_redrawn():
 
 def test_the_order_of_lines_counts_unless_there_are_workers():
     assert outcome("a 1\nb 2\n", "b 2\na 1\n").differs
-    assert [line.kind for line in outcome("a 1\nb 2\n", "b 2\na 1\n", workers=True).noisy] == [
+    assert [listing(line.kinds) for line in outcome("a 1\nb 2\n", "b 2\na 1\n", workers=True).noisy] == [
         "the order of workers' lines"
     ]
     assert not outcome("a 1 in 0.1 s\nb 2\n", "b 2\na 1 in 0.2 s\n", workers=True).differs

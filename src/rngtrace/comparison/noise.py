@@ -15,6 +15,7 @@ from functools import cache
 from typing import NamedTuple
 
 from rngtrace.evaluation import words_of
+from rngtrace.format.record import Word
 
 NUMBER = r"[-+]?(?:\d[\d,_]*\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _START = r"(?<![\w.])"
@@ -68,8 +69,21 @@ def _is_today(match: re.Match[str], run: RunFacts) -> bool:
     return re.sub(r"\D", "", match["day"]) in {time.strftime("%Y%m%d", time.gmtime(moment)) for moment in moments}
 
 
+class NoiseKind(Word):
+    IDENTIFIERS = "identifiers"
+    TEMPORARY_PATHS = "temporary paths"
+    ADDRESSES = "addresses"
+    DATES = "dates"
+    RATES = "rates"
+    TIMINGS = "timings"
+    MEMORY_USE = "memory use"
+    MEASUREMENTS = "measurements"
+    PADDING = "padding"
+    ORDER = "the order of workers' lines"
+
+
 class Noise(NamedTuple):
-    kind: str
+    kind: NoiseKind
     pattern: re.Pattern[str]  # its group `noise`, or else all of it
     holds: Callable[[re.Match[str], RunFacts], bool] = lambda match, run: True
 
@@ -79,30 +93,32 @@ def _temporary_paths() -> Noise:
     """Not at import, which may happen inside a user's program: `gettempdir` writes a file and fixes its answer."""
     folders = "|".join(map(re.escape, {tempfile.gettempdir(), "/tmp", "/var/tmp", "/dev/shm"}))
     pattern = rf"(?:{folders})/(?P<noise>(?:pytest-of-\w+/)?[\w.-]+)|\btmp[a-z0-9_]{{8}}"
-    return Noise("temporary paths", re.compile(pattern))
+    return Noise(NoiseKind.TEMPORARY_PATHS, re.compile(pattern))
 
 
 _NOISES = (
     Noise(
-        "identifiers",
+        NoiseKind.IDENTIFIERS,
         re.compile(r"(?i)[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|\b[0-9a-f]{12}4[0-9a-f]{3}[89ab][0-9a-f]{15}\b"),
     ),
     Noise(
-        "identifiers",
+        NoiseKind.IDENTIFIERS,
         re.compile(
             r"(?i)\b(?:(?:run|job|trial|session|experiment|study|request|trace|actor|node|thread)[ _-]?(?:id|name)|run|job|session)"
             r"[\"']?[ :=#]+[\"']?(?P<noise>(?=[\w-]*[a-z-])(?=[\w-]*\d)[\w-]{5,}|\d{5,})(?![\w.])"
         ),
     ),
-    Noise("identifiers", re.compile(r"(?<![\w.])\d{3,7}(?![\w.])"), lambda match, run: int(match[0]) in run.pids),
     Noise(
-        "addresses",
+        NoiseKind.IDENTIFIERS, re.compile(r"(?<![\w.])\d{3,7}(?![\w.])"), lambda match, run: int(match[0]) in run.pids
+    ),
+    Noise(
+        NoiseKind.ADDRESSES,
         re.compile(
             r"(?i)(?<= at )0x[0-9a-f]{6,}|\b0x(?:7f|55|56)[0-9a-f]{10}\b|(?:localhost|\b\d+\.\d+\.\d+\.\d+):\d+"
         ),
     ),
     Noise(
-        "dates",
+        NoiseKind.DATES,
         re.compile(
             r"(?<!\d)(?P<day>20\d\d([-/_.]?)[01]\d\2[0-3]\d)"
             r"[-T_ ]?[0-2]\d([-:_.]?)[0-5]\d(?:\3[0-6]\d(?:[.,_-]\d+)?)?(?!\d)"
@@ -110,20 +126,22 @@ _NOISES = (
         _is_today,
     ),
     Noise(
-        "dates",
+        NoiseKind.DATES,
         re.compile(rf"{_MONTH}\d\d_\d\d-\d\d-\d\d|(?<![\d:])(?<![-/]\d\d[-/]\d\d[T ])\d+:[0-5]\d:[0-6]\d(?:[.,]\d+)?"),
     ),
-    Noise("dates", re.compile(r"(?<![\d.])(?P<noise>\d{10}(?:\.\d+|\d{3}|\d{6}|\d{9})?)(?!\d)"), _is_now),
+    Noise(NoiseKind.DATES, re.compile(r"(?<![\d.])(?P<noise>\d{10}(?:\.\d+|\d{3}|\d{6}|\d{9})?)(?!\d)"), _is_now),
     Noise(
-        "rates",
+        NoiseKind.RATES,
         re.compile(rf"{_START}{NUMBER} ?(?:[\w-]* ?(?:/ ?|per )s(?:ec|econd)?|(?:{_TIME_UNIT})/\w+|[fF][pP][sS]|Hz)\b"),
     ),
     Noise(
-        "timings", re.compile(rf"{_START}(?:\d+m ?)?(?P<noise>{NUMBER}) ?(?P<unit>{_TIME_UNIT})s?\b"), _is_a_duration
+        NoiseKind.TIMINGS,
+        re.compile(rf"{_START}(?:\d+m ?)?(?P<noise>{NUMBER}) ?(?P<unit>{_TIME_UNIT})s?\b"),
+        _is_a_duration,
     ),
-    Noise("memory use", re.compile(rf"{_START}{NUMBER} ?[kKMGT]i?B\b")),
+    Noise(NoiseKind.MEMORY_USE, re.compile(rf"{_START}{NUMBER} ?[kKMGT]i?B\b")),
     Noise(
-        "measurements",
+        NoiseKind.MEASUREMENTS,
         re.compile(
             rf"(?<![\w/])(?P<label>[A-Za-z][A-Za-z_/]*(?: [A-Za-z]+)?(?: ?\(\w+\))?)"
             rf"[\"']?(?: *[:=|] *| +)(?:\w+\.float\d+\(|[\"'])?(?P<noise>{NUMBER})"
@@ -145,9 +163,9 @@ def as_shown(line: str) -> str:
     return next((text for text in reversed(redraws) if text.strip()), "")
 
 
-def without_noise(line: str, run: RunFacts) -> tuple[str, dict[str, list[str]]]:
+def without_noise(line: str, run: RunFacts) -> tuple[str, dict[NoiseKind, list[str]]]:
     """The line with a mark for each noisy part, and those parts by their kind."""
-    found: dict[str, list[str]] = {}
+    found: dict[NoiseKind, list[str]] = {}
     for noise in (_temporary_paths(), *_NOISES) if len(line) <= _LONGEST else ():
 
         def mark(match: re.Match[str], noise: Noise = noise) -> str:

@@ -11,10 +11,9 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from rngtrace.comparison import noise
-from rngtrace.comparison.noise import RunFacts
+from rngtrace.comparison.noise import NoiseKind, RunFacts
 from rngtrace.comparison.prints import Prints
 from rngtrace.model.trace import Ending, Trace
-from rngtrace.words import listing
 
 _IN_FLIGHT = 50  # lines near the end of a stopped run, whose twins another worker may not have printed yet
 _SMALLEST_PID = 100  # below that, as in a container, too many counts are equal to one
@@ -28,7 +27,7 @@ class OutputLine(NamedTuple):
 
 
 class NoisyLine(NamedTuple):
-    kind: str
+    kinds: tuple[NoiseKind, ...]
     number: int  # in the first run
     texts: tuple[str, str]
 
@@ -75,15 +74,18 @@ class _Comparer:
             for one, other, label in columns
         )
 
-    def _kind_of_noise(self, first: str, second: str) -> str | None:
+    def _kinds_of_noise(self, first: str, second: str) -> tuple[NoiseKind, ...]:
+        """None of them if the lines really differ."""
         judged = self._prints.judge(first, second)
         (one, ours), (other, theirs) = map(noise.without_noise, judged.without_timings, self._runs)
         kinds = [kind for kind in ours if ours[kind] != theirs.get(kind)]
         # The source overrules a label, but it can't tell where an identifier or a size comes from.
-        overruled = judged.shows_a_result and kinds and {"identifiers", "memory use"}.isdisjoint(kinds)
+        overruled = judged.shows_a_result and kinds and {NoiseKind.IDENTIFIERS, NoiseKind.MEMORY_USE}.isdisjoint(kinds)
         if one != other or overruled:
-            return None
-        return listing(sorted(kinds), 9) or ("timings" if judged.without_timings != (first, second) else "padding")
+            return ()
+        return tuple(sorted(kinds)) or (
+            NoiseKind.TIMINGS if judged.without_timings != (first, second) else NoiseKind.PADDING,
+        )
 
     def in_order(self) -> OutputComparison:
         compared = OutputComparison()
@@ -92,13 +94,13 @@ class _Comparer:
                 compared.difference = None if self._stopped else (first, second)
                 break
             if first.text != second.text:
-                kind = self._kind_of_noise(first.text, second.text)
-                if kind is None and self._under_a_heading(index, first.text, second.text):
-                    kind = "timings"
-                if kind is None:
+                kinds = self._kinds_of_noise(first.text, second.text)
+                if not kinds and self._under_a_heading(index, first.text, second.text):
+                    kinds = (NoiseKind.TIMINGS,)
+                if not kinds:
                     compared.difference = first, second
                     break
-                compared.noisy.append(NoisyLine(kind, first.number, (first.text, second.text)))
+                compared.noisy.append(NoisyLine(kinds, first.number, (first.text, second.text)))
         return compared
 
     def _without_twins(self, lines: Sequence[list[OutputLine]], noisy: bool) -> list[list[OutputLine]]:
@@ -109,7 +111,7 @@ class _Comparer:
         left = []
         for line in lines[0]:
             twins = waiting[noise.without_noise(line.text, self._runs[0])[0] if noisy else line.text]
-            if twins and (not noisy or self._kind_of_noise(line.text, twins[0].text)):
+            if twins and (not noisy or self._kinds_of_noise(line.text, twins[0].text)):
                 twins.popleft()
             else:
                 left.append(line)
@@ -147,7 +149,7 @@ class _Comparer:
             reached = min(len(lines) for lines in self._lines) - _IN_FLIGHT
             first, second = ([line for line in left if line.number <= reached] for left in (first, second))
         for one, other in zip_longest(first, second):
-            if not (one and other and self._kind_of_noise(one.text, other.text)):
+            if not (one and other and self._kinds_of_noise(one.text, other.text)):
                 return None if self._were_glued(first, second) else (one, other)
         return None
 
@@ -163,5 +165,5 @@ def compare_output(traces: tuple[Trace, Trace], texts: tuple[str, str], in_any_o
         first, second = compared.difference
         compared.difference = comparer.in_any_order()
         if first and second and not compared.difference:
-            compared.noisy.append(NoisyLine("the order of workers' lines", first.number, (first.text, second.text)))
+            compared.noisy.append(NoisyLine((NoiseKind.ORDER,), first.number, (first.text, second.text)))
     return compared

@@ -6,6 +6,7 @@ from rngtrace.comparison import results
 from rngtrace.comparison.outcome import Difference, OtherOutput, OtherReturn, OtherStatus, Outcome
 from rngtrace.notebooks import place_in_output
 from rngtrace.report.findings import NoisyLines, Result
+from rngtrace.words import listing
 
 _SHOWN = 160
 _EXAMPLES = 20
@@ -56,13 +57,9 @@ def result_for(outcome: Outcome, output: str = "") -> Result:
     # A digest shows where two runs part, but people want to see a value.
     shown_at, values = next(((place, values) for place, values in worded if values), (None, None))
     texts = _around_the_difference(*("nothing" if value is None else str(value) for value in values)) if values else []
-    kinds = dict.fromkeys(line.kind for line in outcome.noisy)
     noise = []
-    for kind in kinds:
-        lines = [line for line in outcome.noisy if line.kind == kind]
-        noise.append(
-            NoisyLines(
-                kind, len(lines), [line.number for line in lines[:_EXAMPLES]], _around_the_difference(*lines[0].texts)
-            )
-        )
+    for kinds in dict.fromkeys(line.kinds for line in outcome.noisy):
+        lines = [line for line in outcome.noisy if line.kinds == kinds]
+        numbers, example = [line.number for line in lines[:_EXAMPLES]], _around_the_difference(*lines[0].texts)
+        noise.append(NoisyLines(listing(map(str, kinds), 9), len(lines), numbers, example))
     return Result(outcome.differs, [part.value for part in outcome.parts], where, shown_at, texts, noise)

@@ -113,6 +113,7 @@ def build_report(diagnosis: Diagnosis, settings: Settings, proof: Proof | None =
         seeds=diagnosis.seed_rows,
         _names=diagnosis.names,
         _all_clear=diagnosis.all_clear,
+        _on_purpose=diagnosis.all_clear is not None,
         _script=first.header.script if first.processes else None,
         _fail_on=settings.fail_on,
         _counted=all(trace.counts_draws for trace in traces),

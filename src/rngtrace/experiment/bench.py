@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Collection, Sequence
+from enum import Enum, auto
 from functools import lru_cache
-from typing import Any
 
 from rngtrace.comparison.divergence import OtherCount
 from rngtrace.comparison.outcome import Difference, OtherOutput, OtherStatus, outcome_of
@@ -31,6 +31,11 @@ _SWITCH_VARIABLES = {THREADS_SWITCH: ONE_THREAD, KERNELS_SWITCH: DETERMINISTIC}
 
 class OutOfRuns(Exception):
     pass
+
+
+class _Stopped(Enum):
+    EARLY = auto()
+    AT_THE_LIMIT = auto()
 
 
 class Bench:
@@ -62,7 +67,7 @@ class Bench:
     def quietly(self) -> Lookout:
         return Lookout(None, 0, 4 * self._seconds + 30)
 
-    def _held(self, leads: Collection[Lead], **settings: Any) -> list[Source]:
+    def _held(self, leads: Collection[Lead], carry: bool, values: str | None) -> list[Source]:
         loose = {stream for lead in leads for stream in lead.streams}
         streams = [stream for stream in (*pinning.from_outside(self.runs[0]), *self.seeds) if stream not in loose]
         pins = SourcePins(
@@ -74,7 +79,8 @@ class Bench:
             shuffle=self.shuffle,
             pace=self._pace,
             switches=self.switches,
-            **settings,
+            carry=carry,
+            values=values,
         )
         held: list[Source] = [Streams(streams), Readings(self.reference, pins), Variables({"PYTHONUNBUFFERED": "1"})]
         held += [Variables(_SWITCH_VARIABLES[switch]) for switch in self.switches]
@@ -85,7 +91,7 @@ class Bench:
             raise OutOfRuns
         trace = self.runner.run(variant)
         self.paths.append(trace.path)
-        self.stopped_early = _how_it_ended(trace) == "early"
+        self.stopped_early = _how_it_ended(trace) is _Stopped.EARLY
         return trace
 
     def run(
@@ -94,17 +100,19 @@ class Bench:
         leads: Collection[Lead] = (),
         until: Horizon | None = None,
         also: Sequence[Source] = (),
-        **settings: Any,
+        carry: bool = False,
+        values: str | None = None,
     ) -> Trace:
-        slowdown = 20 if settings.get("values") else 1
+        """`carry` and `values` are as in `SourcePins`."""
+        slowdown = 20 if values else 1
         shift = max((lead.shift for lead in leads), default=0) / 1e9
         lookout = Lookout(
             until, slowdown * self._seconds - _WORTH_STOPPING_S, 4 * slowdown * self._seconds + 30 + shift
         )
-        trace = self.run_variant(Variant(purpose, [*self._held(leads, **settings), *also], self.runs[0], lookout))
+        trace = self.run_variant(Variant(purpose, [*self._held(leads, carry, values), *also], self.runs[0], lookout))
         if trace.ending and (ending := self.reference.ending):
             # Its timings and dates are those of the clocks that it was handed.
-            if settings.get("carry"):
+            if carry:
                 counts = reading_counts(trace)
                 shift = min(sum(lead.shift / 1e9 * counts[key] for lead in leads for key in lead.keys), _LONGEST_S)
             seconds = max(trace.ending.seconds, ending.seconds) * self._pace + shift
@@ -133,7 +141,7 @@ class Bench:
         outcome.differences = [difference for difference in outcome.differences if self._heeds(difference)]
         comparison = diagnose.compare(first, second, self._causes_in(first))
         causes = [cause for cause in comparison.new if cause.takes_a_source and cause.severity is not Severity.NOTE]
-        hung = _how_it_ended(second) == "at the limit" and not self.runs[0].stopped
+        hung = _how_it_ended(second) is _Stopped.AT_THE_LIMIT and not self.runs[0].stopped
         if not (outcome.differs or hung or in_the_draws(causes)):
             return None
         divergences = [divergence for divergence in comparison.divergences if not divergence.explained_by]
@@ -143,8 +151,10 @@ class Bench:
         """When to stop a run that is compared with `first`."""
         return lambda trace: bool(horizon and horizon(trace)) or self.compare(first, trace) is not None
 
-    def test(self, purpose: str, leads: Collection[Lead], horizon: Horizon | None, **settings: Any) -> Symptom | None:
-        trace = self.run(purpose, leads, self.against(self.reference, horizon), **settings)
+    def test(
+        self, purpose: str, leads: Collection[Lead], horizon: Horizon | None, carry: bool = False
+    ) -> Symptom | None:
+        trace = self.run(purpose, leads, self.against(self.reference, horizon), carry=carry)
         if self.samples is None:
             self.samples = samples_of(trace)
         return self.compare(self.reference, trace)
@@ -167,8 +177,8 @@ class Bench:
         return [switch for switch in wanted if wanted[switch] and switch not in self.switches]
 
 
-def _how_it_ended(trace: Trace) -> int | str | None:
+def _how_it_ended(trace: Trace) -> int | _Stopped | None:
     ending = trace.ending
     if ending and ending.stopped:
-        return "early" if ending.early else "at the limit"
+        return _Stopped.EARLY if ending.early else _Stopped.AT_THE_LIMIT
     return ending.status if ending else None

@@ -1,17 +1,26 @@
-"""Say what a replay pinned, and whether it really was one."""
+"""Replay a command, and say what was pinned and whether it really was a replay."""
 
 from __future__ import annotations
 
+import os
+import tempfile
+
+from rngtrace import folders
 from rngtrace.comparison.divergence import Divergence, OtherInheritance, OtherSeed, Stage
 from rngtrace.comparison.folding import fold
 from rngtrace.comparison.runs import RunPair
 from rngtrace.diagnosis.diagnose import find_divergences
 from rngtrace.diagnosis.rulebook import cause_of
+from rngtrace.errors import RngtraceError
+from rngtrace.experiment import pinning
+from rngtrace.experiment.launch import launch
 from rngtrace.format.codec import decode_seed, show_seed
 from rngtrace.format.events import SourceKind
 from rngtrace.format.frames import Frame
 from rngtrace.model import blame, coverage
+from rngtrace.model.reader import read_trace
 from rngtrace.model.trace import Stream, Trace
+from rngtrace.record.context import configure
 from rngtrace.report.text import file_line
 from rngtrace.words import listing, plural
 
@@ -88,7 +97,7 @@ def describe_replay(recording: Trace, replay: Trace) -> list[str]:
             lines.append(f"to replay clocks and orders too, record with --level sources{sets}")
     elif doubts:
         lines.append(f"cannot tell whether this was a replay: {doubts[0]}")
-    elif recording.level == "seeds":
+    elif not recording.counts_draws:
         lines.append("every seed was the recorded one; a recording at level `seeds` has no draws to compare")
     elif recording.draws != replay.draws:
         shorter = "the recording" if recording.draws < replay.draws else "this run"
@@ -100,3 +109,23 @@ def describe_replay(recording: Trace, replay: Trace) -> list[str]:
             f"replayed: {'its' if replay.draws == 1 else 'all'} {plural(replay.draws, 'draw')} matched the recording"
         )
     return lines
+
+
+def replay_command(recording: Trace, command: list[str], output: str | None, debug: bool) -> tuple[int, list[str]]:
+    """Returns the command's status, and the lines that describe the replay."""
+    pins, context = pinning.for_replay(recording), configure(recording.level)
+    context.debug, context.strict = debug, False
+    if debug:
+        pins.draws = {process.name: pinning.expected_draws(process) for process in recording.processes}
+    hash_seed = recording.header.hash_seed or ""
+    variables = {"PYTHONHASHSEED": hash_seed} if hash_seed.isdigit() else {}
+    lines = [f"pinned PYTHONHASHSEED to the recorded {hash_seed}"] * bool(variables)
+    with tempfile.TemporaryDirectory(prefix="rngtrace-", ignore_cleanup_errors=True) as scratch:
+        context.runs = [folders.claim_run(output or os.path.join(scratch, "run"))]
+        context.pins = pinning.write(pins, os.path.join(scratch, "pins"))
+        status = launch(command, context, variables).status
+        try:
+            lines += describe_replay(recording, read_trace(context.runs[0]))
+        except RngtraceError as error:
+            lines.append(f"cannot tell whether this was a replay: {error}")
+    return status, lines

@@ -40,9 +40,11 @@ class Streams:
         holds.streams += self.streams
 
 
-def _choose_hash_seed() -> str:
+def _choose_hash_seed(seed: int | None = None) -> str:
     given = os.environ.get("PYTHONHASHSEED", "")
-    return given if given.isdigit() else str(1 + secrets.randbelow((1 << 32) - 1))
+    if given.isdigit():
+        return given
+    return str(1 + secrets.randbelow((1 << 32) - 1) if seed is None else seed % (1 << 32))
 
 
 @dataclass(eq=False)
@@ -51,6 +53,11 @@ class HashSeed:
 
     def hold(self, holds: Holds) -> None:
         holds.variables["PYTHONHASHSEED"] = self.value
+
+    @staticmethod
+    def for_a_run(seed: int | None, wanted: bool) -> dict[str, str]:
+        """The variable, if the run has a `--seed` or is `wanted` on record. One that the user has set stands."""
+        return {"PYTHONHASHSEED": _choose_hash_seed(seed)} if wanted or seed is not None else {}
 
 
 @dataclass(eq=False)

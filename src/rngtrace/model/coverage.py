@@ -136,7 +136,7 @@ def caveats(trace: Trace) -> list[str]:
         found.append(
             f"{listing(cut)} {'was' if len(cut) == 1 else 'were'} cut off at work; what came after was not seen"
         )
-    if trace.level == "seeds":
+    if not trace.counts_draws:
         found.append("level `seeds` does not check the count, order or arguments of draws")
     if trace.unseen:
         found.append(f"not traced: {listing(trace.unseen, 10)}")

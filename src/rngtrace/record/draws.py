@@ -25,17 +25,15 @@ from rngtrace.record.recorder import (
     recorder,
     scope_path,
     thread_name,
-    thread_state,
 )
-from rngtrace.record.routines import ROUTINES, emit_whole
+from rngtrace.record.routines import BY_DRAWING_CHAIN, emit_whole
 from rngtrace.record.speedups import SKIP_GENERATOR, SKIP_SITE, speedups
-from rngtrace.record.stacks import CODES, MAX_DEPTH, LiveStack, chain_key, code_of, current_stack
+from rngtrace.record.stacks import CODES, MAX_DEPTH, LiveStack, chain_key, code_of, current_stack, this_thread
 from rngtrace.record.streams import LIBRARIES, Library, LiveStream, stream_of
 
 _SEED_CANDIDATE_DRAWS = 64
 _MAX_SLOTS = 5000
 _SITES: dict[Hashable, Hashable | None] = {}
-_NO_C = speedups.chain_key is None
 _log_draw = speedups.append or recorder.log_draw
 
 
@@ -81,8 +79,11 @@ def _in_evaluation_scope() -> bool:
     return any(is_evaluation(scope.label) for scope in open_scopes.get())
 
 
-def _site(frame: FrameType | None, method: Method, whole_chain: bool) -> Hashable | None:
-    """A key for the frames up to the user's own, or for all of them. None inside a draw that is already counted."""
+def _chain(method: Method) -> Hashable:
+    return method, chain_key(), bool(open_scopes.get()) and _in_evaluation_scope()
+
+
+def _walk(frame: FrameType | None, method: Method, whole_chain: bool) -> Hashable | None:
     key: list[Any] = []
     direct = True
     while frame is not None and len(key) < 2 * MAX_DEPTH:
@@ -97,18 +98,19 @@ def _site(frame: FrameType | None, method: Method, whole_chain: bool) -> Hashabl
         if code.user:
             break
         frame = frame.f_back
-    if whole_chain:
-        return method, chain_key(), bool(open_scopes.get()) and _in_evaluation_scope()
-    return method, thread_state.number, *key
+    return _chain(method) if whole_chain else (method, this_thread.number, *key)
 
 
-def _site_of_this_chain(frame: FrameType | None, method: Method) -> Hashable | None:
-    """C digests a whole chain in less time than Python walks to the user's frame. A site keeps its code alive."""
+def _site(frame: FrameType | None, method: Method, whole_chain: bool) -> Hashable | None:
+    """A key for the frames up to the user's own, or for all of them. None inside a draw that is already counted."""
+    if whole_chain or not speedups.chain_key:
+        return _walk(frame, method, whole_chain)
+    # C digests a whole chain in less time than Python walks to the user's frame. A site keeps its own code alive.
     site = _SITES.get(chain := (method, chain_key()))
     if site is None:
         if len(_SITES) >= _MAX_SLOTS:
             _SITES.clear()
-        site = _SITES[chain] = _site(frame, method, False)
+        site = _SITES[chain] = _walk(frame, method, False)
     return site
 
 
@@ -123,12 +125,12 @@ def begin_draw(
             return None
         frame = _getframe(1).f_back  # None if it is called from C, with no Python below
         whole_chain = stream is None or stream.whole_chain_draws_left > 0
-        site = _site(frame, method, whole_chain) if whole_chain or _NO_C else _site_of_this_chain(frame, method)
+        site = _site(frame, method, whole_chain)
         if site is None:
             return None
         slot: LiveSlot | None = stream.slots.get(site) if stream else None
         if stream is None or slot is None:
-            slot = _declare(method, generator, site, stream, args, kwargs)
+            slot = _declare(method, generator, site, whole_chain, stream, args, kwargs)
         elif whole_chain:
             stream.count_whole_chain_draw(excusable=bool(slot.evaluation or slot.stack.bookkeeping))
         elif not (slot.candidates_left or recorder.on_draw or recorder.context.states):
@@ -183,6 +185,7 @@ def _declare(
     method: Method,
     generator: Any,
     site: Hashable,
+    whole_chain: bool,
     stream: LiveStream | None,
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
@@ -192,7 +195,8 @@ def _declare(
         if not library.is_traced(generator):
             return None
         stream = stream_of(library, generator)
-    pattern, stack = ROUTINES.get(site) or (None, current_stack())
+    chain = site if whole_chain else _chain(method)
+    pattern, stack = BY_DRAWING_CHAIN.get(chain) or (None, current_stack())
     slot = LiveSlot(stream.event.id, method, stack)
     population = method.population and method.population(args, kwargs)
     if pattern:
@@ -200,7 +204,7 @@ def _declare(
         rest = rest_of_slot(slot.id - slot.stream, library.state_digest(generator), population, scope)
         recorder.emit_like(pattern, slot.id, rest)
     else:
-        emit_whole(_event_for(slot, library, generator, population), site, stack)
+        emit_whole(_event_for(slot, library, generator, population), BY_DRAWING_CHAIN, chain, stack)
     if stream.unseeded and recorder.context.strict and not stack.bookkeeping:
         recorder.log_draw(slot.id, 0)
         raise UnseededError(_explain_unseeded(stream))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 import threading
-from _thread import get_ident
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
@@ -28,7 +27,7 @@ from rngtrace.record.drawlog import DrawLog
 from rngtrace.record.interruptions import Passing, PatientLock, is_from_signal_handler
 from rngtrace.record.pins import PinLookup
 from rngtrace.record.speedups import speedups
-from rngtrace.record.stacks import LiveStack, current_stack
+from rngtrace.record.stacks import LiveStack, current_stack, registered_thread
 from rngtrace.record.system import absolute, read_file, say
 from rngtrace.record.writer import Pipeline, TraceFile
 from rngtrace.stdlib import functools, os, time
@@ -37,14 +36,10 @@ from rngtrace.version import __version__
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_thread_numbers = count(1)
-
 
 class ThreadState(threading.local):
     def __init__(self) -> None:
-        self.number = next(_thread_numbers)  # unlike the thread's id, never reused
         self.entropy: int | None = None  # for the seeding under way
-        self.sequence = 0  # the id of the SeedSequence that a bit generator is being built from
         self.deferred: LiveStack | None = None  # who asked for a seeding that a library put off
         self.launch: Context | None = None  # for the child process being started
         self.watching = False  # inside an env's step or reset
@@ -59,8 +54,7 @@ open_scopes: ContextVar[tuple[Any, ...]] = ContextVar("rngtrace_scopes", default
 
 def thread_name() -> str | None:
     """None in the main thread."""
-    # Not current_thread(), which registers a thread that Python did not start.
-    thread = threading._active.get(get_ident())  # type: ignore[attr-defined]
+    thread = registered_thread()
     if thread is main_thread():
         return None
     return plain(thread.name) if thread else "native"

@@ -15,8 +15,8 @@ from rngtrace.format.codec import plain
 from rngtrace.format.events import ProbedValue, ProbeEvent, ScopeEvent, UnseenEvent, WatchEvent
 from rngtrace.libraries.known import BOOKKEEPING_WITHIN
 from rngtrace.record.interruptions import is_from_signal_handler
-from rngtrace.record.recorder import guarded, open_scopes, recorder, scope_path, thread_name, thread_state
-from rngtrace.record.stacks import current_stack, program_frames
+from rngtrace.record.recorder import guarded, open_scopes, recorder, scope_path, thread_name
+from rngtrace.record.stacks import current_stack, program_frames, this_thread
 from rngtrace.stdlib import ctypes, re
 
 _MAX_LEAVES = 2000
@@ -209,7 +209,7 @@ def record_result(name: str, value: object) -> None:
     """
     if any(code.module in BOOKKEEPING_WITHIN for _, code in program_frames()):  # an env checker resets with no seed
         return
-    key = (name, thread_state.number)
+    key = (name, this_thread.number)
     if key not in _watches:
         _watches[key] = _Watch(next(recorder.ids), xxh3_64())
         stack = recorder.stack_id(current_stack())

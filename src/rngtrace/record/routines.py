@@ -22,24 +22,29 @@ class Routine(NamedTuple):
     stack: LiveStack
 
 
-ROUTINES: dict[Hashable, Routine] = {}
+Routines = dict[Hashable, Routine]
+
+# Each key fixes a whole call chain and its thread, since a routine stands for all of its stack.
+BY_DRAWING_CHAIN: Routines = {}  # with the method, and whether a scope says evaluation
+BY_SEEDING_STACK: Routines = {}  # with the kind of generator and of seeding
+BY_CONSTRUCTING_CHAIN: Routines = {}  # some of the last again, under a key that is quicker to make
 _whole_lines: dict[Hashable, int] = {}
 
 
 def _forget() -> None:
-    ROUTINES.clear()
-    _whole_lines.clear()
+    for table in (BY_DRAWING_CHAIN, BY_SEEDING_STACK, BY_CONSTRUCTING_CHAIN, _whole_lines):
+        table.clear()
 
 
 recorder.on_change.append(_forget)
 
 
-def emit_whole(event: StreamEvent | SlotEvent, place: Hashable, stack: LiveStack) -> None:
-    if len(_whole_lines) + len(ROUTINES) >= _MAX_PLACES:
+def emit_whole(event: StreamEvent | SlotEvent, routines: Routines, place: Hashable, stack: LiveStack) -> None:
+    if len(_whole_lines) + len(BY_CONSTRUCTING_CHAIN) >= _MAX_PLACES:
         _forget()
     _whole_lines[place] = lines = _whole_lines.get(place, 0) + 1
     if lines >= WHOLE_LINES and not recorder.context.log:  # a log is told whole events
         event.pattern = True
     recorder.emit(event)
     if event.pattern:
-        ROUTINES[place] = Routine(Pattern(event), stack)
+        routines[place] = Routine(Pattern(event), stack)

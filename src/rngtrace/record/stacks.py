@@ -117,10 +117,14 @@ def program_frames() -> Iterator[tuple[FrameType, Code]]:
         frame = frame.f_back
 
 
+def registered_thread() -> threading.Thread | None:
+    """Not `current_thread()`, which registers a thread that Python did not start."""
+    return threading._active.get(get_ident())  # type: ignore[attr-defined, no-any-return]
+
+
 def _thread_start() -> LiveStack | None:
     """The call chain that started this thread."""
-    # Not current_thread(), which registers a thread that Python did not start.
-    return THREAD_STARTS.get(id(threading._active.get(get_ident()))) if THREAD_STARTS else None  # type: ignore[attr-defined]
+    return THREAD_STARTS.get(id(registered_thread())) if THREAD_STARTS else None
 
 
 class LiveStack:
@@ -176,11 +180,11 @@ class _Thread(threading.local):
         self.number = next(self.numbers)  # unlike the thread's id, never reused
 
 
-_this_thread = _Thread()
+this_thread = _Thread()
 
 
 def _chain_key() -> Hashable:
-    key, frame = [_this_thread.number], _getframe().f_back
+    key, frame = [this_thread.number], _getframe().f_back
     while frame is not None and len(key) < 2 * MAX_DEPTH:
         key += (id(frame.f_code), frame.f_lasti)
         frame = frame.f_back

@@ -21,7 +21,7 @@ from rngtrace.record.recorder import (
     thread_name,
     thread_state,
 )
-from rngtrace.record.routines import ROUTINES, emit_whole
+from rngtrace.record.routines import BY_CONSTRUCTING_CHAIN, BY_SEEDING_STACK, emit_whole
 from rngtrace.record.speedups import speedups
 from rngtrace.record.stacks import LiveStack, chain_key, current_stack, library_call
 from rngtrace.record.writer import TraceFile
@@ -160,7 +160,7 @@ def open_stream(
     return stream
 
 
-def _place(event: StreamEvent) -> Hashable:
+def _routine_key(event: StreamEvent) -> Hashable:
     return event.stack, event.type, event.action, event.source, event.thread
 
 
@@ -170,10 +170,10 @@ def _announce(stream: LiveStream, event: StreamEvent, only_to: Sequence[TraceFil
     event.thread, event.scope = thread_name(), scope_path() or None
     if only_to or not stream.stack:
         recorder.emit(event, only_to)
-    elif (routine := ROUTINES.get(_place(event))) and routine.pattern.fits(event):
+    elif (routine := BY_SEEDING_STACK.get(_routine_key(event))) and routine.pattern.fits(event):
         recorder.emit_like(routine.pattern, event.id, rest_of_stream(event))
     else:
-        emit_whole(event, _place(event), stream.stack)
+        emit_whole(event, BY_SEEDING_STACK, _routine_key(event), stream.stack)
     stream.generation = recorder.generation
 
 
@@ -279,12 +279,12 @@ def record_construction(library: Library, generator: Any, seed: Seed) -> None:
     A program may do this for every sample, so a call chain that has a routine skips all that it can.
     """
     chain: Any = chain_key(), type(generator)
-    routine = ROUTINES.get(chain)
+    routine = BY_CONSTRUCTING_CHAIN.get(chain)
     if routine is None:
         seeding = prepare_seeding(library, seed)
         seeding.commit(generator, Action.NEW)
-        if (routine := ROUTINES.get(_place(seeding.event))) and routine.pattern.fits(seeding.event):
-            ROUTINES[chain] = routine
+        if (routine := BY_SEEDING_STACK.get(_routine_key(seeding.event))) and routine.pattern.fits(seeding.event):
+            BY_CONSTRUCTING_CHAIN[chain] = routine
         return
     pattern, stack = routine
     id, number = next(recorder.ids), recorder.pins.next_number(pattern.place)

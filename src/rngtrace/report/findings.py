@@ -140,6 +140,7 @@ class ReportData:
     seeds: list[SeedRow] | None = None
     _names: Sequence[str] = field(default=("run 1", "run 2"), repr=False)  # of the two runs that `result` is about
     _all_clear: str | None = field(default=None, repr=False)
+    _on_purpose: bool = field(default=False, repr=False)  # its runs were meant to differ
     _fail_on: str = field(default="warning", repr=False)
     _counted: bool = field(default=True, repr=False)  # false at level `seeds`
     _script: str | None = field(default=None, repr=False)

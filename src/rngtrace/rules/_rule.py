@@ -65,6 +65,11 @@ class Cause:
                 return remedy.help
         return None
 
+    @property
+    def is_note_by_itself(self) -> bool:
+        """An acquittal does not change which cause it is."""
+        return self.severity is Severity.NOTE and not self.thrown_away
+
     def acquit(self) -> None:
         self.thrown_away, self.severity = True, Severity.NOTE
 
@@ -75,7 +80,7 @@ class Cause:
         """The same for one cause as two runs show it, even from two folders."""
         frame = self.place.frame
         line = frame and (frame.file.rpartition("/")[2], frame.line, frame.function)
-        return self.code, line, self.severity is Severity.NOTE and not self.thrown_away
+        return self.code, line, self.is_note_by_itself
 
     def is_superseded(self, causes: Sequence[Cause]) -> bool:
         """Whether another of the report's causes says all that this one does."""

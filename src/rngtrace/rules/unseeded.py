@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 
 from rngtrace.comparison.discarded import Discards
 from rngtrace.comparison.known import Varies
@@ -129,7 +129,7 @@ class FromEntropy(_Unseeded):
         return (
             blame.reseeding_call(self._root)[:1] or super().identity(),
             lack,
-            self.severity is Severity.NOTE and not self.thrown_away,
+            self.is_note_by_itself,
         )
 
     def _subject(self) -> str:
@@ -208,26 +208,6 @@ class FromEntropy(_Unseeded):
 
 def _line(frame: Frame, beside: blame.Place) -> str:
     return f"line {frame.line}" if beside.site and beside.site.file == frame.file else file_line(*frame.file_line)
-
-
-def lazily_made(causes: Iterable[Cause]) -> list[Stream]:
-    streams = (stream for cause in causes if isinstance(cause, FromEntropy) for stream in cause.streams)
-    return [stream for stream in streams if stream.lazy and not stream.owner_kind]
-
-
-def blame_owners(causes: list[Cause]) -> list[Cause]:
-    """One line may make the generators of objects that several lines built, and the other way round."""
-    faults = [cause for cause in causes if isinstance(cause, FromEntropy) and cause.severity is not Severity.NOTE]
-    groups: dict[Hashable, list[tuple[FromEntropy, Stream]]] = defaultdict(list)
-    for cause in faults:
-        for stream in cause.streams:
-            lack = stream.built or (stream if stream.lazy else cause.streams[0])
-            groups[blame.missing_seed_key(lack)].append((cause, stream))
-    regrouped: list[Cause] = []
-    for group in groups.values():
-        cause, roots = group[0][0], [stream for _, stream in group]
-        regrouped.append(cause if cause.streams == roots and not roots[0].built else cause.part(roots))
-    return [*regrouped, *(cause for cause in causes if cause not in faults)]
 
 
 class Bookkeeping(Cause):

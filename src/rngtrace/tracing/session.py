@@ -18,6 +18,7 @@ from rngtrace.record.draws import record_unseen_draws
 from rngtrace.record.missing_seed import watch_constructors
 from rngtrace.record.pins import PinLookup
 from rngtrace.record.recorder import guarded, recorder, thread_state
+from rngtrace.record.stacks import this_thread
 from rngtrace.record.streams import LIBRARIES, borrowed, give_states_back
 from rngtrace.record.writer import TraceFile
 from rngtrace.stdlib import os
@@ -157,15 +158,15 @@ class Session:
 
     def before_fork(self) -> None:
         if recorder.on and not role_named(recorder.context.role).only_forks:
-            self._forking[thread_state.number] = thread_state.launch or record_launch("fork", "fork")
+            self._forking[this_thread.number] = thread_state.launch or record_launch("fork", "fork")
 
     def after_fork_in_parent(self) -> None:
-        self._forking.pop(thread_state.number, None)
+        self._forking.pop(this_thread.number, None)
 
     def after_fork_in_child(self) -> None:
         if recorder.pid == os.getpid():
             return
-        context = self._forking.pop(thread_state.number, None)
+        context = self._forking.pop(this_thread.number, None)
         thread_state.launch, self._blocks_lock = None, RLock()
         handing_on.after_fork()
         try:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from importlib import resources
 
-from rngtrace.diagnosis.diagnose import Diagnosis
+from rngtrace.comparison.divergence import Divergence
 from rngtrace.extras import require
 from rngtrace.model.trace import Trace
 from rngtrace.report.markup import paint_html
@@ -35,12 +36,11 @@ def _table_rows(trace: Trace) -> list[list[object]]:
     ]
 
 
-def render_page(report: Report, diagnosis: Diagnosis) -> str:
+def render_page(report: Report, traces: Sequence[Trace], divergences: Sequence[Divergence]) -> str:
     jinja2 = require("jinja2", "report")
     template = jinja2.Environment(autoescape=True).from_string(
         resources.files("rngtrace.views").joinpath("report.html").read_text(encoding="utf-8")
     )
-    traces = diagnosis.traces
     first, tree = traces[0], Tree(traces[0])
     versions = {"Python": first.header.python or "?"} if first.processes else {}
     page: str = template.render(
@@ -61,7 +61,9 @@ def render_page(report: Report, diagnosis: Diagnosis) -> str:
         ignored=[render_finding(f, report._file_digests, paint_html) for f in report.ignored],
         tree=tree._repr_html_(),
         tree_plot=plots.to_svg(plots.plot_tree(tree)),
-        draws_plot=plots.to_svg(plots.plot_diff(diagnosis) if len(traces) == 2 else plots.plot_draws(first)),
+        draws_plot=plots.to_svg(
+            plots.plot_diff(first, traces[1], divergences) if len(traces) == 2 else plots.plot_draws(first)
+        ),
         rows=_table_rows(first),
         stream_count=len(first.streams),
         version=__version__,

@@ -5,10 +5,11 @@ from __future__ import annotations
 import functools
 import io
 from collections import Counter
+from collections.abc import Sequence
 from itertools import islice
 from typing import Any
 
-from rngtrace.diagnosis.diagnose import Diagnosis
+from rngtrace.comparison.divergence import Divergence
 from rngtrace.diagnosis.rulebook import code_of
 from rngtrace.extras import require
 from rngtrace.model.trace import Stream, Trace, unpack_block
@@ -124,7 +125,7 @@ def _draw(axes: Any, trace: Trace, names: list[str], title: str) -> None:
             seconds, totals, style, where="post", color=colour, label=label, marker="o", markersize=4, markevery=[-1]
         )
     if not curves:
-        why = "level `seeds` does not count draws" if trace.level == "seeds" else "no draws"
+        why = "no draws" if trace.counts_draws else "level `seeds` does not count draws"
         axes.text(0.5, 0.5, why, transform=axes.transAxes, horizontalalignment="center")
     axes.set_title(_literal(title), loc="left", fontsize=10)
     axes.set_xlabel("seconds since the start")
@@ -147,8 +148,8 @@ def plot_draws(trace: Trace) -> Any:
     return figure
 
 
-def plot_diff(diagnosis: Diagnosis) -> Any:
-    (first, second), divergences = diagnosis.traces, diagnosis.comparison.divergences
+def plot_diff(first: Trace, second: Trace, divergences: Sequence[Divergence]) -> Any:
+    """The first of `divergences` is marked."""
     figure, names = _figure(4.6), _busiest(first, second)
     for axes, trace in zip(figure.subplots(1, 2, sharey=True), (first, second), strict=True):
         counted = f": {plural(trace.draws, 'draw')}" if trace.counts_draws else ""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import threading
 from types import ModuleType
 from typing import Any
 
@@ -25,6 +26,15 @@ _SELECTIONS = ("choice", "permutation", "permuted", "shuffle")
 _INTEGERS = ("integers", "randint", "random_integers", "tomaxint", "random_raw")
 _WARNING = ("shuffle", "multivariate_normal", "random_integers")
 _MAX_SEED_WORDS = 10_000
+
+
+class _Building(threading.local):
+    """The `SeedSequence` of the bit generator that is being built. Not its id: `Philox(key=)` drops it unused."""
+
+    sequence: object = None
+
+
+_building = _Building()
 
 
 def _feed(digest: Any, state: Any) -> None:
@@ -207,8 +217,8 @@ def _wrap_seeding(parameter: str, action: Action) -> Any:
             finally:
                 if seeding:
                     thread_state.entropy = None
-            if builds_a_sequence:
-                thread_state.sequence = id(self._seed_seq)
+            if builds_a_sequence and isinstance(sequence := self._seed_seq, LIBRARY.module.SeedSequence):
+                _building.sequence = sequence
             if usual:
                 streams.record_construction(LIBRARY, self, args[0])
             elif seeding:
@@ -333,8 +343,8 @@ def _wrap_generate_state(original: Any) -> Any:
             hide_frame(error)
             raise
         # A bit generator's constructor calls this straight after `BitGenerator.__init__`.
-        if thread_state.sequence == id(self):
-            thread_state.sequence = 0
+        if _building.sequence is self:
+            _building.sequence = None
         elif not is_nested():
             _record_words(words, self)
         return words

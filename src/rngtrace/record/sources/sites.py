@@ -13,9 +13,9 @@ from rngtrace.format.codec import plain, unpack
 from rngtrace.format.events import SampleEvent, SiteEvent, SourceKind
 from rngtrace.format.pins import reading_key
 from rngtrace.libraries.known import BOOKKEEPING, READ_FOR_THEIR_CALLER, lookup
-from rngtrace.record.recorder import guarded, recorder, thread_name, thread_state
+from rngtrace.record.recorder import guarded, recorder, thread_name
 from rngtrace.record.speedups import speedups
-from rngtrace.record.stacks import CODES, Code, code_of, current_stack
+from rngtrace.record.stacks import CODES, Code, code_of, current_stack, this_thread
 from rngtrace.stdlib import linecache
 
 PASSING_ON: set[CodeType] = set()  # wrappers that the program's own work runs inside
@@ -92,7 +92,7 @@ def _site_of(kind: SourceKind, call: str, frame: FrameType, code: Code) -> LiveS
         if user.f_code.co_name == "<module>" and not above.module.endswith("main__"):
             return None  # a library is being imported
         user = user.f_back
-    caller = (call, code, frame.f_lasti, user and (above, user.f_lasti), thread_state.number)
+    caller = (call, code, frame.f_lasti, user and (above, user.f_lasti), this_thread.number)
     if caller not in _by_caller:
         if len(_by_caller) >= _MAX_CALLERS:
             _by_caller.clear()

@@ -6,6 +6,8 @@ import subprocess
 import pytest
 from helpers import PYTHON, needs
 
+from rngtrace.model.reader import read_trace
+from rngtrace.model.trace import unpack_block
 from rngtrace.record.speedups import PURE_PYTHON
 
 pytestmark = [
@@ -31,9 +33,6 @@ DRAWS = """
         yield torch.vmap(lambda row: torch.multinomial(row, 1), randomness="different")(x[0]), torch.native_dropout(x, 0.5, True)[0]
         yield torch.utils.checkpoint.checkpoint(nn.Dropout(), x.clone().requires_grad_(), use_reentrant=False).sum().backward()
         yield torch.rand(2, generator=torch.Generator().manual_seed(int(torch.empty((), dtype=torch.int64).random_())))
-        # One call site, other arguments.
-        yield torch.rand(round % 3), torch.multinomial(p, 1 + round % 2), p.clone().uniform_(0, round % 4)
-        yield torch.native_dropout(x, 0.5, round % 3 > 0)[0], torch.randn(2, generator=own if round % 2 else None)
         try:
             torch.multinomial(-p, 1)
         except RuntimeError as error:
@@ -42,6 +41,9 @@ DRAWS = """
         print(*work())
         if round == 20:
             torch.manual_seed(2)
+    for turn in range(60):  # with no seeding between them, these become routine; their arguments vary
+        print(torch.rand(turn % 3), torch.multinomial(p, 1 + turn % 2), p.clone().uniform_(0, turn % 4), nn.Dropout()(x))
+        print(torch.native_dropout(x, 0.5, turn % 3 > 0)[0], torch.randn(2, generator=own if turn % 2 else None))
     thread = threading.Thread(target=lambda: print(*work()))
     thread.start(), thread.join()
 """
@@ -62,18 +64,18 @@ def unbuilt(tmp_path):
     return {"XDG_CACHE_HOME": str(tmp_path / "cache")}
 
 
-def comparable(events):
-    varying = ("time", "id", "run", "pid", "stream", "generator", "stack")
-    # Less the streams that begin with entropy: torch's first, and those that sympy's import makes.
+def comparable(project, run):
+    """Less the streams that begin with entropy: torch's first, and those that imports make."""
+    events, (process,) = project.events(run), read_trace(run).processes
     others = {
-        event["id"]
-        for event in events
-        if event["event"] == "stream" and (event["library"] != "torch" or event["source"] == "never-seeded")
+        e["id"] for e in events if e["event"] == "stream" and (e["library"] != "torch" or e["source"] == "never-seeded")
     }
-    kept = [
-        event for event in events if event["event"] != "tick" and event.get("stream", event.get("id")) not in others
-    ]
-    return [{name: value for name, value in event.items() if name not in varying} for event in kept]
+    kept = [e for e in events if e["event"] not in ("tick", "draws") and e.get("stream", e.get("id")) not in others]
+    draws = [draw for block in process.blocks for draw in zip(*unpack_block(block), strict=True)]
+    return (
+        [{name: value for name, value in event.items() if name not in ("time", "id", "run", "pid")} for event in kept],
+        [(slot, digest) for slot, digest in draws if process.slots[slot].stream.id not in others],
+    )
 
 
 def test_both_kernels_write_the_same_trace(project, built, unbuilt):
@@ -83,7 +85,7 @@ def test_both_kernels_write_the_same_trace(project, built, unbuilt):
         native = project.record(None, f"native-{level}", "--level", level, env=built)
         python = project.record(None, f"python-{level}", "--level", level, env=unbuilt)
         assert (native.stdout, python.stdout) == (untraced + "True\n", untraced + "False\n"), native.stderr
-        assert comparable(project.events(f"native-{level}")) == comparable(project.events(f"python-{level}"))
+        assert comparable(project, f"native-{level}") == comparable(project, f"python-{level}")
         assert "build-speedups" in python.stderr and "build-speedups" not in native.stderr
     assert project.report("audit", "native-draws")["draws"] > 41 * 20
 

@@ -75,10 +75,11 @@ def test_another_caller_of_a_busy_line_keeps_its_own_stack(project):
         def train(rng):
             roll(rng)
         def evaluate(rng):
-            [rng.normal() for _ in range(40)], roll(rng)
+            roll(rng)
         for seed in range(150):
             train(np.random.default_rng(seed))
-        evaluate(np.random.default_rng(150))
+        rng = np.random.default_rng(150)
+        [rng.normal() for _ in range(40)], evaluate(rng)
     """)
     last = read_trace("run").streams[-1].slots[-1]
     assert last.evaluation and "evaluate" in [frame.function for frame in last.stack]

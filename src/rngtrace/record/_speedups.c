@@ -74,10 +74,10 @@ static uint64_t mix(uint64_t digest, uint64_t word) {
     return digest ^ digest >> 29;
 }
 
-/* A digest of the thread, and of the code and instruction of each of its frames. Never 0. */
-static uint64_t chain_digest(void) {
+/* A digest of the thread, and of the code and instruction of each of its frames from `first` outwards. Never 0. */
+static uint64_t chain_digest(PyFrameObject *first) {
     uint64_t digest = mix(1, PyThreadState_GetID(PyThreadState_Get()));
-    PyFrameObject *frame = (PyFrameObject *)Py_XNewRef((PyObject *)PyEval_GetFrame());
+    PyFrameObject *frame = (PyFrameObject *)Py_XNewRef((PyObject *)first);
     for (int depth = 0; frame != NULL && depth < MAX_DEPTH; depth++) {
         PyCodeObject *code = PyFrame_GetCode(frame);
         digest = mix(mix(digest, (uintptr_t)code), (uint64_t)offset_of(frame));
@@ -189,7 +189,7 @@ static PyObject *hook_call(PyObject *self, PyObject *const *args, size_t flags, 
     Entry *entry = hook->sites ? &hook->sites[index] : NULL;
 
     if (entry && entry->epoch == epoch && entry->generator == args[0] && entry->code == code &&
-        entry->offset == offset && entry->thread == thread && (!entry->chain || entry->chain == chain_digest())) {
+        entry->offset == offset && entry->thread == thread && (!entry->chain || entry->chain == chain_digest(frame))) {
         uint32_t slot = entry->slot;
         PyObject *result = call_as_one_draw(hook->original, args, flags, names);
         if (result == NULL || slot == UNLOGGED) return result;
@@ -203,7 +203,7 @@ static PyObject *hook_call(PyObject *self, PyObject *const *args, size_t flags, 
     long long slot = delegated;
     delegated = NOT_DELEGATED;
     if (result == NULL) return NULL;
-    uint64_t chain = slot >= 0 && !delegated_by_user ? chain_digest() : 0;
+    uint64_t chain = slot >= 0 && !delegated_by_user ? chain_digest(frame) : 0;
     if (slot == SKIP_GENERATOR) {
         hook->skipped[place].generator = args[0];
         hook->skipped[place].epoch = began;
@@ -319,10 +319,13 @@ static PyObject *delegate(PyObject *module, PyObject *const *args, Py_ssize_t co
     Py_RETURN_NONE;
 }
 
-static PyObject *chain_key(PyObject *module, PyObject *unused) { return PyLong_FromUnsignedLongLong(chain_digest()); }
+static PyObject *chain_key(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+    PyFrameObject *first = count && PyFrame_Check(args[0]) ? (PyFrameObject *)args[0] : PyEval_GetFrame();
+    return PyLong_FromUnsignedLongLong(chain_digest(first));
+}
 
 static PyObject *moment(PyObject *module, PyObject *unused) {
-    return PyLong_FromUnsignedLongLong(mix(chain_digest(), epoch));
+    return PyLong_FromUnsignedLongLong(mix(chain_digest(PyEval_GetFrame()), epoch));
 }
 
 /* As `is_nested` in hooks/wrappers.py. Takes the wrappers' code by id, and the name of the relays. */
@@ -486,7 +489,7 @@ static PyObject *count_slots(PyObject *module, PyObject *slots) {
 static PyMethodDef functions[] = {
     {"bind_random", bind_random, METH_VARARGS, NULL},
     {"delegate", (PyCFunction)(void (*)(void))delegate, METH_FASTCALL, NULL},
-    {"chain_key", chain_key, METH_NOARGS, NULL},
+    {"chain_key", (PyCFunction)(void (*)(void))chain_key, METH_FASTCALL, NULL},
     {"call_guarded", (PyCFunction)(void (*)(void))call_guarded, METH_FASTCALL, NULL},
     {"moment", moment, METH_NOARGS, NULL},
     {"is_nested", (PyCFunction)(void (*)(void))is_nested, METH_FASTCALL, NULL},

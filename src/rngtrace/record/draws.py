@@ -79,11 +79,8 @@ def _in_evaluation_scope() -> bool:
     return any(is_evaluation(scope.label) for scope in open_scopes.get())
 
 
-def _chain(method: Method) -> Hashable:
-    return method, chain_key(), bool(open_scopes.get()) and _in_evaluation_scope()
-
-
-def _walk(frame: FrameType | None, method: Method, whole_chain: bool) -> Hashable | None:
+def _walk(frame: FrameType | None, method: Method) -> Hashable | None:
+    """A key for the frames up to the user's own. None inside a draw that is already counted."""
     key: list[Any] = []
     direct = True
     while frame is not None and len(key) < 2 * MAX_DEPTH:
@@ -92,25 +89,25 @@ def _walk(frame: FrameType | None, method: Method, whole_chain: bool) -> Hashabl
             if code.wrapper:
                 return None
             direct = code.is_layered
-        if whole_chain and not direct:
-            break
         key += (code, frame.f_lasti)
         if code.user:
             break
         frame = frame.f_back
-    return _chain(method) if whole_chain else (method, this_thread.number, *key)
+    return method, this_thread.number, *key
 
 
 def _site(frame: FrameType | None, method: Method, whole_chain: bool) -> Hashable | None:
-    """A key for the frames up to the user's own, or for all of them. None inside a draw that is already counted."""
-    if whole_chain or not speedups.chain_key:
-        return _walk(frame, method, whole_chain)
+    """As `_walk`, or a key for all frames."""
+    if not (whole_chain or speedups.chain_key):
+        return _walk(frame, method)
     # C digests a whole chain in less time than Python walks to the user's frame. A site keeps its own code alive.
-    site = _SITES.get(chain := (method, chain_key()))
+    site = _SITES.get(chain := (method, chain_key(frame)))
     if site is None:
         if len(_SITES) >= _MAX_SLOTS:
             _SITES.clear()
-        site = _SITES[chain] = _walk(frame, method, False)
+        site = _SITES[chain] = _walk(frame, method)
+    if whole_chain and site:
+        return (chain, _in_evaluation_scope()) if open_scopes.get() else chain
     return site
 
 
@@ -195,7 +192,7 @@ def _declare(
         if not library.is_traced(generator):
             return None
         stream = stream_of(library, generator)
-    chain = site if whole_chain else _chain(method)
+    chain = site if whole_chain else (method, chain_key(), _in_evaluation_scope())  # a routine needs all frames
     pattern, stack = BY_DRAWING_CHAIN.get(chain) or (None, current_stack())
     slot = LiveSlot(stream.event.id, method, stack)
     population = method.population and method.population(args, kwargs)

@@ -183,16 +183,17 @@ class _Thread(threading.local):
 this_thread = _Thread()
 
 
-def _chain_key() -> Hashable:
-    key, frame = [this_thread.number], _getframe().f_back
+def _chain_key(first: FrameType | None = None) -> Hashable:
+    key, frame = [this_thread.number], first or _getframe().f_back
     while frame is not None and len(key) < 2 * MAX_DEPTH:
         key += (id(frame.f_code), frame.f_lasti)
         frame = frame.f_back
     return tuple(key)
 
 
-# Stands for the thread and all its frames, for as long as their code is alive. A `LiveStack` keeps that alive.
-chain_key: Callable[[], Hashable] = speedups.chain_key or _chain_key
+# Stands for the thread and all its frames, or those from a given one outwards, for as long as their code is alive.
+# A `LiveStack` keeps that alive.
+chain_key: Callable[..., Hashable] = speedups.chain_key or _chain_key
 _STACKS: dict[tuple[int, ...], LiveStack] = {}
 _BY_CHAIN: dict[Hashable, LiveStack] = {}
 

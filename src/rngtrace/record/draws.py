@@ -34,6 +34,7 @@ from rngtrace.record.streams import LIBRARIES, Library, LiveStream, stream_of
 _SEED_CANDIDATE_DRAWS = 64
 _MAX_SLOTS = 5000
 _SITES: dict[Hashable, Hashable | None] = {}
+_COMPILED = speedups.Hook is not None
 _log_draw = speedups.append or recorder.log_draw
 
 
@@ -98,8 +99,6 @@ def _walk(frame: FrameType | None, method: Method) -> Hashable | None:
 
 def _site(frame: FrameType | None, method: Method, whole_chain: bool) -> Hashable | None:
     """As `_walk`, or a key for all frames."""
-    if not (whole_chain or speedups.chain_key):
-        return _walk(frame, method)
     # C digests a whole chain in less time than Python walks to the user's frame. A site keeps its own code alive.
     site = _SITES.get(chain := (method, chain_key(frame)))
     if site is None:
@@ -109,6 +108,12 @@ def _site(frame: FrameType | None, method: Method, whole_chain: bool) -> Hashabl
     if whole_chain and site:
         return (chain, _in_evaluation_scope()) if open_scopes.get() else chain
     return site
+
+
+def _delegate(slot: LiveSlot) -> None:
+    if not (slot.candidates_left or recorder.on_draw or recorder.context.states):
+        slot.settled = True
+        speedups.delegate(SKIP_SITE if recorder.context.level == "seeds" else slot.id, slot.stack.from_user)
 
 
 def begin_draw(
@@ -122,7 +127,7 @@ def begin_draw(
             return None
         frame = _getframe(1).f_back  # None if it is called from C, with no Python below
         whole_chain = stream is None or stream.whole_chain_draws_left > 0
-        site = _site(frame, method, whole_chain)
+        site = _site(frame, method, whole_chain) if _COMPILED or whole_chain else _walk(frame, method)
         if site is None:
             return None
         slot: LiveSlot | None = stream.slots.get(site) if stream else None
@@ -130,9 +135,8 @@ def begin_draw(
             slot = _declare(method, generator, site, whole_chain, stream, args, kwargs)
         elif whole_chain:
             stream.count_whole_chain_draw(excusable=bool(slot.evaluation or slot.stack.bookkeeping))
-        elif not (slot.candidates_left or recorder.on_draw or recorder.context.states):
-            slot.settled = True
-            speedups.delegate(SKIP_SITE if recorder.context.level == "seeds" else slot.id, slot.stack.from_user)
+        elif _COMPILED:
+            _delegate(slot)
         if slot and recorder.context.states:
             slot.state = xxh3_64_intdigest(method.library.state_digest(generator).encode())
         return slot

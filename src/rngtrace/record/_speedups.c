@@ -335,7 +335,8 @@ static PyObject *is_nested(PyObject *module, PyObject *const *args, Py_ssize_t c
     if (caller == NULL) return PyErr_Occurred() ? NULL : Py_NewRef(Py_False);
     PyCodeObject *code = PyFrame_GetCode(caller);
     PyObject *id = PyLong_FromVoidPtr(code);
-    int found = id == NULL ? -1 : code->co_name == args[1] || PyDict_Contains(args[0], id);
+    int found = id == NULL ? -1 : PyDict_Contains(args[0], id);
+    if (found == 0) found = PyObject_RichCompareBool(code->co_name, args[1], Py_EQ);
     Py_XDECREF(id);
     Py_DECREF(code);
     Py_DECREF(caller);

@@ -94,3 +94,12 @@ def test_a_missing_extra_gets_the_command_that_installs_it(project):
     write(project, "1")
     project.write("raise ImportError", "nbclient.py")
     assert "pip install 'rngtrace[notebook]'" in project.rngtrace("check", "analysis.ipynb").stderr
+
+
+@needs_a_kernel
+def test_a_kernel_that_hangs_on_its_way_out_leaves_a_whole_trace(project):
+    """A start-up file stands in for the kernel's own exit handler, which hangs only now and then."""
+    project.write("import atexit, time\natexit.register(time.sleep, 60)", "ipython/profile_default/startup/hang.py")
+    write(project, "import atexit, random\nrandom.seed(0)\natexit.register(random.random);", "random.random()")
+    report = project.report("check", "analysis.ipynb", env={"IPYTHONDIR": str(project.folder / "ipython")})
+    assert (report["verdict"], report["reasons"], report["draws"]) == ("clean", [], 2)

@@ -222,7 +222,7 @@ def test_a_mangled_trace_never_breaks_the_reader(project):
     whole = "".join(path.read_text() for path in sorted(SAMPLE.glob("*.jsonl"))).splitlines()
     (project.folder / "whole.jsonl").write_text("\n".join(whole))
     rng, verdicts = random.Random(0), set()
-    for _ in range(int(os.environ.get("FUZZ_ROUNDS", "100"))):
+    for _ in range(int(os.environ.get("FUZZ_ROUNDS", "300"))):
         lines = list(whole)
         for _ in range(rng.randrange(1, 5)):
             mutate(lines, rng)

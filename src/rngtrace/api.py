@@ -19,16 +19,17 @@ from rngtrace.diagnosis.ignores import load_settings
 from rngtrace.diagnosis.reporting import build_report
 from rngtrace.errors import RngtraceError
 from rngtrace.experiment import pinning, questions
+from rngtrace.experiment.asking import ask
 from rngtrace.experiment.calls import CallRunner
 from rngtrace.experiment.check import find_causes
+from rngtrace.experiment.keeping import Keeper
 from rngtrace.experiment.questions import Party
 from rngtrace.experiment.replay import describe_replay
 from rngtrace.experiment.runner import Runner
-from rngtrace.model.coverage import Doubt
 from rngtrace.model.reader import read_trace
 from rngtrace.model.trace import Trace
+from rngtrace.record.recorder import recorder
 from rngtrace.report.printable import Report
-from rngtrace.report.stored import store_report
 from rngtrace.report.text import safe
 from rngtrace.run import Run
 
@@ -69,12 +70,14 @@ def check(function: Callable[..., object], /, *args: Any, **kwargs: Any) -> Repo
 
 def _ask(name: str, question: Callable[[Runner], Diagnosis], *function: Callable[[], object]) -> Report:
     settings = load_settings()
-    with CallRunner(folders.new_run_in(folders.DEFAULT_FOLDER, name), *function) as runner:
-        diagnosis = question(runner)
-    diagnosis.doubts += map(Doubt, runner.errors)
-    report = build_report(diagnosis, settings)
-    store_report(report, runner.folder)
-    return report
+    runner = CallRunner(folders.new_run_in(folders.DEFAULT_FOLDER, name), *function)
+    outer_traces = [file.folder for file in recorder.files]
+    keeper = Keeper(runner.folder, [*settings.kept_paths, *outer_traces], _say)
+    return ask(runner, keeper, lambda runner: (question(runner), None), settings)
+
+
+def _say(line: str) -> None:
+    print(f"rngtrace: {safe(line)}", file=sys.stderr)
 
 
 def _function_or_run(program: Program) -> object:
@@ -112,7 +115,7 @@ class replay:
 
     def __init__(self, run: RunLike) -> None:
         self._recording = _read(run)
-        self._say: Callable[[str], object] = lambda line: print(f"rngtrace: {safe(line)}", file=sys.stderr)
+        self._say: Callable[[str], object] = _say
 
     def __enter__(self) -> None:
         self._folder = tempfile.mkdtemp(prefix="rngtrace-")

@@ -60,6 +60,12 @@ def _pattern(text: str) -> re.Pattern[str]:
         raise argparse.ArgumentTypeError(f"{text!r} is not a regular expression: {error}") from None
 
 
+def _path(text: str) -> str:
+    if not text:  # as from a variable that is not set; it would stand for the whole working folder
+        raise argparse.ArgumentTypeError("the path is empty")
+    return text
+
+
 def _add_report_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--format", choices=("text", "json", "sarif", "github"), default="text")
     parser.add_argument("--json", dest="format", action="store_const", const="json", help="the same as --format json")
@@ -75,6 +81,8 @@ def _add_question_options(parser: argparse.ArgumentParser) -> None:
     add("--result", type=_pattern, metavar="REGEX", help="the lines of output that must be the same")
     files = "files that must be the same; may be repeated"
     add("--result-file", dest="files", action="append", default=[], metavar="GLOB", help=files)
+    keep = "a file or folder that the runs write for real, such as a dataset to download once; may be repeated"
+    add("--keep", type=_path, action="append", default=[], metavar="PATH", help=keep)
     add("--for", dest="limit", type=_duration, metavar="TIME", help="stop each run after, say, 60s")
 
 

@@ -10,24 +10,24 @@ import shutil
 import sys
 import time
 from argparse import Namespace
-from collections.abc import Callable
 from pathlib import Path
 
 from rngtrace import accelerators, folders
 from rngtrace.diagnosis import diagnose
-from rngtrace.diagnosis.diagnose import Diagnosis
 from rngtrace.diagnosis.diff import diff as diff_of
 from rngtrace.diagnosis.ignores import load_settings
 from rngtrace.diagnosis.reporting import build_report
 from rngtrace.diagnosis.rulebook import RULES
 from rngtrace.errors import RngtraceError
 from rngtrace.experiment import notebook, questions
+from rngtrace.experiment.asking import Question, ask
 from rngtrace.experiment.check import find_causes
+from rngtrace.experiment.keeping import Keeper
 from rngtrace.experiment.launch import Capture, CommandRunner, exit_status, launch, require_command
 from rngtrace.experiment.prove import prove
 from rngtrace.experiment.questions import Party
 from rngtrace.experiment.replay import replay_command
-from rngtrace.experiment.runner import MAX_RUNS, Runner
+from rngtrace.experiment.runner import MAX_RUNS
 from rngtrace.experiment.sources import HashSeed
 from rngtrace.format import COMMAND_FILE
 from rngtrace.model.files import find_run
@@ -35,9 +35,9 @@ from rngtrace.model.reader import read_trace
 from rngtrace.model.trace import Trace
 from rngtrace.record.context import configure
 from rngtrace.report import terminal
-from rngtrace.report.findings import EXIT_STATUS, Proof
+from rngtrace.report.findings import EXIT_STATUS
 from rngtrace.report.printable import Report
-from rngtrace.report.stored import REPORT_FILE, load_report, store_report
+from rngtrace.report.stored import REPORT_FILE, load_report
 from rngtrace.report.text import safe
 from rngtrace.views import ci
 from rngtrace.views import log as log_view
@@ -93,7 +93,7 @@ def _show(report: Report, options: Namespace) -> int:
     return EXIT_STATUS[report.verdict]
 
 
-def _ask(options: Namespace, question: Callable[[Runner], tuple[Diagnosis, Proof | None]]) -> int:
+def _ask(options: Namespace, question: Question) -> int:
     if options.files and options.limit:
         raise RngtraceError(
             "a run that is stopped leaves its files half written, so --result-file can't be used with --for"
@@ -108,9 +108,7 @@ def _ask(options: Namespace, question: Callable[[Runner], tuple[Diagnosis, Proof
             raise RngtraceError(f"{options.output} already holds a run; choose another folder")
     capture = Capture(1 if options.format == "text" else 2, options.result, options.limit, options.files)
     runner = CommandRunner(folder, options.program, capture, tell, getattr(options, "max_runs", MAX_RUNS))
-    diagnosis, proof = question(runner)
-    found = build_report(diagnosis, settings, proof)
-    store_report(found, folder)
+    found = ask(runner, Keeper(folder, [*options.keep, *settings.kept_paths], tell), question, settings)
     tell(f"the {'runs are' if runner.runs else 'report is'} in {_typed(folder)}")
     if options.format == "text":
         print()

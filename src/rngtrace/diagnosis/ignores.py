@@ -26,7 +26,7 @@ else:
     import tomli as tomllib
 
 _COMMENT = re.compile(r"#\s*rngtrace:\s*ignore(?:\[([^\]]*)\]|(?![\w\[-]))")
-_LISTS = ("ignore", "ignore-paths", "ignore-packages")
+_LISTS = ("ignore", "ignore-paths", "ignore-packages", "keep")
 
 
 @dataclass
@@ -35,7 +35,13 @@ class Settings:
     codes: list[str] = field(default_factory=list)
     paths: list[str] = field(default_factory=list)
     packages: list[str] = field(default_factory=list)
+    keep: list[str] = field(default_factory=list)
     fail_on: str = "warning"
+
+    @property
+    def kept_paths(self) -> list[str]:
+        """Those that a check writes for real."""
+        return [os.path.join(self.root, os.path.expanduser(path)) for path in self.keep]
 
 
 def load_settings(start: Path | None = None) -> Settings:

@@ -2,39 +2,78 @@
 
 from __future__ import annotations
 
+import gc
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 
-from rngtrace.experiment.runner import ATTEMPT_VARIABLE, Runner
+from rngtrace.experiment.keeping import Keeper
+from rngtrace.experiment.open_files import WAS_OPEN, OpenFiles
+from rngtrace.experiment.runner import Runner
 from rngtrace.experiment.sources import Variant
 from rngtrace.model.trace import Ending
 from rngtrace.record.context import Context
 from rngtrace.record.results import describe_returned
+from rngtrace.tracing.cooperation import cooperate
 from rngtrace.tracing.session import session
 
 
-class CallRunner(Runner):
-    """The hooks stay on between the calls, so the second knows where the first one's leftovers came from."""
+@contextmanager
+def _with_variables(variables: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in variables}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
 
+
+class CallRunner(Runner):
     def __init__(self, folder: str, function: Callable[[], object] = lambda: None) -> None:
         super().__init__(folder)
         self._function = function
-        self.errors: list[str] = []
+        self._open_files: OpenFiles | None = None
 
-    def __enter__(self) -> CallRunner:
-        self._attempt = os.environ.get(ATTEMPT_VARIABLE)
+    @contextmanager
+    def guarded_by(self, keeper: Keeper | None) -> Iterator[None]:
+        """The hooks stay on between the calls, so the second knows where the first one's leftovers came from."""
         session.hold()
-        return self
+        try:
+            with super().guarded_by(keeper):
+                yield
+        finally:
+            session.release()
 
-    def __exit__(self, *exception: object) -> None:
-        session.release()
-        if self._attempt is None:
-            os.environ.pop(ATTEMPT_VARIABLE, None)
-        else:
-            os.environ[ATTEMPT_VARIABLE] = self._attempt
+    @contextmanager
+    def _telling_the_keeper(self) -> Iterator[None]:
+        if not (keeper := self.keeper):
+            yield
+            return
+        is_watched = keeper.watch_this_process()
+        self._open_files = OpenFiles()
+        keeper.guard_logs(self._open_files.logs)
+        patches = cooperate(keeper.address, keeper.storage, is_watched, calls_function=True)
+        try:
+            yield
+        finally:
+            if keeper.has_open_files():  # one that is garbage would be flushed after it was put back
+                gc.collect()
+            patches.undo()
+            keeper.note_lost(dict.fromkeys(keeper.guarded(self._open_files.changed()), WAS_OPEN))
+
+    def after_undo(self) -> None:
+        if self._open_files:
+            self._open_files.resume_logs()
 
     def execute(self, context: Context, variables: dict[str, str], variant: Variant) -> Ending | None:
-        os.environ[ATTEMPT_VARIABLE] = variables[ATTEMPT_VARIABLE]
+        with _with_variables(variables), self._telling_the_keeper():
+            return self._call(context, variant)
+
+    def _call(self, context: Context, variant: Variant) -> Ending | None:
         block = session.open_block(context.runs[0], context)
         ending = None
         try:

@@ -114,12 +114,16 @@ class Supervisor:
             self._dismiss_witness()
         return stopped
 
-    def left_running(self, run: str) -> list[str]:
-        """What is still at work a moment after the program has ended. It is left to run, as it would be untraced."""
+    def end_leftovers(self, run: str) -> list[str]:
+        """End what is still at work a moment after the program has ended, since it could go on writing. Returns its names."""
         deadline = time.monotonic() + _GRACE_S
         while (left := list(filter(_is_alive, {*self._family, *_carrying(run)}))) and time.monotonic() < deadline:
             time.sleep(0.05)
-        return sorted(map(_describe, left))
+        names = sorted(map(_describe, left))
+        if left:
+            self._family.update(left)
+            self._end_all()
+        return names
 
     def _end_all(self) -> None:
         for number in (signal.SIGTERM, getattr(signal, "SIGKILL", signal.SIGTERM)):

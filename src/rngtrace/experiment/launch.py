@@ -13,6 +13,7 @@ from dataclasses import dataclass, field, replace
 
 from rngtrace.errors import Interrupted, RngtraceError
 from rngtrace.experiment.children import Supervisor
+from rngtrace.experiment.keeping import Keeper
 from rngtrace.experiment.pipes import OutputReader, SharedInput
 from rngtrace.experiment.result_files import ResultFiles
 from rngtrace.experiment.runner import Runner, read_run
@@ -44,7 +45,9 @@ def require_command(command: Sequence[str]) -> None:
         raise RngtraceError(f"command not found: {command[0]}")
 
 
-def _start(command: Sequence[str], env: dict[str, str], capture: Capture | None) -> subprocess.Popen[bytes]:
+def _start(
+    command: Sequence[str], env: dict[str, str], capture: Capture | None, keeper: Keeper | None
+) -> subprocess.Popen[bytes]:
     if capture:
         capture.input.rewind()
         if capture.target and os.isatty(capture.target):  # it would otherwise hold its output back, seeing a pipe
@@ -60,7 +63,10 @@ def _start(command: Sequence[str], env: dict[str, str], capture: Capture | None)
             stdout=subprocess.PIPE if capture else None,
             stderr=subprocess.DEVNULL if capture and capture.target is None else None,
             close_fds=False,
+            preexec_fn=keeper.before_exec(command) if keeper else None,
         )
+    except subprocess.SubprocessError:
+        raise RngtraceError(f"cannot run {command[0]}: rngtrace's keeper did not answer") from None
     except OSError as error:
         raise RngtraceError(f"cannot run {command[0]}: {error.strerror}") from None
     if capture and process.stdin:
@@ -105,11 +111,12 @@ def launch(
     variables: dict[str, str],
     capture: Capture | None = None,
     lookout: Lookout | None = None,
+    keeper: Keeper | None = None,
 ) -> Ending:
     """Run `command` into `context.runs[0]`. The status is negative for a signal."""
     run, started = context.runs[0], time.monotonic()
     files = ResultFiles(capture.files, os.path.dirname(run)) if capture and capture.files else None
-    process = _start(command, {**os.environ, **variables, CONTEXT_VARIABLE: context.dumps()}, capture)
+    process = _start(command, {**os.environ, **variables, CONTEXT_VARIABLE: context.dumps()}, capture, keeper)
     output = OutputReader(process.stdout, capture.target, capture.pattern) if capture and process.stdout else None
     supervisor = Supervisor(process)
     watcher = _Watcher(lookout, run, output, bool(capture.pattern)) if lookout and capture and output else None
@@ -117,12 +124,14 @@ def launch(
     ending = Ending(process.returncode, stopped, time=time.time(), seconds=time.monotonic() - started)
     if capture and output:
         capture.input.require_whole()
-        ending = ending._replace(left=supervisor.left_running(run), early=stopped and bool(watcher and watcher.is_sure))
+        ending = ending._replace(
+            left=supervisor.end_leftovers(run), early=stopped and bool(watcher and watcher.is_sure)
+        )
         output.finish()
         lines = tuple(output.lines) if capture.pattern else None
         ending = ending._replace(output=output.digest.hexdigest(), lines=lines, text=output.text)
     if files:
-        files.read()
+        files.read(keeper.not_written if keeper else lambda paths: ())
         ending = ending._replace(files=files.digests, file_texts=files.texts)
     _store(ending, run)
     if supervisor.signalled and capture:
@@ -143,7 +152,7 @@ class CommandRunner(Runner):
         capture, lookout = self._capture, variant.lookout
         if lookout and lookout.limit:
             capture = replace(capture, target=None, limit=capture.limit or lookout.limit)
-        return launch(variant.program or self._command, context, variables, capture, lookout)
+        return launch(variant.program or self._command, context, variables, capture, lookout, self.keeper)
 
 
 def exit_status(status: int) -> int:

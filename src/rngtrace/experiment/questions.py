@@ -28,6 +28,7 @@ from rngtrace.rules.result_differs import ResultDiffers, in_the_draws
 class Party(NamedTuple):
     name: str
     program: Any  # a stored Trace, or what the runner runs
+    leaves_files: bool = False  # for the next party
 
 
 class _Inquiry:
@@ -49,7 +50,8 @@ class _Inquiry:
         # A stored run's entropy can only be pinned, and so can the state that a function finds its streams in.
         streams = pinning.from_outside(self._recording) if self._recording else []
         pinned = Streams([stream for stream in streams if stream.inherited or not stream.from_seed])
-        trace = self._runner.run(Variant(purpose, [*self._held, pinned], self._recording, program=party.program))
+        held: list[Source] = [*self._held, pinned]
+        trace = self._runner.run(Variant(purpose, held, self._recording, None, party.program, party.leaves_files))
         self._recording = self._recording or trace
         return trace
 
@@ -103,6 +105,12 @@ def compare(runner: Runner, programs: Sequence[Any]) -> Diagnosis:
 
 
 def check_resume(runner: Runner, programs: Sequence[Any]) -> Diagnosis:
-    parties = list(map(Party, ("the whole run", "the first leg", "the second leg"), programs))
+    whole, first, second = programs
+    is_resumed_here = not isinstance(second, Trace)
+    parties = [
+        Party("the whole run", whole),
+        Party("the first leg", first, is_resumed_here),
+        Party("the second leg", second),
+    ]
     inquiry = _Inquiry(runner, parties, whole_chains=True, states=True)
     return inquiry.rule_out_chance(on_purpose.check_resume(*inquiry.traces), 0)

@@ -1,10 +1,10 @@
-"""`--result-file`: the files that one run wrote. They are read when it ends, before the next run overwrites them."""
+"""`--result-file`: the files that one run wrote. They are read when it ends, before it is undone."""
 
 from __future__ import annotations
 
 import glob
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 
 from xxhash import xxh3_128
@@ -16,7 +16,7 @@ _MAX_TEXT_BYTES = 16 << 20
 
 
 class ResultFiles:
-    """Made just before a run. A file that the run does not touch is left over from another, and is no result."""
+    """Made just before a run. A file that the run does not touch is no result."""
 
     def __init__(self, patterns: Sequence[str], own_folder: str) -> None:
         self._patterns, self._own = patterns, os.path.join(own_folder, "")
@@ -35,10 +35,13 @@ class ResultFiles:
                     stamps[path] = status.st_ctime_ns, status.st_mtime_ns, status.st_size
         return stamps
 
-    def read(self) -> None:
+    def read(self, not_written: Callable[[list[str]], Collection[str]]) -> None:
+        """`not_written` picks the files that another program has changed."""
         room = _MAX_TEXT_BYTES
-        for path, stamp in self._stamps().items():
-            if stamp == self._before.get(path):
+        changed = [path for path, stamp in self._stamps().items() if stamp != self._before.get(path)]
+        of_others = not_written(changed)
+        for path in changed:
+            if path in of_others:
                 continue
             try:
                 with open(path, "rb") as file:

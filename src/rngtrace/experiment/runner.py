@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import signal
 import time
@@ -13,13 +14,28 @@ from dataclasses import replace
 from rngtrace import folders
 from rngtrace.errors import Interrupted, RngtraceError
 from rngtrace.experiment import pinning
+from rngtrace.experiment.keeping import GUARDED_VARIABLE, Halted, Keeper
 from rngtrace.experiment.sources import Variant
+from rngtrace.libraries.known import TRACKERS
 from rngtrace.model.reader import read_trace
 from rngtrace.model.trace import Ending, Trace
 from rngtrace.record.context import Context, configure
 
 ATTEMPT_VARIABLE = "RNGTRACE_ATTEMPT"
 MAX_RUNS = 40
+_KEPT_RUNS = 2  # whose files the user gets
+
+
+def _tracker_variables(scratch: str | None) -> dict[str, str]:
+    """The switches of experiment trackers. `scratch` is the folder for what they record; the first run has none."""
+    variables: dict[str, str] = {}
+    for tracker in TRACKERS:
+        variables.update(tracker.in_every_run)
+        if scratch and (
+            tracker.only_if is None or re.match(tracker.only_if[1], os.environ.get(tracker.only_if[0], ""))
+        ):
+            variables.update({name: value.format(scratch=scratch) for name, value in tracker.off.items()})
+    return variables
 
 
 class Runner:
@@ -29,7 +45,22 @@ class Runner:
         self.folder, self.tell, self.max_runs = folder, tell, max_runs
         self.runs = 0
         self.interruption: Interrupted | None = None
+        self.errors: list[str] = []  # what a function raised
+        self.keeper: Keeper | None = None  # without one, the runs' changes to files stand
         self._not_before = 0.0
+        self._has_run = self._has_inherited_files = False
+
+    @contextmanager
+    def guarded_by(self, keeper: Keeper | None) -> Iterator[None]:
+        """All runs are made inside this."""
+        self.keeper = keeper
+        yield
+
+    def start_again(self) -> None:
+        """Forget the runs so far."""
+        for number in range(1, self.runs + 1):
+            shutil.rmtree(os.path.join(self.folder, f"run-{number}"), ignore_errors=True)
+        self.runs, self.errors = 0, []
 
     @property
     def has_runs_left(self) -> bool:
@@ -37,9 +68,14 @@ class Runner:
 
     @contextmanager
     def until_interrupted(self) -> Iterator[None]:
-        """Ctrl-C ends the block, so that what is known can still be reported. In a program's own process it is passed on."""
+        """End the block at Ctrl-C, or when no further run may start, so that what is known can still be reported.
+
+        In a program's own process, Ctrl-C is passed on.
+        """
         try:
             yield
+        except Halted:  # the keeper has the reason
+            pass
         except (Interrupted, KeyboardInterrupt) as error:
             if not self.starts_processes:
                 raise
@@ -50,6 +86,8 @@ class Runner:
         self._not_before = int(time.time()) + 1.001
 
     def run(self, variant: Variant) -> Trace:
+        if self.keeper and self.keeper.reasons:
+            raise Halted
         self.runs += 1
         holds = variant.holds()
         self.tell(f"run {self.runs}{f' of at most {self.max_runs}' if holds.sources else ''}: {variant.purpose}")
@@ -61,11 +99,21 @@ class Runner:
             runs=[folder],
             results=True,
             strict=False,
+            keeper=[self.keeper.address, self.keeper.storage] if self.keeper else None,
+            scratch=os.path.join(folder, "scratch") if self._has_run else None,
             **holds.tracer,
         )
         if pins := variant.pins(holds):
             context.pins = pinning.write(pins, os.path.join(folder, "pins"))
-        ending = self.execute(context, {ATTEMPT_VARIABLE: str(self.runs), **holds.variables}, variant)
+        variables = {ATTEMPT_VARIABLE: str(self.runs), **_tracker_variables(context.scratch)}
+        if self.starts_processes:
+            variables.update(holds.variables)
+        self._has_run = True
+        try:
+            ending = self._execute_and_undo(context, variables, variant)
+        finally:
+            if context.scratch:
+                shutil.rmtree(context.scratch, ignore_errors=True)
         if self.starts_processes and not os.path.isdir(folder):
             raise RngtraceError(f"the program has deleted {folder}; keep the runs outside its reach with -o DIR")
         trace = read_run(folder, ending)
@@ -74,6 +122,25 @@ class Runner:
         elif context.pins:  # they are as large as the reference's readings
             shutil.rmtree(context.pins, ignore_errors=True)
         return trace
+
+    def _execute_and_undo(self, context: Context, variables: dict[str, str], variant: Variant) -> Ending | None:
+        if not (keeper := self.keeper):
+            return self.execute(context, variables, variant)
+        ending, is_shown = None, not (variant.lookout and variant.lookout.limit)
+        is_kept = self.runs <= _KEPT_RUNS or self._has_inherited_files
+        keeper.begin(self.starts_processes)
+        try:
+            ending = self.execute(context, {**variables, GUARDED_VARIABLE: keeper.working_folder}, variant)
+        finally:
+            self._has_inherited_files = variant.leaves_files
+            was_killed = self.starts_processes and (ending is None or ending.stopped or ending.status < 0)
+            keep_in = os.path.join(context.runs[0], "files") if is_kept else None
+            keeper.end(not variant.leaves_files, keep_in, is_shown and was_killed)
+            self.after_undo()
+        return ending
+
+    def after_undo(self) -> None:
+        """Called when the files have been put back."""
 
     def execute(self, context: Context, variables: dict[str, str], variant: Variant) -> Ending | None:
         """Run it once. A function that raised has no ending."""

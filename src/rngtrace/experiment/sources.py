@@ -117,6 +117,7 @@ class Variant(NamedTuple):
     recording: Trace | None = None  # the run that the held streams are from
     lookout: Lookout | None = None
     program: Any = None  # a command or a function, in place of the runner's own
+    leaves_files: bool = False  # the next run goes on with the files that this one has written
 
     def holds(self) -> Holds:
         holds = Holds()

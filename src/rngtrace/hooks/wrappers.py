@@ -123,3 +123,19 @@ def calling(original: Any, translate: Callable[[tuple[Any, ...]], tuple[Any, ...
             raise
 
     return traced
+
+
+def in_later_runs(**forced: object) -> Callable[[Any], Any]:
+    """Wrap a function so that it gets these keywords in each run of a check but the first."""
+
+    def make(original: Any) -> Any:
+        def traced(*args: Any, **kwargs: Any) -> Any:
+            try:
+                return original(*args, **(kwargs | forced if recorder.context.scratch else kwargs))
+            except BaseException as error:
+                hide_frame(error)
+                raise
+
+        return traced
+
+    return make

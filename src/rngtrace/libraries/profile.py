@@ -85,6 +85,24 @@ class Seeder(NamedTuple):
     when: str = "at the start of the program"
 
 
+class Writer(NamedTuple):
+    """A function that writes a file from native code, where Python's audit events don't show it."""
+
+    module: str
+    function: str  # or `Class.method`
+    path: tuple[int, str]  # the position and the name of that parameter
+    mode: tuple[int, str] | None = None  # the same, for one by which "r" or nothing means that it only reads
+    replaces: bool = False  # it may write another file, and rename that
+
+
+class Tracker(NamedTuple):
+    """How to keep an experiment tracker from recording a run. `{scratch}` stands for a folder that is thrown away."""
+
+    off: Mapping[str, str]  # variables for each run after the first
+    only_if: tuple[str, str] | None = None  # a variable, and a pattern that it must match
+    in_every_run: Mapping[str, str] = _NOTHING  # variables that keep the first run's output like the others'
+
+
 class Advice(NamedTuple):
     """What findings on this library's streams tell people to write."""
 
@@ -151,6 +169,13 @@ class Profile(NamedTuple):
     concurrency_settings: Sequence[str] = ()  # true once the user's code runs in several threads
     asynchronous: Sequence[str] = ()  # code whose order of work varies by design
     shared_model_settings: Sequence[str] = ()  # true in each process that trains a model which others train too
+
+    # What a check's runs leave behind.
+    caches: Sequence[
+        str
+    ] = ()  # written for real: a folder's name, or a path; that may start with ~ or $NAME, and end in *
+    writers: Sequence[Writer] = ()  # needed only where system calls can't be watched
+    trackers: Sequence[Tracker] = ()
 
     # Advice.
     owners: Sequence[Owner] = ()

@@ -36,6 +36,8 @@ class Context:
     whole_chains: bool = False  # tell all draws apart by their whole call chain
     states: bool = False  # log the state before each draw in place of its arguments, and each result by itself
     owners: list[str] = field(default_factory=list)  # classes whose constructors are watched
+    keeper: list[str] | None = None  # the address and the storage of the keeper that guards the user's files
+    scratch: str | None = None  # in a check's runs after the first, a folder for what trackers would have sent away
     parent: str | None = None  # the id of the nearest traced ancestor
     launch: int | None = None  # which of its launches led here
     prefix: str = ""
@@ -52,6 +54,8 @@ class Context:
             results=self.results or outer.results,
             strict=self.strict or outer.strict,
             log=self.log or outer.log,
+            keeper=self.keeper or outer.keeper,
+            scratch=self.scratch or outer.scratch,
             seed=outer.seed if self.seed is None else self.seed,
         )
 
@@ -130,7 +134,7 @@ def program_name(command: Sequence[str]) -> str:
 
 
 def is_rngtrace(command: Sequence[str]) -> bool:
-    return program_name(command) in ("rngtrace", "rngtrace.experiment.notebook")
+    return program_name(command) in ("rngtrace", "rngtrace.experiment.notebook", "rngtrace.keeper")
 
 
 def name_process(context: Context) -> None:

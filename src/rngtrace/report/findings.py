@@ -125,6 +125,15 @@ class SeedRow(NamedTuple):
     draws: int | None = None
 
 
+class KeptFiles(NamedTuple):
+    """Where the files are that a run wrote. Of a later run, only those that differ from the first's are kept."""
+
+    run: str
+    folder: str
+    files: int
+    missing: int  # for want of room
+
+
 @dataclass(eq=False)
 class ReportData:
     findings: list[Finding] = field(default_factory=list)
@@ -138,6 +147,7 @@ class ReportData:
     proof: Proof | None = None
     result: Result | None = None
     seeds: list[SeedRow] | None = None
+    written: list[KeptFiles] = field(default_factory=list)
     _names: Sequence[str] = field(default=("run 1", "run 2"), repr=False)  # of the two runs that `result` is about
     _all_clear: str | None = field(default=None, repr=False)
     _on_purpose: bool = field(default=False, repr=False)  # its runs were meant to differ
@@ -169,6 +179,8 @@ class ReportData:
             "draws": self.draws if self._counted else None,
             "processes": self.processes,
         }
+        if self.written:
+            report["written"] = [kept._asdict() for kept in self.written]
         if self.result:
             report["result"] = asdict(self.result)
         if self.seeds is not None:

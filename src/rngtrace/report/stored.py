@@ -9,7 +9,17 @@ from typing import Any
 
 from rngtrace.errors import RngtraceError
 from rngtrace.format.frames import Location
-from rngtrace.report.findings import VALUE_LABELS, Detail, Finding, NoisyLines, Proof, Result, SeedRow, SourceLine
+from rngtrace.report.findings import (
+    VALUE_LABELS,
+    Detail,
+    Finding,
+    KeptFiles,
+    NoisyLines,
+    Proof,
+    Result,
+    SeedRow,
+    SourceLine,
+)
 from rngtrace.report.printable import Report
 
 REPORT_FILE = "report.json"
@@ -54,6 +64,8 @@ def load_report(folder: Path) -> Report:
         stored["proof"] = stored["proof"] and Proof(**stored["proof"])
         if rows := stored.get("seeds"):
             stored["seeds"] = [SeedRow(name, _location(location), *rest) for name, location, *rest in rows]
+        kept = (KeptFiles(*each) for each in stored.get("written", ()))
+        stored["written"] = [each._replace(folder=str(folder / each.run / Path(each.folder).name)) for each in kept]
         report = Report(**stored)
         str(report)  # what can't be printed is refused here, with its file's name
     except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:

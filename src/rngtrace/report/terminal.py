@@ -9,6 +9,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import IO
 
+from rngtrace.folders import from_here
 from rngtrace.format.frames import Location
 from rngtrace.report.findings import SEVERITIES, Finding, Proof, ReportData, Result, SeedRow
 from rngtrace.report.text import place, safe
@@ -166,6 +167,16 @@ def summary(report: ReportData, hidden: int = 0) -> str:
     return f"{text} ({', '.join(extras)})" if extras else text
 
 
+def whereabouts_of_files(report: ReportData) -> Iterator[str]:
+    for number, kept in enumerate(report.written):
+        run, folder = kept.run.replace("-", " "), from_here(kept.folder)
+        if kept.files:
+            files = plural(kept.files, "file")
+            yield f"what {run} wrote {'differently ' if number else ''}was moved to {folder} ({files})"
+        if kept.missing:
+            yield f"there was no room to keep {plural(kept.missing, 'file')} that {run} wrote"
+
+
 def render_report(report: ReportData, paint: Paint = no_colour, notes: bool = False) -> str:
     shown = [finding for finding in report.findings if notes or not finding._on_request]
     parts = [render_finding(finding, report._file_digests, paint) for finding in shown]
@@ -177,5 +188,5 @@ def render_report(report: ReportData, paint: Paint = no_colour, notes: bool = Fa
         parts.append(render_proof(report.proof, paint))
     style = {"clean": "good", "faulty": "error", "inconclusive": "warning"}[report.verdict]
     ending = [paint(style, report.verdict) + paint("", f": {summary(report, len(report.findings) - len(shown))}")]
-    ending += [f"  - {paint('', text)}" for text in (*report.reasons, *report.caveats)]
+    ending += [f"  - {paint('', text)}" for text in (*report.reasons, *report.caveats, *whereabouts_of_files(report))]
     return "\n\n".join([*parts, "\n".join(ending)])

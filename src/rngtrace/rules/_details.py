@@ -13,8 +13,8 @@ from rngtrace.words import in_scope
 
 ASYNCHRONOUS_HELP = "this training is asynchronous by design, so its order of work varies and no seed will fix it"
 LEFTOVER_HELP = (
-    "only the first run differed, as when it leaves a cache or a checkpoint that later runs find: "
-    "do the same draws either way, or give each run its own folder with RNGTRACE_ATTEMPT"
+    "only the first run differed, as when it fills a cache or a kept path that later runs find: "
+    "do the same draws either way"
 )
 _VERBS = {Action.NEW: "made", Action.COPY: "copied", Action.SPAWN: "spawned"}
 

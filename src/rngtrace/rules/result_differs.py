@@ -22,7 +22,6 @@ from rngtrace.words import in_scope, times
 
 CODE = "result-differs"
 _HELP = "the cause is not a random generator that was traced; probe earlier values to close in on it"
-_FILE_HELP = f"{_HELP}. If the program appends to the file, put RNGTRACE_ATTEMPT in its name"
 
 
 def _hash_seed_varies(traces: Sequence[Trace]) -> bool:
@@ -103,9 +102,9 @@ class ResultDiffers(Cause):
             case results.PrintedLine(_, texts):
                 details[:0] = _in_each_run(texts)
             case results.FileContent(_, line, texts):
-                help, details[:0] = _FILE_HELP, _in_each_run(texts) if line else ()
+                details[:0] = _in_each_run(texts) if line else ()
             case results.FileList(paths):
-                help, details[:0] = _FILE_HELP, _in_each_run(paths)
+                details[:0] = _in_each_run(paths)
             case _:
                 message += " up to there"
                 label = ", then ".join(what.texts or ()) if isinstance(what, results.ProbedStep) else ""

@@ -58,7 +58,7 @@ class UnstableSeed(Cause):
         what = first.title if first.label or first.name else "a generator"
         subject = f"{plural(len(self.streams), 'stream')} are" if len(self.streams) > 1 else f"{what} is"
         if first.seed is None and first.source is not Origin.SEED:
-            help = "if the program resumes from its own checkpoint, give each run its own folder; see RNGTRACE_ATTEMPT"
+            help = "if the state comes from a checkpoint, start both runs from the same one"
             return Wording(f"{subject} given a state that differs between runs", help, "the state is set here", details)
         unknown = "", "derive the seed from one that is fixed, or make it a setting"
         shown = self.inlets[0] if self.inlets else None

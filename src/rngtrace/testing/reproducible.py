@@ -58,7 +58,8 @@ def _check(item: Any) -> list[pytest.TestReport]:
         runs.append(_run_once(item))
         return [phase.passed for phase in runs[-1]]
 
-    with CallRunner(folder, run) as runner:
+    runner = CallRunner(folder, run)
+    with runner.guarded_by(None):  # pytest and its fixtures count on the files that a test has left
         diagnosis = find_causes(runner).diagnosis()
     report = build_report(diagnosis, settings_for(item.config))
     store_report(report, folder)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from rngtrace.format import CONTEXT_VARIABLE
 from rngtrace.hooks.installer import Installer
 from rngtrace.libraries.known import role_named
+from rngtrace.own_imports import own_imports
 from rngtrace.record import labels, results
 from rngtrace.record.context import ABOUT_TO_EXEC, Context
 from rngtrace.record.draws import record_unseen_draws
@@ -122,6 +123,11 @@ class Session:
             self._whole_process = True
             atexit.register(self.finish)
             self.hold(fresh)
+            if context.keeper:
+                with own_imports():
+                    from rngtrace.tracing.cooperation import join_keeper
+
+                join_keeper(*context.keeper)
 
     def finish(self, failed: bool = False) -> None:
         """The process is about to exit."""

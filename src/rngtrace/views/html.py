@@ -10,7 +10,14 @@ from rngtrace.extras import require
 from rngtrace.model.trace import Trace
 from rngtrace.report.markup import paint_html
 from rngtrace.report.printable import Report
-from rngtrace.report.terminal import render_finding, render_proof, render_result, render_seeds, summary
+from rngtrace.report.terminal import (
+    render_finding,
+    render_proof,
+    render_result,
+    render_seeds,
+    summary,
+    whereabouts_of_files,
+)
 from rngtrace.report.text import safe, short_path
 from rngtrace.version import __version__
 from rngtrace.views import plots, tables
@@ -46,7 +53,7 @@ def render_page(report: Report, traces: Sequence[Trace], divergences: Sequence[D
     page: str = template.render(
         verdict=report.verdict,
         summary=summary(report),
-        limits=[safe(text) for text in (*report.reasons, *report.caveats)],
+        limits=[safe(text) for text in (*report.reasons, *report.caveats, *whereabouts_of_files(report))],
         runs=[safe(short_path(run)) for run in report.runs],
         versions=safe(", ".join(f"{name} {version}" for name, version in {**versions, **first.versions}.items())),
         result=report.result and render_result(report.result, report._names, paint_html, notes=True),

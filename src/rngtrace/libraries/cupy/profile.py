@@ -1,3 +1,6 @@
 from rngtrace.libraries.profile import Profile
 
-PROFILE = Profile(untraced=True)
+PROFILE = Profile(
+    untraced=True,
+    caches=["~/.cupy", "$CUPY_CACHE_DIR"],
+)

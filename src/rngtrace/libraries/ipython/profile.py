@@ -16,4 +16,5 @@ _KERNEL = (
 PROFILE = Profile(
     hooks={"IPython.core.compilerop": "install"},
     bookkeeping=dict.fromkeys(_KERNEL, "the kernel's own work, such as its start-up tip"),
+    caches=["~/.ipython", "$IPYTHONDIR", "~/.local/share/jupyter/runtime", "~/Library/Jupyter/runtime"],
 )

@@ -12,4 +12,5 @@ PROFILE = Profile(
         independent_seeds="derive them with jax.random.fold_in(jax.random.key(seed), rank)",
         checkpoint=("jax.random.key_data(key)", "key = jax.random.wrap_key_data(state)"),
     ),
+    caches=["$JAX_COMPILATION_CACHE_DIR"],
 )

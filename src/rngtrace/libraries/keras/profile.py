@@ -1,5 +1,6 @@
 from rngtrace.libraries.profile import Profile, Seeder
 
 PROFILE = Profile(
-    seeder=Seeder("keras.utils.set_random_seed(seed)", ("random", "numpy", "tensorflow"), "before the model is built")
+    seeder=Seeder("keras.utils.set_random_seed(seed)", ("random", "numpy", "tensorflow"), "before the model is built"),
+    caches=["~/.keras"],
 )

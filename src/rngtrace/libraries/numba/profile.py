@@ -13,4 +13,5 @@ PROFILE = Profile(
             "a seeding in compiled code at every step, from the seed and that number",
         ),
     ),
+    caches=["$NUMBA_CACHE_DIR"],
 )

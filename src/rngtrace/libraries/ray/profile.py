@@ -23,4 +23,5 @@ PROFILE = Profile(
     launchers=[WORKER],
     roles=[ACTOR],
     asynchronous=["ray.rllib.algorithms.appo", "ray.rllib.algorithms.impala"],
+    caches=["$TMPDIR/ray", "/tmp/ray", "$RAY_TMPDIR/ray"],
 )

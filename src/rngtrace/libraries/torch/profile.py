@@ -1,4 +1,4 @@
-from rngtrace.libraries.profile import RANK, Advice, Profile, Role, Suspect, Worker
+from rngtrace.libraries.profile import RANK, Advice, Profile, Role, Suspect, Worker, Writer
 
 THREADS, DETERMINISTIC, SHARED_PARAMETERS = "torch.threads", "torch.deterministic", "torch.shared_parameters"
 
@@ -52,4 +52,12 @@ PROFILE = Profile(
         constant_seed_reason="a new torch.Generator() always starts from the same seed",
         constant_seed_help="call manual_seed on each, with a seed drawn from a seeded generator",
     ),
+    caches=[
+        *("$TORCH_HOME/hub", "$TORCH_EXTENSIONS_DIR", "$TORCHINDUCTOR_CACHE_DIR", "$TMPDIR/torchinductor_*"),
+        *("~/.triton", "$TRITON_CACHE_DIR", "~/.nv", "$CUDA_CACHE_PATH"),
+    ],
+    writers=[
+        Writer("torch.serialization", "_open_zipfile_writer_file.__init__", (1, "name")),
+        Writer("torch.jit._script", "RecursiveScriptModule.save", (1, "f")),
+    ],
 )

@@ -1,4 +1,4 @@
-from rngtrace.libraries.profile import Profile
+from rngtrace.libraries.profile import Profile, Tracker
 
 # Small modules and libraries of which a line says all that matters.
 PROFILE = Profile(
@@ -12,8 +12,21 @@ PROFILE = Profile(
         "aiohttp": "network masks and jitter",
         **dict.fromkeys(("backoff", "botocore", "filelock", "grpc", "tenacity", "urllib3"), "retry jitter"),
         **dict.fromkeys(("opencensus", "opentelemetry", "sentry_sdk"), "trace identifiers"),
-        "wandb": "run identifiers",
-        "mlflow.utils": "run names",
         "rich": "style identifiers",
     },
+    caches=[
+        *("__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache"),
+        *(".rngtrace", "$TMPDIR/rngtrace-*"),
+        *("~/.cache", "$XDG_CACHE_HOME", "~/Library/Caches", "$PYTHONPYCACHEPREFIX", "$PIP_CACHE_DIR"),
+        *("~/.config/matplotlib", "~/.matplotlib", "$MPLCONFIGDIR", "~/nltk_data", "~/tensorflow_datasets"),
+        # Logins. A token that has been renewed is the only one that still works.
+        *("~/.aws", "~/.azure", "~/.config/gcloud", "~/.kube", "~/.netrc", "~/.ssh/known_hosts"),
+    ],
+    trackers=[
+        Tracker({"CLEARML_OFFLINE_MODE": "1"}),
+        Tracker({"DVC_STUDIO_OFFLINE": "true"}),
+        Tracker({"NEPTUNE_MODE": "offline"}),
+        Tracker({"SWANLAB_MODE": "disabled"}),
+        Tracker({"TRACKIO_DIR": "{scratch}/trackio"}),
+    ],
 )

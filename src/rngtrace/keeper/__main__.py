@@ -1,0 +1,6 @@
+from rngtrace.own_imports import own_imports
+
+with own_imports():
+    from rngtrace.keeper.server import main
+
+    main()

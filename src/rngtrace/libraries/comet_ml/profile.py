@@ -1,0 +1,3 @@
+from rngtrace.libraries.profile import Profile, Tracker
+
+PROFILE = Profile(hooks={"comet_ml": "install"}, trackers=[Tracker({"COMET_AUTO_LOG_DISABLE": "true"})])

@@ -14,10 +14,11 @@ from xxhash import xxh3_64, xxh3_64_intdigest
 from rngtrace.format.codec import plain
 from rngtrace.format.events import ProbedValue, ProbeEvent, ScopeEvent, UnseenEvent, WatchEvent
 from rngtrace.libraries.known import BOOKKEEPING_WITHIN
-from rngtrace.record.interruptions import is_from_signal_handler
+from rngtrace.libraries.torch import graphs, tensors
+from rngtrace.record.interruptions import Passing, is_from_signal_handler
 from rngtrace.record.recorder import guarded, open_scopes, recorder, scope_path, thread_name
 from rngtrace.record.stacks import current_stack, program_frames, this_thread
-from rngtrace.stdlib import ctypes, re
+from rngtrace.stdlib import re
 
 _MAX_LEAVES = 2000
 _MAX_DEPTH = 8
@@ -33,20 +34,33 @@ class _Numbers(bytes):
     """A list of plain numbers, as it is written."""
 
 
+@graphs.run_while_compiling
+def can_record_here(what: str) -> bool:
+    """False inside a compiled graph that a call of the tracer's would break. The trace then says what it lacks."""
+    if not graphs.is_in_unbreakable_graph():
+        return True
+    guarded(recorder.state_fact)(UnseenEvent(name=f"{what} inside a compiled graph"))
+    return False
+
+
 def label_of(name: object, value: object) -> str:
     try:
+        if not can_record_here("scopes"):
+            return "?"
         return plain(str(name) if value is None else f"{name} {value}", 200)
     except Exception:
         return "?"
 
 
 def enter_scope(scope: object) -> None:
-    open_scopes.set((*open_scopes.get(), scope))
-    _record_scope()
+    if can_record_here("scopes"):
+        open_scopes.set((*open_scopes.get(), scope))
+        _record_scope()
 
 
 def exit_scope(scope: object) -> None:
-    if scope in open_scopes.get():  # generators leave their scopes in any order
+    # Generators leave their scopes in any order.
+    if can_record_here("scopes") and scope in open_scopes.get():
         open_scopes.set(tuple(other for other in open_scopes.get() if other is not scope))
         _record_scope()
 
@@ -56,42 +70,36 @@ def _record_scope() -> None:
     recorder.emit(ScopeEvent(path=scope_path(), thread=thread_name()))
 
 
-def _on_the_host(tensor: Any) -> Any:
-    """None if it can't be had. Only `check` may wait for a device: plain tracing never syncs."""
-    torch = sys.modules["torch"]
-    if not recorder.context.results:
-        return tensor.detach().contiguous() if tensor.is_cpu and tensor.layout == torch.strided else None
-    if tensor.is_meta or (tensor.is_cuda and torch.cuda.is_current_stream_capturing()):
-        return None
-    dense = tensor.detach() if tensor.layout == torch.strided else tensor.detach().to_dense()
-    return dense.to("cpu").contiguous()
+def read_tensor(tensor: Any, shown: int = 0, with_shape: bool = False) -> tensors.TensorReading | None:
+    """None if it can't be read. Only `check` may wait for a device: plain tracing never syncs."""
+    with Passing(Exception):
+        return tensors.read(tensor, may_sync=recorder.context.results, shown=shown, with_shape=with_shape)
+    return None
 
 
-def _read_tensor(tensor: Any, described: bool) -> tuple[bytes, str] | None:
-    try:
-        with sys.modules["torch"]._C.DisableTorchFunction():
-            host = _on_the_host(tensor)
-            if host is None or not (host.data_ptr() or not host.numel()):
-                return None
-            memory = (ctypes.c_char * (host.numel() * host.element_size())).from_address(host.data_ptr())
-            shape = tuple(host.shape)
-            text = repr(host.item()) if described and host.numel() == 1 else f"tensor{shape}"
-    except RuntimeError:  # a functorch wrapper or a fake tensor has no memory
-        return None
-    # A probe's digest is of the bytes themselves, as in stored traces. A model is too large to copy at each step.
-    return str(shape).encode() + (bytes(memory) if described else xxh3_64(memory).digest()), text
+def _tensor_text(reading: tensors.TensorReading) -> str:
+    return repr(reading.first[0]) if reading.is_one_value else f"tensor{reading.shape}"
+
+
+def _lost_its_memory(array: Any) -> bool:
+    """Whether a numpy array lies in a mapping that was closed, as that of a `SharedMemory` is at its end."""
+    owner = array
+    while isinstance(owner, sys.modules["numpy"].ndarray):
+        owner = owner.base
+    return isinstance(owner, getattr(sys.modules.get("mmap"), "mmap", ())) and owner.closed
 
 
 def read_value(value: Any, described: bool) -> tuple[bytes, str] | None:
     """Bytes that stand for the whole value, and a short text for it; None if it can't be compared."""
-    numpy, torch = sys.modules.get("numpy"), sys.modules.get("torch")
+    numpy = sys.modules.get("numpy")
     if numpy and isinstance(value, numpy.ndarray | numpy.generic):
-        if value.dtype.hasobject:
+        if value.dtype.hasobject or _lost_its_memory(value):
             return None
         text = repr(value.item()) if described and value.size == 1 else f"array{value.shape}"
         return str(value.shape).encode() + value.tobytes(), text
-    if torch and isinstance(value, torch.Tensor):
-        return _read_tensor(value, described)
+    if tensors.is_tensor(value):
+        reading = read_tensor(value, shown=1 if described else 0)
+        return (reading.shape.encode() + reading.digest.digest(), _tensor_text(reading)) if reading else None
     if isinstance(value, int) and value.bit_length() > 256:
         return hex(value).encode(), "a large integer"
     if value is None or isinstance(value, bool | int | float | complex):
@@ -105,9 +113,10 @@ def read_value(value: Any, described: bool) -> tuple[bytes, str] | None:
 
 def _opened(value: Any) -> Any:
     """What a model, a table or a record holds."""
-    torch = sys.modules.get("torch")
-    if torch and isinstance(value, torch.nn.Module):
-        return value.state_dict()
+    if tensors.is_tensor(value):  # even to ask for its dtype shows in a function mode
+        return value
+    if tensors.is_module(value):
+        return tensors.state_of(value)
     if type(value).__module__.startswith(("pandas.", "polars.")) and hasattr(value, "to_numpy"):
         value = value.to_numpy()
     if getattr(getattr(value, "dtype", None), "hasobject", False):
@@ -135,7 +144,21 @@ def _leaves(name: str, value: Any, depth: int = 0, opening: bool = False) -> Ite
         yield name, value
 
 
+def _probed(value: Any) -> ProbedValue | None:
+    if tensors.is_tensor(value):  # stored traces have a digest of the shape and the bytes themselves
+        reading = read_tensor(value, shown=1, with_shape=True)
+        return ProbedValue(hex(reading.digest.intdigest()), plain(_tensor_text(reading), 80)) if reading else None
+    read = read_value(value, described=True)
+    return ProbedValue(hex(xxh3_64_intdigest(read[0])), plain(read[1], 80)) if read else None
+
+
 def record_probe(name: object, value: object) -> None:
+    if can_record_here("probes"):
+        _record_probe(name, value)
+
+
+@graphs.run_outside_graphs
+def _record_probe(name: object, value: object) -> None:
     """Reading may run the program's code, so it happens outside the lock, and a failure costs only this probe."""
     if not recorder.on:
         return
@@ -146,8 +169,8 @@ def record_probe(name: object, value: object) -> None:
         for number, (leaf, item) in enumerate(islice(_leaves(name, value), _MAX_LEAVES + 1)):
             if number == _MAX_LEAVES:
                 unread.append(f"{name} past its first {_MAX_LEAVES} entries")
-            elif read := read_value(item, described=True):
-                values[plain(leaf)] = ProbedValue(hex(xxh3_64_intdigest(read[0])), plain(read[1], 80))
+            elif probed := _probed(item):
+                values[plain(leaf)] = probed
             else:
                 unread.append(plain(leaf))
     except Exception as error:

@@ -13,13 +13,13 @@ from rngtrace.format.codec import encode_seed
 from rngtrace.format.events import Action, Origin, SettingEvent, StreamEvent
 from rngtrace.hooks.patching import Patches
 from rngtrace.hooks.wrappers import is_nested, observe, outermost
-from rngtrace.libraries.torch import kernels
+from rngtrace.libraries.torch import graphs, kernels, tensors
 from rngtrace.libraries.torch.profile import DETERMINISTIC, SHARED_PARAMETERS, THREADS
 from rngtrace.record import streams
 from rngtrace.record.draws import leave_stream
 from rngtrace.record.imports import hide_frame
 from rngtrace.record.recorder import guarded, recorder, thread_state
-from rngtrace.record.results import record_result
+from rngtrace.record.results import can_record_here, record_result
 from rngtrace.record.stacks import LiveStack, current_stack, library_call
 from rngtrace.stdlib import ctypes
 
@@ -79,7 +79,7 @@ class _Torch(streams.Library):
         """On the host for a GPU too, where it is little more than a seed and an offset."""
         state = self.untraced["get_state"](generator)
         with self.torch._C.DisableTorchFunction():
-            return ctypes.string_at(state.data_ptr(), state.numel())
+            return ctypes.string_at(state.data_ptr(), state.nbytes)  # `torch.jit.trace` records `numel`
 
     def state_digest(self, generator: Any) -> str:
         state = self._state(generator)
@@ -90,9 +90,10 @@ class _Torch(streams.Library):
 
     def restore(self, generator: Any, snapshot: Any) -> None:
         data, state = a2b_base64(snapshot), self.untraced["get_state"](generator)
-        if len(data) != state.numel():
-            raise ValueError("the recorded torch state is from another version")
-        ctypes.memmove(state.data_ptr(), data, len(data))
+        with self.torch._C.DisableTorchFunction():
+            if len(data) != state.nbytes:
+                raise ValueError("the recorded torch state is from another version")
+            ctypes.memmove(state.data_ptr(), data, len(data))
         self.untraced["set_state"](generator, state)
 
     def method_name(self, method: str, stack: LiveStack) -> str:
@@ -230,17 +231,17 @@ def _wrap_lazy_call(original: Any) -> Any:
 
 
 def _after_optimizer_step(optimizer: Any, args: Any, kwargs: Any) -> None:
-    if not LIBRARY.torch.compiler.is_compiling():
+    if recorder.context.results and can_record_here("optimizer steps"):
         _record_parameters(optimizer)
 
 
+@graphs.run_outside_graphs
 @guarded
 def _record_parameters(optimizer: Any) -> None:
-    if recorder.context.results:
-        parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
-        if parameters and parameters[0].is_cpu and parameters[0].is_shared():
-            recorder.state_fact(SettingEvent(name=SHARED_PARAMETERS, value=True))
-        record_result(f"the parameters after {type(optimizer).__name__}.step", parameters)
+    parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
+    if parameters and tensors.is_shared(parameters[0]):
+        recorder.state_fact(SettingEvent(name=SHARED_PARAMETERS, value=True))
+    record_result(f"the parameters after {type(optimizer).__name__}.step", parameters)
 
 
 @guarded
@@ -267,8 +268,10 @@ def hide_from_dynamo(torch: Any) -> None:
     for name, module in list(sys.modules.items()):
         if name.startswith(("rngtrace.hooks.", "rngtrace.libraries.", "rngtrace.record.", "rngtrace.tracing.")):
             for value in list(vars(module).values()):
-                if getattr(value, "__module__", None) == name and hasattr(value, "__code__"):
-                    hide(value.__code__)
+                if getattr(value, "__module__", None) == name:
+                    for function in vars(value).values() if isinstance(value, type) else [value]:
+                        if isinstance(code := getattr(function, "__code__", None), CodeType):
+                            hide(code)
 
 
 def install(torch: ModuleType, patches: Patches, fresh: bool) -> None:

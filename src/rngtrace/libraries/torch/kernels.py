@@ -22,6 +22,7 @@ from rngtrace.record import digests
 from rngtrace.record.draws import LiveSlot, Method, begin_draw, finish_draw
 from rngtrace.record.imports import hide_frame
 from rngtrace.record.recorder import guarded, recorder
+from rngtrace.record.results import read_tensor
 from rngtrace.record.speedups import SKIP_SITE, speedups
 from rngtrace.record.stacks import LiveStack
 from rngtrace.record.streams import Library
@@ -65,8 +66,14 @@ def familiar_name(leaf: str, stack: LiveStack) -> str:
     return next((name for name in names if name in used), names[0])
 
 
-def _head(tensor: Any, limit: int) -> list[Any]:
-    """A small host tensor's values, or nothing."""
+def _given_values(tensor: Any, limit: int) -> list[Any]:
+    """A small host tensor's values, or nothing. It is an op's argument, which torch has not checked yet."""
+    reading = read_tensor(tensor, shown=limit) if tensor.is_cpu and tensor.numel() <= limit else None
+    return reading.first if reading else []
+
+
+def _drawn_values(tensor: Any, limit: int) -> list[Any]:
+    """The same, but quicker, for a result: the op's own kernel has just written it, so its memory is there."""
     if not tensor.is_cpu or tensor.numel() > limit:
         return []
     try:
@@ -100,7 +107,7 @@ def _describe_op(torch: Any, library: Library, name: str) -> Method:
             if result.numel() == 1:  # an agent's action, at every step
                 (picked,) = result.tolist()
                 return int(picked[0] if type(picked) is list else picked)
-            address = result.is_contiguous() and result.data_ptr()
+            address = result.is_contiguous() and result.data_ptr()  # just written, by the op's own kernel
         except RuntimeError:  # no memory of its own, as under vmap
             return 0
         return xxh3_64_intdigest(string_at(address, min(result.nbytes, 2048))) if address else 0
@@ -108,10 +115,10 @@ def _describe_op(torch: Any, library: Library, name: str) -> Method:
     method = Method(library, name)
     method.digest = of_picks if name == "multinomial" else of_shapes
     if name == "multinomial":
-        method.population = lambda args, kwargs: digests.of_population((_head(args[0], 512),), {})
+        method.population = lambda args, kwargs: digests.of_population((_given_values(args[0], 512),), {})
     if name == "random_":
         method.gives_seeds = lambda result: [
-            int(value) for value in _head(result, 64) if value >= (1000 if result.numel() == 1 else 1 << 24)
+            int(value) for value in _drawn_values(result, 64) if value >= (1000 if result.numel() == 1 else 1 << 24)
         ]
     return method
 

@@ -13,7 +13,8 @@ from typing import Any
 from xxhash import xxh3_64
 
 from rngtrace.format.codec import plain
-from rngtrace.record.results import read_value
+from rngtrace.libraries.torch import tensors
+from rngtrace.record.results import read_tensor, read_value
 from rngtrace.record.sources.keys import attributes_of, stable_key
 from rngtrace.stdlib import ctypes, re
 
@@ -25,9 +26,9 @@ _SEQUENCES = (list, tuple, deque)
 
 def _unwrapped(value: Any) -> Any:
     """The data that an object stands for, or None if it has none that can be read."""
-    kind, torch = type(value), sys.modules.get("torch")
-    if torch and issubclass(kind, torch.nn.Module):
-        return list(torch.nn.Module.parameters(value))
+    kind = type(value)
+    if tensors.is_module(value):
+        return list(sys.modules["torch"].nn.Module.parameters(value))
     if issubclass(kind, ctypes._SimpleCData):
         return None if kind is ctypes.c_void_p else value.value
     if issubclass(kind, PurePath):
@@ -60,11 +61,14 @@ def _inside(value: Any) -> list[Any]:
     return [item for name, item in attributes_of(value).items() if is_users or re.fullmatch(r"[^_].*_", str(name))]
 
 
-def _leaves(value: Any, depth: int) -> Iterator[bytes]:
+def _leaves(value: Any, depth: int) -> Iterator[bytes | None]:
+    """Yield the bytes of each thing in it, and None for each tensor that can't be read."""
     if issubclass(type(value), str):
         yield _FLEETING.sub("", str.__str__(value)).encode(errors="replace")
     elif read := read_value(value, described=False):
         yield read[0]
+    elif tensors.is_tensor(value):
+        yield None
     elif depth and (data := _unwrapped(value)) is not None:
         yield from _leaves(data, depth - 1)
     elif depth:
@@ -72,12 +76,15 @@ def _leaves(value: Any, depth: int) -> Iterator[bytes]:
             yield from _leaves(item, depth - 1)
 
 
-def digest_of(value: Any) -> int | None:
-    """None if it holds nothing that can be read."""
+def digest_of(value: Any, every_tensor: bool = False) -> int | None:
+    """None if it holds nothing that can be read; with `every_tensor`, also if it holds one tensor that can't."""
     digest, read = xxh3_64(), False
     for leaf in islice(_leaves(value, _MAX_DEPTH), _MAX_LEAVES):
-        digest.update(leaf)
-        read = True
+        if leaf is not None:
+            digest.update(leaf)
+            read = True
+        elif every_tensor:
+            return None
     return digest.intdigest() >> 1 if read else None
 
 
@@ -87,17 +94,16 @@ def _text(value: Any, depth: int) -> str:
         return repr(value[:_SHOWN])
     if (data := _unwrapped(value)) is not None:
         return _text(data, depth)
+    if tensors.is_tensor(value) and (reading := read_tensor(value, shown=_SHOWN_ITEMS)):
+        return repr(reading.first[0]) if reading.is_one_value else f"tensor{reading.shape} {_text(reading.first, 1)}"
     if read := read_value(value, described=True):
-        if not read[1].startswith(("array", "tensor")):
-            return read[1]
-        first = value.flat[:_SHOWN_ITEMS] if kind.__module__ == "numpy" else value.detach().flatten()[:_SHOWN_ITEMS]
-        return f"{read[1]} {_text(first.tolist(), 1)}"
+        return f"{read[1]} {_text(value.flat[:_SHOWN_ITEMS].tolist(), 1)}" if read[1].startswith("array") else read[1]
     if depth and issubclass(kind, dict):
         pairs = islice(dict.items(value), _SHOWN_ITEMS)
         return "{" + ", ".join(f"{_text(key, 0)}: {_text(item, depth - 1)}" for key, item in pairs) + "}"
     if depth and issubclass(kind, _SEQUENCES):
         shown = [_text(item, depth - 1) for item in islice(value, _SHOWN_ITEMS)]
-        return "[" + ", ".join(shown + ["..."] * (len(value) > _SHOWN_ITEMS)) + "]"
+        return "[" + ", ".join([*shown, "..."] if len(value) > _SHOWN_ITEMS else shown) + "]"
     return kind.__name__
 
 

@@ -1,0 +1,33 @@
+"""Keep the tracer's own calls, such as a probe, from spoiling what `torch.compile` makes of the code around them."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def run_while_compiling(function: F) -> F:
+    """Have the compiler call `function` at once, and take its answer as a constant."""
+    function._dynamo_marked_constant = True  # type: ignore[attr-defined]
+    return function
+
+
+def run_outside_graphs(function: F) -> F:
+    """Have the compiler end its graph before a call of `function`, and not look inside."""
+    function._torchdynamo_disable = True  # type: ignore[attr-defined]
+    return function
+
+
+def is_in_unbreakable_graph() -> bool:
+    """Whether this thread is compiling code that must stay one graph: with `fullgraph`, or a branch of `torch.cond`."""
+    state = getattr(sys.modules.get("torch._dynamo.symbolic_convert"), "tls", None)
+    if (compiler := getattr(state, "current_tx", None)) is None:
+        return False
+    break_is_error = getattr(sys.modules.get("torch._dynamo.utils"), "_get_error_on_graph_break", lambda: False)
+    try:
+        return bool(compiler.one_graph or break_is_error() or compiler.output.current_tracer.parent is not None)
+    except AttributeError:  # a version whose internals have moved
+        return True

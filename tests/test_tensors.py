@@ -19,7 +19,6 @@ KINDS = """
     from torch.distributed import _functional_collectives as collectives
     from torch.distributed.device_mesh import init_device_mesh
     from torch.distributed.tensor import DTensor, Shard
-    from torch.utils._pytree import tree_map_only
 
     warnings.simplefilter("ignore")
     dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
@@ -36,9 +35,8 @@ KINDS = """
             self.held, self.scale = held, scale
             return self
 
-        @classmethod
-        def __torch_dispatch__(cls, op, types, args, kwargs=None):
-            return op(*tree_map_only(cls, lambda each: torch.as_tensor(each.held), args), **(kwargs or {}))
+        # As a lambda, it is not followed by the search.
+        __torch_dispatch__ = classmethod(lambda cls, op, types, args, _=None: op(torch.tensor(args[0].held), *args[1:]))
 
     class WithMemory(torch.Tensor):
         @classmethod
@@ -196,7 +194,7 @@ SEARCHED = """
 
     torch.library.define("toy::shaky", "(Tensor x) -> Tensor")
     torch.library.impl("toy::shaky", "cpu", lambda x: x + next(ticks))
-    ticks, graphs, watched = itertools.count(1), set(), []
+    ticks, graphs = itertools.count(1), set()
 
     def layer(x):
         y = x.sin()
@@ -287,11 +285,11 @@ SEARCHED = """
 
     def work():
         if sys.gettrace():  # only in the two runs that look at each value, since the others cost time
-            watched.append(use_all())
+            print(json.dumps(use_all()))
         return torch.ops.toy.shaky(grid(1))
 
     messages = [finding.message for finding in rngtrace.check(work).findings]
-    untraced = use_all()
+    print(json.dumps(use_all()))
 
     def train(wrap):
         weights = nn.Parameter(wrap(grid(next(ticks))))
@@ -312,8 +310,11 @@ SEARCHED = """
         "compiled step": train_compiled,
         "returned model": model_with_a_hook,
     }
-    verdicts = {name: rngtrace.check(lambda: (torch.manual_seed(0), run())[1], max_runs=2).verdict for name, run in differing.items()}
-    print(json.dumps({"messages": messages, "watched": watched, "untraced": untraced, "verdicts": verdicts}))
+    verdicts = {}
+    for name, function in differing.items():
+        seeded = lambda: torch.manual_seed(0) and function()
+        verdicts[name] = rngtrace.compare(seeded, seeded).verdict
+    print(json.dumps([messages, verdicts]))
 """
 
 
@@ -355,9 +356,8 @@ def test_probes_of_every_kind_of_tensor(project):
 
 
 def test_the_search_changes_nothing_and_still_names_the_op(project):
-    searched = json.loads(run(project, SEARCHED))
-    assert not [outcome for outcome in searched["untraced"].values() if outcome.startswith("raised")]
-    assert searched["watched"] == [searched["untraced"]] * 2
-    (message,) = searched["messages"]
-    assert "toy.shaky gave other outputs from the same inputs" in message
-    assert set(searched["verdicts"].values()) == {"faulty"}, searched["verdicts"]
+    *watched, untraced, (messages, verdicts) = map(json.loads, run(project, SEARCHED).splitlines())
+    assert not [outcome for outcome in untraced.values() if outcome.startswith("raised")]
+    assert watched == [untraced, untraced]
+    assert len(messages) == 1 and "toy.shaky gave other outputs from the same inputs" in messages[0]
+    assert set(verdicts.values()) == {"faulty"}, verdicts

@@ -86,7 +86,8 @@ def _lost_its_memory(array: Any) -> bool:
     owner = array
     while isinstance(owner, sys.modules["numpy"].ndarray):
         owner = owner.base
-    return isinstance(owner, getattr(sys.modules.get("mmap"), "mmap", ())) and owner.closed
+    mmap = sys.modules.get("mmap")
+    return bool(mmap and isinstance(owner, mmap.mmap) and owner.closed)
 
 
 def read_value(value: Any, described: bool) -> tuple[bytes, str] | None:

@@ -1,4 +1,4 @@
-"""Keep the tracer's own calls, such as a probe, from spoiling what `torch.compile` makes of the code around them."""
+"""Keep the tracer out of the way of `torch.compile`, and of the graphs that it makes."""
 
 from __future__ import annotations
 
@@ -19,6 +19,12 @@ def run_outside_graphs(function: F) -> F:
     """Have the compiler end its graph before a call of `function`, and not look inside."""
     function._torchdynamo_disable = True  # type: ignore[attr-defined]
     return function
+
+
+def is_compiling() -> bool:
+    """Whether this thread is making a graph. What runs then has made-up values, and does not run once it is cached."""
+    context = getattr(sys.modules.get("torch._guards"), "TracingContext", None)
+    return context is not None and context.try_get() is not None
 
 
 def is_in_unbreakable_graph() -> bool:

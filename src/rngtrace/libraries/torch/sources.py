@@ -12,6 +12,7 @@ from rngtrace.format.frames import Location
 from rngtrace.format.pins import KERNELS_SWITCH, THREADS_SWITCH
 from rngtrace.hooks.patching import Patches
 from rngtrace.hooks.wrappers import calling
+from rngtrace.libraries.torch import graphs
 from rngtrace.libraries.torch.hooks import hide_from_dynamo
 from rngtrace.record.imports import hide_frame
 from rngtrace.record.interruptions import Passing
@@ -24,24 +25,22 @@ _NOT_COMPUTING = ("c10d", "_c10d_functional", "_dtensor", "symm_mem", "fsdp", "p
 
 
 def _computes(op: Any) -> bool:
-    """Whether its outputs should follow from its inputs. A higher-order op, such as `cond`, is no view."""
+    """Whether its outputs should follow from its inputs. A higher-order op, such as `cond`, counts as one op."""
     if getattr(op, "is_view", False) or op.namespace.startswith(_NOT_COMPUTING):
         return False
     return "empty" not in op.__name__ and "resize" not in op.__name__
 
 
-def _is_making_a_graph(torch: Any) -> bool:
-    """Compilers run ops on made-up values, and not at all once they have cached their work."""
-    fake_mode = torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE)
-    return fake_mode is not None or torch._guards.TracingContext.try_get() is not None
+def _has_real_values(torch: Any) -> bool:
+    return torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE) is None and not graphs.is_compiling()
 
 
 @guarded
 def _digest_inputs(torch: Any, op: Any, args: Any, kwargs: dict[str, Any]) -> int | None:
     """None if the op is not to be compared. It is never blamed for an input that could not be read."""
     with Passing(Exception):
-        if _computes(op) and not _is_making_a_graph(torch):
-            given = [len(args), *args, *(value for name, value in kwargs.items() if name != "out")]
+        if _computes(op) and _has_real_values(torch):
+            given = [list(args), [value for name, value in kwargs.items() if name != "out"]]
             return digest_of(given, every_tensor=True)
     return None
 
@@ -49,7 +48,8 @@ def _digest_inputs(torch: Any, op: Any, args: Any, kwargs: dict[str, Any]) -> in
 @guarded
 def _note_outputs(torch: Any, op: Any, result: Any, line: Location, inputs: int) -> None:
     outputs = result if isinstance(result, tuple | list) else [result]
-    with torch._C.DisableTorchFunction():  # beside its outputs, an op may return scratch memory as bytes
+    with torch._C.DisableTorchFunction():
+        # Beside its outputs, an op may return scratch memory as bytes.
         kept = [each for each in outputs if getattr(each, "dtype", None) is not torch.uint8]
     node = torch._C._current_autograd_node()
     name = str(op).removesuffix(".default") + (f", in {node.name()}" if node else "")
@@ -59,7 +59,7 @@ def _note_outputs(torch: Any, op: Any, result: Any, line: Location, inputs: int)
 @cache
 def _tensor_positions(torch: Any, op: Any) -> list[int]:
     """Return the places among its arguments where an op takes a tensor, and no plain number."""
-    if not isinstance(op, torch._ops.OpOverload) or torch._C._should_allow_numbers_as_tensors(op._opname):
+    if op.namespace != "aten" or torch._C._should_allow_numbers_as_tensors(op._schema.name.removeprefix("aten::")):
         return []
     return [index for index, argument in enumerate(op._schema.arguments) if str(argument.type) == "Tensor"]
 

@@ -14,6 +14,7 @@ from rngtrace.format import encoding
 from rngtrace.format.codec import plain
 from rngtrace.format.frames import Location
 from rngtrace.format.values import MAX_VISITS, PRINTED, RETURNED, LineValue
+from rngtrace.libraries.torch import graphs
 from rngtrace.record.interruptions import is_from_signal_handler
 from rngtrace.record.recorder import guarded, recorder, thread_name
 from rngtrace.record.sources.contents import digest_of, short_text
@@ -145,7 +146,7 @@ class _Follower:
 
 @guarded
 def _follower_for(frame: FrameType) -> _Follower | None:
-    return _Follower(_statements(frame.f_code.co_filename))
+    return None if graphs.is_compiling() else _Follower(_statements(frame.f_code.co_filename))
 
 
 def _on_call(frame: FrameType, event: str, argument: object) -> _Follower | None:

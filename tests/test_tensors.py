@@ -310,11 +310,12 @@ SEARCHED = """
         "compiled step": train_compiled,
         "returned model": model_with_a_hook,
     }
-    verdicts = {}
+    missed = []
     for name, function in differing.items():
         seeded = lambda: torch.manual_seed(0) and function()
-        verdicts[name] = rngtrace.compare(seeded, seeded).verdict
-    print(json.dumps([messages, verdicts]))
+        if "the result differs" not in str(rngtrace.compare(seeded, seeded)):
+            missed.append(name)
+    print(json.dumps([messages, missed]))
 """
 
 
@@ -355,9 +356,9 @@ def test_probes_of_every_kind_of_tensor(project):
     assert probes(project, "ordinary") == {"ordinary": [as_in_stored_traces]}
 
 
-def test_the_search_changes_nothing_and_still_names_the_op(project):
-    *watched, untraced, (messages, verdicts) = map(json.loads, run(project, SEARCHED).splitlines())
+def test_the_search_changes_nothing_and_checks_see_all_weights(project):
+    *watched, untraced, (messages, missed) = map(json.loads, run(project, SEARCHED).splitlines())
     assert not [outcome for outcome in untraced.values() if outcome.startswith("raised")]
     assert watched == [untraced, untraced]
     assert len(messages) == 1 and "toy.shaky gave other outputs from the same inputs" in messages[0]
-    assert set(verdicts.values()) == {"faulty"}, verdicts
+    assert not missed, "weights that differ were taken for the same"

@@ -141,5 +141,7 @@ def caveats(trace: Trace) -> list[str]:
     if trace.unseen:
         found.append(f"not traced: {listing(trace.unseen, 10)}")
     if unread := [name for probe in trace.probes for name in probe.unread]:
-        found.append(f"probed but not compared, being timings, on a device or of an unknown type: {listing(unread)}")
+        found.append(
+            f"probed but not compared, being timings, on a device, without memory or of an unknown type: {listing(unread)}"
+        )
     return found

@@ -30,7 +30,8 @@ def _wrap_store_lookup(original: Any) -> Any:
         scratch = recorder.context.scratch
         if not (scratch and isinstance(uri, str) and (uri.startswith(scratch) or re.match(REMOTE, uri))):
             return original(registry, uri, *args, **kwargs)
-        store = original(registry, os.path.join(scratch, "mlflow"), *args, **kwargs)
+        local = os.path.join(scratch, "mlflow")
+        store = original(registry, local, *(local if each == uri else each for each in args), **kwargs)
         if hasattr(store, "_get_experiment_path") and "_get_experiment_path" not in vars(store):
             _with_every_experiment(store)
         return store

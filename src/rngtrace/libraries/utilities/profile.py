@@ -24,7 +24,6 @@ PROFILE = Profile(
     ],
     trackers=[
         Tracker({"CLEARML_OFFLINE_MODE": "1"}),
-        Tracker({"DVC_STUDIO_OFFLINE": "true"}),
         Tracker({"NEPTUNE_MODE": "offline"}),
         Tracker({"SWANLAB_MODE": "disabled"}),
         Tracker({"TRACKIO_DIR": "{scratch}/trackio"}),

@@ -75,11 +75,12 @@ class CallRunner(Runner):
 
     def _call(self, context: Context, variant: Variant) -> Ending | None:
         block = session.open_block(context.runs[0], context)
-        ending = None
+        ending = self.raised = None
         try:
             digest, text = describe_returned((variant.program or self._function)()) or (None, None)
             ending = Ending(0, output=digest, returned=True, text=text)
         except Exception as error:
+            self.raised = type(error).__name__
             if context.level != "sources":  # an experiment may well break it
                 self.errors.append(f"call {self.runs} raised {type(error).__name__}: {error}")
         finally:

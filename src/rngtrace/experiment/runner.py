@@ -47,6 +47,7 @@ class Runner:
         self.interruption: Interrupted | None = None
         self.errors: list[str] = []  # what a function raised
         self.keeper: Keeper | None = None  # without one, the runs' changes to files stand
+        self.raised: str | None = None  # the type of the exception that ended the latest run of a function
         self._not_before = 0.0
         self._has_run = self._has_inherited_files = False
 

@@ -32,6 +32,7 @@ class Context:
     seed: int | None = None  # stands in for OS entropy
     seed_label: str = ""  # goes into the seeds too, such as the name of a test
     seed_is_a_pin: bool = False  # an experiment chose it, so the streams that it holds are still faults
+    secret: str = field(default="", repr=False)  # for an experiment's made-up entropy; never write it to a file
     stores: bool = True  # if not, the run's folder is a temporary one that only gives processes their names
     whole_chains: bool = False  # tell all draws apart by their whole call chain
     states: bool = False  # log the state before each draw in place of its arguments, and each result by itself
@@ -56,6 +57,7 @@ class Context:
             log=self.log or outer.log,
             keeper=self.keeper or outer.keeper,
             scratch=self.scratch or outer.scratch,
+            secret=self.secret or outer.secret,
             seed=outer.seed if self.seed is None else self.seed,
         )
 

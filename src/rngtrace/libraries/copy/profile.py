@@ -1,3 +1,3 @@
 from rngtrace.libraries.profile import Profile
 
-PROFILE = Profile(hooks={"copy": "install"}, machinery=["copy"])
+PROFILE = Profile(machinery=["copy"])

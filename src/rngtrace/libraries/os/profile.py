@@ -2,7 +2,7 @@ from rngtrace.libraries.profile import Profile
 
 PROFILE = Profile(
     hooks={"os": "install"},
-    source_hooks={"os": "install", "uuid": "install_uuid", "psutil": "install_psutil"},
+    source_hooks={"os": "install", "uuid": "install_uuid"},
     reads_for_its_caller=["os", "glob", "pathlib", "uuid", "secrets"],
     bookkeeping={"psutil": "looking at processes"},
 )

@@ -2,64 +2,41 @@
 
 from __future__ import annotations
 
-import operator
+import copyreg
 import sys
-from collections.abc import Callable, Iterable, Mapping
-from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
+from collections.abc import Callable, Mapping
+from types import BuiltinFunctionType, FunctionType, MethodDescriptorType, MethodType, ModuleType
 from typing import Any
 
+from rngtrace import stdlib
 from rngtrace.hooks import internals
 from rngtrace.hooks.internals import MISSING
+from rngtrace.hooks.stand_ins import StandIn, stand_in
+from rngtrace.hooks.stand_ins import like as like
 from rngtrace.record.speedups import speedups
-from rngtrace.stdlib import functools
+
+_homes: dict[int, tuple[type, str]] = {}  # by the id of each Cython method that has been replaced
 
 
-def like(original: Any, wrapper: Any) -> Any:
-    """Give `wrapper` the name, docstring and signature of `original`."""
-    functools.update_wrapper(wrapper, original)
-    wrapper._torchdynamo_disable = True  # torch.compile would not have looked inside the original either
-    return wrapper
+def _reduce_cython_function(function: Any) -> Any:
+    """A method that was bound before a block no longer is what its name leads to, which pickle would refuse."""
+    return (getattr, _homes[id(function)]) if id(function) in _homes else function.__reduce__()
 
 
-class _Twin(functools.partial):  # type: ignore[type-arg]
-    """A traced function that is equal to the untraced one, because numba looks functions up by equality."""
+class _RedirectedClassMethod:
+    """A built-in class method, such as `datetime.now`, is a new function each time that it is looked up."""
 
-    original: Any
-
-    def __eq__(self, other: object) -> bool:
-        return other is self or bool(self.original == other)
-
-    def __hash__(self) -> int:
-        return hash(self.original)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.original, name)
-
-    def __reduce__(self) -> Any:
-        return self.original.__reduce__()
-
-
-class StandIn:
-    """For a built-in function. Like one, it does not bind when a class keeps it, and it pickles by its name."""
-
-    def __init__(self, original: Any, replacement: Callable[..., Any]) -> None:
+    def __init__(self, original: Any, wrapper: Any) -> None:
         like(original, self)
-        # `__call__` is looked up on the class, and a partial adds no frame.
-        self._call, self._original = functools.partial(replacement), original
+        self._original, self._wrapper = original, wrapper
+        self._functions: dict[int, Any] = {}  # by the id of the class, which each keeps alive
 
-    __call__ = property(operator.attrgetter("_call"))
-
-    def __eq__(self, other: object) -> bool:
-        return other is self or other is self._original
-
-    def __hash__(self) -> int:
-        return self._original.__hash__()  # type: ignore[no-any-return]
-
-    def __repr__(self) -> str:
-        return repr(self._original)
-
-    def __reduce__(self) -> Any:
-        return self._original.__name__
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        function = self._original.__get__(instance, owner)
+        key = id(function.__self__)
+        if key not in self._functions:
+            internals.redirect(function, self._wrapper)
+        return self._functions.setdefault(key, function)
 
 
 class Patches:
@@ -88,7 +65,26 @@ class Patches:
 
     def wrap(self, owner: Any, name: str, make: Callable[[Any], Any]) -> None:
         """Like `replace`, for a function."""
-        self.replace(owner, name, lambda original: like(original, make(original)))
+        original = vars(owner)[name]
+        wrapper = like(original, make(original))
+        is_cython_method = isinstance(owner, type) and type(original).__name__ == "cython_function_or_method"
+        if is_cython_method:
+            self._keep_picklable(original, owner, name)
+        if type(wrapper) is FunctionType and (
+            is_cython_method or type(original) in (FunctionType, MethodDescriptorType)
+        ):
+            wrapper = stand_in(original, wrapper)
+        self.replace(owner, name, lambda _: wrapper)
+
+    def _keep_picklable(self, function: Any, owner: type, name: str) -> None:
+        _homes[id(function)] = owner, name
+        self.on_undo(lambda: _homes.pop(id(function), None))
+        if type(function) not in copyreg.dispatch_table:
+            copyreg.pickle(type(function), _reduce_cython_function)
+            self.on_undo(lambda: copyreg.dispatch_table.pop(type(function), None))
+
+    def wrap_built_in_class_method(self, cls: type, name: str, make: Callable[[Any], Any]) -> None:
+        self.replace(cls, name, lambda original: _RedirectedClassMethod(original, make(original)))
 
     def add(self, cls: type, name: str, value: Any) -> None:
         self._swap(cls, name, value, internals.set_attribute)
@@ -110,20 +106,22 @@ class Patches:
         self.on_undo(lambda: internals.swap_slot(cls, name, original))
 
     def wrap_built_in_special(self, cls: type, name: str, make: Callable[[Any], Any]) -> None:
-        self.wrap(cls, name, make)
+        self.replace(cls, name, lambda original: stand_in(original, make(original)))
         self.set_slot(cls, name, internals.slot_that_looks_up(name))
 
-    def wrap_everywhere(self, makers: Mapping[Any, Callable[[Any], Any]], classes: Iterable[type] = ()) -> None:
-        """Wrap functions under every name that a module, or one of `classes`, has for them."""
-        pairs = [(original, make(original)) for original, make in makers.items()]
-        pairs = [(old, like(old, new) if type(old) is FunctionType else StandIn(old, new)) for old, new in pairs]
-        traced = {id(old): new for old, new in pairs}
-        _substitute(traced, _modules())
-        self.on_undo(lambda: _substitute({id(new): old for old, new in pairs}, _modules()))
-        for cls in classes:
-            for name, value in list(vars(cls).items()):
-                if new := traced.get(id(value.__func__ if type(value) is staticmethod else value)):
-                    self.add(cls, name, staticmethod(new))
+    def wrap_everywhere(self, makers: Mapping[Any, Callable[[Any], Any]]) -> None:
+        """Wrap functions: a built-in one in place, and any other under every name that a module has for it."""
+        pairs = []
+        for function, make in makers.items():
+            if isinstance(function, BuiltinFunctionType):
+                untraced = internals.untraced_twin(function)
+                _substitute({id(function): untraced}, [stdlib.os, stdlib.time])
+                self.on_undo(internals.redirect(function, like(untraced, make(untraced))))
+            else:
+                pairs.append((function, stand_in(function, make(function))))
+        if pairs:
+            _substitute({id(old): new for old, new in pairs}, _modules())
+            self.on_undo(lambda: _substitute({id(new): old for old, new in pairs}, _modules()))
 
     def _swap(self, owner: Any, name: str, value: Any, put: Callable[[Any, str, Any], None]) -> None:
         original = vars(owner).get(name, MISSING)
@@ -133,31 +131,25 @@ class Patches:
 
     def rebind(self, instance: object, homes: list[ModuleType], everywhere: bool) -> None:
         """Point names such as `random.random`, bound to `instance` before its class was patched, at the patches."""
-        numba_came_first = "numba" in sys.modules
         traced: dict[int, Any] = {}
         untraced: dict[int, Any] = {}
         for value in [value for home in homes for value in vars(home).values()]:
-            if (
-                type(value) in (MethodType, BuiltinMethodType)
-                and value.__self__ is instance
-                and id(value) not in traced
-            ):
-                wrapper = getattr(type(instance), value.__name__, None)
-                if wrapper is None or not hasattr(wrapper, "__wrapped__") or getattr(value, "__func__", 0) is wrapper:
-                    continue
-                bound: Any = MethodType(wrapper, instance)
-                if numba_came_first:
-                    bound = _Twin(wrapper, instance)
-                    bound.original = value
-                elif speedups.Hook and value.__qualname__ == "Random.random" and type(value) is BuiltinMethodType:
-                    bound = speedups.bind_random(wrapper, value)
-                traced[id(value)], untraced[id(bound)] = bound, value
+            if type(value) not in (MethodType, BuiltinFunctionType) or value.__self__ is not instance:
+                continue
+            method = getattr(type(instance), value.__name__, None)
+            if id(value) in traced or not isinstance(method, StandIn) or getattr(value, "__func__", None) is method:
+                continue
+            bound = getattr(instance, value.__name__)
+            # This one is not equal to the untraced one, so numba would not know it.
+            if speedups.Hook and value.__qualname__ == "Random.random" and "numba" not in sys.modules:
+                bound = speedups.bind_random(method, value) if type(value) is BuiltinFunctionType else bound
+            traced[id(value)], untraced[id(bound)] = bound, value
         _substitute(traced, _modules() if everywhere else homes)
 
         def undo() -> None:
-            # numba has since learnt the traced names, and would not know the others.
-            if numba_came_first or "numba" not in sys.modules:
-                _substitute(untraced, _modules())
+            # If numba came since, it has learnt the traced name, and would not know the other.
+            kept = [id(new) for new in traced.values() if new != untraced[id(new)] and "numba" in sys.modules]
+            _substitute({key: old for key, old in untraced.items() if key not in kept}, _modules())
             traced.clear()  # held until now, so that the ids in `untraced` stay theirs
 
         self.on_undo(undo)

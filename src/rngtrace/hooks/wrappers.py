@@ -8,7 +8,7 @@ from sys import _getframe, gettrace
 from types import FunctionType
 from typing import Any, TypeVar
 
-from rngtrace.hooks.patching import like
+from rngtrace.hooks.stand_ins import compiled_stand_in, stand_in
 from rngtrace.record.draws import Method, begin_draw, finish_draw
 from rngtrace.record.imports import hide_frame
 from rngtrace.record.recorder import recorder
@@ -34,7 +34,7 @@ is_nested: Callable[[], bool] = partial(speedups.is_nested, WRAPPERS, RELAY_NAME
 _RELAY = (lambda _function, _args, _kwargs: _function(*_args, **_kwargs)).__code__.replace(co_name=RELAY_NAME)
 
 
-def _warning_as_caller(original: Any) -> Any:
+def warning_as_caller(original: Any) -> Any:
     """Call `original` from a frame with the file, line and globals of the wrapper's caller, so that its warnings
     are shown and filtered as they would be untraced."""
 
@@ -63,7 +63,7 @@ def draw(method: Method, owner: type, inner: str | None = None, warns: bool = Fa
     """Wrap a draw method of `owner`. `inner` names the attribute that holds the state, if `self` does not."""
 
     def make(untraced: Any) -> Any:
-        original = _warning_as_caller(untraced) if warns else untraced
+        original = warning_as_caller(untraced) if warns else untraced
 
         @outermost
         def traced(self: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -81,9 +81,8 @@ def draw(method: Method, owner: type, inner: str | None = None, warns: bool = Fa
             return result
 
         if speedups.Hook is None:
-            return traced
-        like(untraced, traced)
-        return speedups.Hook(untraced, traced, owner, method.digest_for_speedups, method.population is not None)
+            return stand_in(untraced, traced)
+        return compiled_stand_in(untraced, traced, owner, method.digest_for_speedups, method.population is not None)
 
     return make
 

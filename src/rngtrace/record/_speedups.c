@@ -9,6 +9,7 @@
 #include <frameobject.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <structmember.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
@@ -42,7 +43,7 @@ typedef struct {
 typedef struct {
     PyObject_HEAD
     vectorcallfunc vectorcall;
-    PyObject *original, *wrapper, *owner, *digest, *dict, *weak_references;
+    PyObject *original, *wrapper, *owner, *digest, *bound_type, *dict, *weak_references;
     int selects;
     Entry *sites;
     struct { void *generator; uint64_t epoch; } skipped[ENTRIES];
@@ -220,10 +221,86 @@ static PyObject *hook_call(PyObject *self, PyObject *const *args, size_t flags, 
     return result;
 }
 
+/* Like `functools.partial(func, instance)`, but as quick to make as a bound method. */
+typedef struct {
+    PyObject_HEAD
+    vectorcallfunc vectorcall;
+    PyObject *func, *instance, *weak_references;
+} Bound;
+
+static PyObject *call_with_first(PyObject *function, PyObject *first, PyObject *const *args, size_t flags, PyObject *names) {
+    if (flags & PY_VECTORCALL_ARGUMENTS_OFFSET) { /* the caller lends the place before the arguments */
+        PyObject **all = (PyObject **)args - 1, *lent = all[0];
+        all[0] = first;
+        PyObject *result = PyObject_Vectorcall(function, all, (size_t)PyVectorcall_NARGS(flags) + 1, names);
+        all[0] = lent;
+        return result;
+    }
+    PyObject *method = PyMethod_New(function, first);
+    PyObject *result = method ? PyObject_Vectorcall(method, args, flags, names) : NULL;
+    Py_XDECREF(method);
+    return result;
+}
+
+static PyObject *bound_call(PyObject *self, PyObject *const *args, size_t flags, PyObject *names) {
+    return call_with_first(((Bound *)self)->func, ((Bound *)self)->instance, args, flags, names);
+}
+
+static PyObject *bind(PyTypeObject *type, PyObject *func, PyObject *instance) {
+    Bound *bound = (Bound *)type->tp_alloc(type, 0);
+    if (bound == NULL) return NULL;
+    bound->vectorcall = bound_call;
+    bound->func = Py_NewRef(func);
+    bound->instance = Py_NewRef(instance);
+    return (PyObject *)bound;
+}
+
+static PyObject *bound_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
+    PyObject *func, *instance;
+    return PyArg_UnpackTuple(args, "Bound", 2, 2, &func, &instance) ? bind(type, func, instance) : NULL;
+}
+
+static int bound_traverse(Bound *bound, visitproc visit, void *arg) {
+    Py_VISIT(bound->func);
+    Py_VISIT(bound->instance);
+    return 0;
+}
+
+static void bound_dealloc(Bound *bound) {
+    PyObject_GC_UnTrack(bound);
+    if (bound->weak_references) PyObject_ClearWeakRefs((PyObject *)bound);
+    Py_DECREF(bound->func);
+    Py_DECREF(bound->instance);
+    Py_TYPE(bound)->tp_free(bound);
+}
+
+static PyObject *bound_args(PyObject *self, void *unused) { return PyTuple_Pack(1, ((Bound *)self)->instance); }
+
+static PyMemberDef bound_members[] = {{"func", T_OBJECT, offsetof(Bound, func), READONLY}, {NULL}};
+static PyGetSetDef bound_getsets[] = {{"args", bound_args}, {NULL}};
+
+static PyTypeObject BoundType = {
+    PyVarObject_HEAD_INIT(NULL, 0)
+    .tp_name = "rngtrace.record._speedups.Bound",
+    .tp_basicsize = sizeof(Bound),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL,
+    .tp_new = bound_new,
+    .tp_dealloc = (destructor)bound_dealloc,
+    .tp_traverse = (traverseproc)bound_traverse,
+    .tp_vectorcall_offset = offsetof(Bound, vectorcall),
+    .tp_call = PyVectorcall_Call,
+    .tp_weaklistoffset = offsetof(Bound, weak_references),
+    .tp_members = bound_members,
+    .tp_getset = bound_getsets,
+};
+
 static PyObject *hook_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
-    PyObject *original, *wrapper, *owner, *digest;
+    PyObject *original, *wrapper, *owner, *digest, *bound_type;
     int selects;
-    if (!PyArg_ParseTuple(args, "OOOOp", &original, &wrapper, &owner, &digest, &selects)) return NULL;
+    if (!PyArg_ParseTuple(args, "OOOOpO", &original, &wrapper, &owner, &digest, &selects, &bound_type)) return NULL;
+    if (bound_type != Py_None && !(PyType_Check(bound_type) && PyType_IsSubtype((PyTypeObject *)bound_type, &BoundType))) {
+        return PyErr_Format(PyExc_TypeError, "needs a subclass of Bound, or None");
+    }
     Hook *hook = (Hook *)type->tp_alloc(type, 0);
     if (hook == NULL) return NULL;
     hook->vectorcall = hook_call;
@@ -231,6 +308,7 @@ static PyObject *hook_new(PyTypeObject *type, PyObject *args, PyObject *keywords
     hook->wrapper = Py_NewRef(wrapper);
     hook->owner = Py_NewRef(owner);
     hook->digest = Py_NewRef(digest);
+    hook->bound_type = Py_NewRef(bound_type);
     hook->selects = selects;
     return (PyObject *)hook;
 }
@@ -243,46 +321,31 @@ static void hook_dealloc(Hook *hook) {
     Py_DECREF(hook->wrapper);
     Py_DECREF(hook->owner);
     Py_DECREF(hook->digest);
+    Py_DECREF(hook->bound_type);
     Py_XDECREF(hook->dict);
     Py_TYPE(hook)->tp_free(hook);
 }
 
 static PyObject *hook_bind(PyObject *self, PyObject *instance, PyObject *type) {
-    return instance == NULL || instance == Py_None ? Py_NewRef(self) : PyMethod_New(self, instance);
+    PyObject *bound_type = ((Hook *)self)->bound_type;
+    if (instance == NULL || instance == Py_None) return Py_NewRef(self);
+    return bound_type == Py_None ? PyMethod_New(self, instance) : bind((PyTypeObject *)bound_type, self, instance);
 }
 
-/* To `inspect`, `mock` and the like, a Hook is the function that it stands in for. */
-static PyObject *hook_getattr(PyObject *self, PyObject *name) {
-    if (PyUnicode_CompareWithASCIIString(name, "__class__") != 0) {
-        PyObject *value = PyObject_GenericGetAttr(self, name);
-        if (value != NULL || !PyErr_ExceptionMatches(PyExc_AttributeError)) return value;
-        PyErr_Clear();
-    }
-    return PyObject_GetAttr(((Hook *)self)->wrapper, name);
-}
-
-static PyObject *hook_repr(Hook *hook) { return PyObject_Repr(hook->original); }
-
-static PyObject *hook_reduce(PyObject *self, PyObject *unused) { return PyObject_GetAttrString(self, "__qualname__"); }
-
-static PyMethodDef hook_methods[] = {{"__reduce__", hook_reduce, METH_NOARGS, NULL}, {NULL}};
 static PyGetSetDef hook_getsets[] = {{"__dict__", PyObject_GenericGetDict, PyObject_GenericSetDict}, {NULL}};
 
 static PyTypeObject HookType = {
     PyVarObject_HEAD_INIT(NULL, 0)
     .tp_name = "rngtrace.record._speedups.Hook",
     .tp_basicsize = sizeof(Hook),
-    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_METHOD_DESCRIPTOR,
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_METHOD_DESCRIPTOR,
     .tp_new = hook_new,
     .tp_dealloc = (destructor)hook_dealloc,
     .tp_vectorcall_offset = offsetof(Hook, vectorcall),
     .tp_call = PyVectorcall_Call,
     .tp_descr_get = hook_bind,
-    .tp_getattro = hook_getattr,
-    .tp_repr = (reprfunc)hook_repr,
     .tp_dictoffset = offsetof(Hook, dict),
     .tp_weaklistoffset = offsetof(Hook, weak_references),
-    .tp_methods = hook_methods,
     .tp_getset = hook_getsets,
 };
 
@@ -308,6 +371,24 @@ static PyObject *bind_random(PyObject *module, PyObject *args) {
     untraced_random = PyCFunction_GET_FUNCTION(untraced);
     random_definition.ml_doc = ((PyCFunctionObject *)untraced)->m_ml->ml_doc;
     return PyCFunction_New(&random_definition, PyCFunction_GET_SELF(untraced));
+}
+
+/* hooks/internals.py makes this the entry point of a built-in function, and puts its wrapper in `redirects`. */
+static PyObject *redirects;
+
+static PyObject *call_redirected(PyObject *function, PyObject *const *args, size_t flags, PyObject *names) {
+    PyMethodDef *definition = ((PyCFunctionObject *)function)->m_ml;
+    PyObject *key = PyLong_FromVoidPtr(definition);
+    PyObject *wrapper = key ? PyObject_GetItem(redirects, key) : NULL, *result;
+    Py_XDECREF(key);
+    if (wrapper == NULL) return NULL;
+    if (definition->ml_flags & METH_CLASS) {
+        result = call_with_first(wrapper, PyCFunction_GET_SELF(function), args, flags, names);
+    } else {
+        result = PyObject_Vectorcall(wrapper, args, flags, names);
+    }
+    Py_DECREF(wrapper);
+    return result;
 }
 
 static PyObject *delegate(PyObject *module, PyObject *const *args, Py_ssize_t count) {
@@ -506,13 +587,19 @@ static PyMethodDef functions[] = {
 static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_speedups", NULL, -1, functions};
 
 PyMODINIT_FUNC PyInit__speedups(void) {
-    if (PyType_Ready(&HookType) < 0) return NULL;
+    if (!(redirects || (redirects = PyDict_New()))) return NULL;
 #define NAME(word) (name_##word = PyUnicode_InternFromString(#word))
     if (!(NAME(on) && NAME(pid) && NAME(lock) && NAME(context) && NAME(log) && NAME(acquire) && NAME(release) &&
           NAME(absorb))) {
         return NULL;
     }
     PyObject *module = PyModule_Create(&definition);
-    if (module != NULL && PyModule_AddObjectRef(module, "Hook", (PyObject *)&HookType) < 0) Py_CLEAR(module);
+    PyObject *address = module ? PyLong_FromVoidPtr((void *)call_redirected) : NULL;
+    if (address == NULL || PyModule_AddType(module, &HookType) < 0 || PyModule_AddType(module, &BoundType) < 0 ||
+        PyModule_AddObjectRef(module, "redirects", redirects) < 0 ||
+        PyModule_AddObjectRef(module, "call_redirected", address) < 0) {
+        Py_CLEAR(module);
+    }
+    Py_XDECREF(address);
     return module;
 }

@@ -22,8 +22,8 @@ def _load() -> Any:
         except ImportError:
             pass
     idle = dict.fromkeys(("delegate", "forget", "set_next_tick", "use_log"), lambda *arguments: None)
-    missing = dict.fromkeys(("Hook", "append", "call_guarded", "chain_key", "is_nested", "moment", "write_to"))
-    return SimpleNamespace(count_slots=Counter, **missing, **idle)
+    missing = dict.fromkeys(("Bound", "Hook", "append", "call_guarded", "chain_key", "is_nested", "moment", "write_to"))
+    return SimpleNamespace(count_slots=Counter, call_redirected=None, redirects={}, **missing, **idle)
 
 
 speedups = _load()

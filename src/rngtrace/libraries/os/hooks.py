@@ -8,7 +8,7 @@ from typing import Any
 
 from rngtrace.format import CONTEXT_VARIABLE
 from rngtrace.format.events import EXEC
-from rngtrace.hooks.patching import Patches, like
+from rngtrace.hooks.patching import Patches
 from rngtrace.record.context import Context
 from rngtrace.record.imports import hide_frame
 from rngtrace.record.recorder import guarded, recorder
@@ -19,10 +19,15 @@ from rngtrace.tracing.session import session
 
 
 def _wrap_exit(original: Any) -> Any:
-    def _exit(status: int) -> None:
-        if isinstance(status, int):
-            session.finish(failed=status != 0)
-        original(status)
+    def _exit(*args: Any, **kwargs: Any) -> None:
+        given = [*args, *kwargs.values()]
+        if len(given) == 1 and isinstance(given[0], int):
+            session.finish(failed=given[0] != 0)
+        try:
+            original(*args, **kwargs)
+        except BaseException as error:
+            hide_frame(error)
+            raise
 
     return _exit
 
@@ -56,8 +61,5 @@ def _wrap_exec(original: Any) -> Any:
 
 
 def install(module: ModuleType, patches: Patches, fresh: bool) -> None:
-    for name, wrap in (("_exit", _wrap_exit), ("execv", _wrap_exec), ("execve", _wrap_exec)):
-        original = getattr(module, name)
-        wrapper = like(original, wrap(original))
-        for owner in (module, sys.modules[original.__module__]):  # both, so that it still pickles
-            patches.replace(owner, name, lambda _, wrapper=wrapper: wrapper)  # type: ignore[misc]
+    system = sys.modules[module.name]  # a block may be opened under a mock, and those are put in `os`
+    patches.wrap_everywhere({system._exit: _wrap_exit, system.execv: _wrap_exec, system.execve: _wrap_exec})

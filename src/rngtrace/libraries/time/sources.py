@@ -2,31 +2,45 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
-from types import ModuleType
+from types import BuiltinFunctionType, ClassMethodDescriptorType, ModuleType
 from typing import Any
 
 from rngtrace.format.events import SourceKind
-from rngtrace.hooks.patching import Patches, like
+from rngtrace.hooks.internals import untraced_twin
+from rngtrace.hooks.patching import Patches
+from rngtrace.hooks.wrappers import warning_as_caller
 from rngtrace.record.imports import hide_frame
 from rngtrace.record.sources.clocks import Timeline
 from rngtrace.record.sources.sites import LiveSite, site_here
-from rngtrace.stdlib import time
 
 _CLOCKS = ("time", "monotonic", "perf_counter", "process_time", "thread_time")
 _timelines: dict[str, Timeline] = {}
+_untraced: dict[str, Any] = {}  # the functions of `time`, by name
 
 
-def _wrap_clock(name: str, in_nanoseconds: Callable[[], int]) -> Callable[[Any], Any]:
+def _is_frozen(clock: str = "time") -> bool:
+    """Whether time-machine has set this clock. The program has then chosen the time, and it must be left alone."""
+    hatch = getattr(sys.modules.get("time_machine"), "escape_hatch", None) if clock == "time" else None
+    return bool(hatch and hatch.is_travelling())
+
+
+def _wrap_clock(name: str) -> Callable[[Any], Any]:
     def make(original: Any) -> Any:
-        call, timeline = f"time.{original.__name__}", _timelines[name]
+        call, timeline, in_nanoseconds = f"time.{original.__name__}", _timelines[name], _untraced[f"{name}_ns"]
+        is_in_seconds = original.__name__ == name
 
         def read(*args: Any, **kwargs: Any) -> Any:
-            if args or kwargs or not (site := site_here(SourceKind.CLOCK, call)):
+            if not (args or kwargs or _is_frozen(name)) and (site := site_here(SourceKind.CLOCK, call)):
+                now = in_nanoseconds()
+                now = timeline.read(site, now) or now
+                return now / 10**9 if is_in_seconds else now
+            try:
                 return original(*args, **kwargs)
-            now = in_nanoseconds()
-            now = timeline.read(site, now) or now
-            return now if original is in_nanoseconds else now / 10**9
+            except BaseException as error:
+                hide_frame(error)
+                raise
 
         return read
 
@@ -34,7 +48,7 @@ def _wrap_clock(name: str, in_nanoseconds: Callable[[], int]) -> Callable[[Any],
 
 
 def _seconds(site: LiveSite) -> float:
-    now = time.time_ns()
+    now: int = _untraced["time_ns"]()
     return (_timelines["time"].read(site, now) or now) // 1000 / 1e6
 
 
@@ -43,7 +57,8 @@ def _wrap_calendar(moment: Callable[[float], Any], other_arguments: int) -> Call
 
     def make(original: Any) -> Any:
         def read(*args: Any, **kwargs: Any) -> Any:
-            if len(args) == other_arguments and (site := site_here(SourceKind.CLOCK, f"time.{original.__name__}")):
+            reads_the_clock = len(args) == other_arguments and not _is_frozen()
+            if reads_the_clock and (site := site_here(SourceKind.CLOCK, f"time.{original.__name__}")):
                 args = (*args, moment(_seconds(site)))
             try:
                 return original(*args, **kwargs)
@@ -57,34 +72,45 @@ def _wrap_calendar(moment: Callable[[float], Any], other_arguments: int) -> Call
 
 
 def install(time: ModuleType, patches: Patches, fresh: bool) -> None:
-    makers = {function: _wrap_calendar(float, 0) for function in (time.localtime, time.gmtime, time.ctime)}
-    makers[time.strftime] = _wrap_calendar(time.localtime, 1)
+    """What a mock or freezegun has replaced by now is no source, and is left alone."""
+    real = {name: value for name, value in vars(time).items() if isinstance(value, BuiltinFunctionType)}
+    _untraced.clear()
+    _untraced.update({name: untraced_twin(function) for name, function in real.items()})
+    makers: dict[str, Any] = {}
     for name in _CLOCKS:
-        if in_nanoseconds := getattr(time, f"{name}_ns", None):
+        if f"{name}_ns" in real:
             _timelines[name] = Timeline(name)
-            makers |= dict.fromkeys((getattr(time, name), in_nanoseconds), _wrap_clock(name, in_nanoseconds))
-    patches.wrap_everywhere(makers)
+            makers |= dict.fromkeys((name, f"{name}_ns"), _wrap_clock(name))
+    if "time_ns" in real and "localtime" in real:
+        makers |= dict.fromkeys(("localtime", "gmtime", "ctime"), _wrap_calendar(float, 0))
+        makers["strftime"] = _wrap_calendar(_untraced["localtime"], 1)
+    patches.wrap_everywhere({real[name]: make for name, make in makers.items() if name in real})
 
 
 def install_datetime(module: ModuleType, patches: Patches, fresh: bool) -> None:
     """`today` asks `time.time`, and needs no hook of its own."""
-    from_timestamp = vars(module.datetime)["fromtimestamp"]
+    datetime = module.datetime
+    is_real = isinstance(datetime, type) and type(vars(datetime).get("now")) is ClassMethodDescriptorType
+    if not (is_real and "time_ns" in _untraced):
+        return
+    from_timestamp, utc = vars(datetime)["fromtimestamp"], module.timezone.utc
 
     def make(original: Any) -> Any:
         in_utc = original.__name__ == "utcnow"
+        call = warning_as_caller(original) if in_utc else original  # it is deprecated
 
         def now(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
             try:
-                natural = original.__get__(None, cls)(*args, **kwargs)
+                natural = call(cls, *args, **kwargs)
             except BaseException as error:
                 hide_frame(error)
                 raise
-            if not (site := site_here(SourceKind.CLOCK, f"datetime.{original.__name__}")):
+            if _is_frozen() or not (site := site_here(SourceKind.CLOCK, f"datetime.{original.__name__}")):
                 return natural
-            moment = from_timestamp(cls, _seconds(site), module.timezone.utc if in_utc else natural.tzinfo)
+            moment = from_timestamp(cls, _seconds(site), utc if in_utc else natural.tzinfo)
             return moment.replace(tzinfo=None) if in_utc else moment
 
-        return classmethod(like(original, now))
+        return now
 
     for name in ("now", "utcnow"):
-        patches.replace(module.datetime, name, make)
+        patches.wrap_built_in_class_method(datetime, name, make)

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Iterator
+from operator import length_hint
 from sys import _getframe
 from types import ModuleType
 from typing import Any
+from weakref import ref
 
 from rngtrace.format.events import SourceKind
 from rngtrace.hooks import internals
@@ -20,12 +23,50 @@ from rngtrace.record.stacks import code_of
 _SET = "a set"
 
 
+class _Weak(ref):  # type: ignore[type-arg]
+    """Unlike a plain reference, it is not a member itself."""
+
+    __slots__ = ()
+
+
+class _Rearranged:
+    """Iterates over a set in another order. Like the set's own iterator, it notices a change of size, and does not keep
+    a member alive that has been taken out."""
+
+    __slots__ = ("_members", "_natural")
+
+    def __init__(self, natural: Iterator[Any], members: list[Any]) -> None:
+        self._natural = natural
+        self._members = [_Weak(each) if type(each).__weakrefoffset__ else each for each in reversed(members)]
+
+    def __iter__(self) -> _Rearranged:
+        return self
+
+    def __next__(self) -> Any:
+        try:
+            natural = next(self._natural)
+        except BaseException as error:
+            hide_frame(error)
+            raise
+        member = self._members.pop() if self._members else natural
+        if type(member) is not _Weak:
+            return member
+        return natural if (alive := member()) is None else alive  # another has taken its place
+
+    def __length_hint__(self) -> int:
+        return length_hint(self._natural)
+
+    def __reduce__(self) -> Any:
+        return iter, ([each() if type(each) is _Weak else each for each in reversed(self._members)],)
+
+
 def _wrap_iteration(original: Any) -> Any:
     size = original.__objclass__.__len__
 
     def __iter__(self: Any, /) -> Any:
         if size(self) > 1 and (site := site_here(SourceKind.SET_ORDER, _SET)):
-            return iter(arrange_set(site, [*original(self)]) or original(self))
+            if members := arrange_set(site, [*original(self)]):
+                return _Rearranged(original(self), members)
         return original(self)
 
     return __iter__

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator, Sequence
 from itertools import count
 from types import ModuleType
@@ -15,27 +16,57 @@ from rngtrace.record.recorder import guarded
 from rngtrace.record.sources.completion import first_done
 from rngtrace.record.sources.keys import birth_numbers, numbered_types
 from rngtrace.record.sources.sites import LiveSite, site_here
+from rngtrace.stdlib import re, time
 
 _births = count(1)
 
 
 def _oldest_first(futures: Any) -> list[Any]:
-    return sorted(dict.fromkeys(futures), key=lambda future: birth_numbers.get(future, 0))
+    return sorted(dict.fromkeys(futures), key=lambda future: birth_numbers[future] if future in birth_numbers else 0)
+
+
+def _in_turn(as_completed: Any, queue: list[Any], rest: list[Any], timeout: float | None) -> Iterator[Any]:
+    """Yield the futures in `queue`, last first, and then `rest` as they complete. None is kept once it is yielded."""
+    total, began = len(queue) + len(rest), time.monotonic()
+
+    def time_left() -> float | None:
+        return None if timeout is None else timeout - (time.monotonic() - began)
+
+    timed_out = sys.modules["concurrent.futures._base"].TimeoutError
+    try:
+        while queue:
+            next(as_completed(queue[-1:], time_left()))
+            yield queue.pop()
+    except timed_out:  # those that are done by now would have been yielded in time
+        rest += queue
+        queue.clear()
+    others = as_completed(rest, time_left())
+    del rest
+    try:
+        yield from others
+    except timed_out as error:
+        error.args = (re.sub(r"\(of \d+\)", f"(of {total})", str(error)),)
+        raise
 
 
 def _one_at_a_time(site: LiveSite, as_completed: Any, futures: Any, timeout: float | None) -> Iterator[Any]:
-    pending = _oldest_first(futures)
+    futures = _oldest_first(futures)
     if site.pins.experiment:
-        for future in pending[:: -1 if site.free else 1]:
-            yield from as_completed([future], timeout)
-        return
-    recorded = [pending[position] for position in _recorded_turn(site) or () if position < len(pending)]
-    positions = {future: position for position, future in enumerate(pending)}
-    _log(site, -1)
-    for batch in (*([future] for future in recorded), positions.keys() - recorded):
-        for future in as_completed(batch, timeout):
-            _log(site, positions[future])
-            yield future
+        order = list(range(len(futures)))[:: -1 if site.free else 1]
+    else:
+        order = [position for position in _recorded_turn(site) or () if position < len(futures)]
+        _log(site, -1)
+    positions = {id(future): position for position, future in enumerate(futures)}
+    rest = sorted({*range(len(futures))}.difference(order))
+    turns = _in_turn(as_completed, [futures[at] for at in reversed(order)], [futures[at] for at in rest], timeout)
+    del futures
+
+    def logged(future: Any) -> Any:
+        if not site.pins.experiment:
+            _log(site, positions[id(future)])
+        return future
+
+    yield from map(logged, turns)
 
 
 @guarded

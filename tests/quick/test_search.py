@@ -141,13 +141,46 @@ def test_a_race_that_strikes_once_convicts_nothing():
     assert sources(check(program)) == []
 
 
-def test_a_program_that_fails_when_held_still_is_not_clean():
+@pytest.mark.parametrize(("status", "words"), [(3, "exit status 3"), (-11, "killed by SIGSEGV")])
+def test_a_program_that_fails_when_held_still_was_broken_by_rngtrace(status, words):
     def program(world):
-        world.status = int(world.sources.experiment)
+        world.status = status if world.sources.experiment else 0
         return world.runs
 
     report = check(seeded(program))
-    assert report.verdict == "inconclusive" and "failed with its sources held still" in report.caveats[0]
+    assert report.verdict == "inconclusive" and "rngtrace's experiment broke the program" in report.caveats[0]
+    assert "held still" in report.caveats[0] and words in report.caveats[0]
+
+
+def test_a_crash_from_watching_the_values_is_not_blamed_on_a_line():
+    def program(world):
+        world.status = -11 if world.sources.values else 0
+        return world.assign("innocent", world.runs, at=3)
+
+    report = check(seeded(program))
+    assert sources(report) == [] and "with its values watched, it was killed by SIGSEGV" in report.caveats[0]
+
+
+def test_a_crash_from_a_switch_is_reported_as_that(monkeypatch):
+    def program(world):
+        world.status = 4 if world.sources.switches else 0
+        return world.assign("noise", world.runs, at=3)
+
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    monkeypatch.setattr("os.cpu_count", lambda: 2)
+    report = check(seeded(program))
+    assert sources(report) == [("result-differs", "unknown", 3)]
+    assert "on one thread, it ended with exit status 4" in report.caveats[0]
+
+
+def test_a_crash_from_a_held_clock_is_not_blamed_on_the_line_that_was_free():
+    def program(world):
+        world.read("entropy", 1), world.read("clock", 2)
+        world.status = int(world.sources.experiment and world.runs > 5 and not world.sources.free_kinds)
+        return world.read("clock", 3)
+
+    report = check(seeded(program))
+    assert sources(report) == [("result-differs", "clock", None)] and "experiment broke" in report.caveats[0]
 
 
 @pytest.mark.parametrize("stop", [{"max_runs": 7}, {"interrupt_at": 8}])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-import time
+import signal
 from collections.abc import Collection, Sequence
 from enum import Enum, auto
 from functools import lru_cache
@@ -14,7 +14,7 @@ from rngtrace.diagnosis import diagnose
 from rngtrace.experiment import pinning
 from rngtrace.experiment.leads import CLOCKS, HASH_SEED, Lead, Samples, reading_counts, samples_of
 from rngtrace.experiment.runner import Runner
-from rngtrace.experiment.sources import HashSeed, Lookout, Readings, Source, Streams, Variables, Variant
+from rngtrace.experiment.sources import HashSeed, Lookout, MadeUpEntropy, Readings, Source, Streams, Variables, Variant
 from rngtrace.experiment.symptoms import Horizon, Symptom
 from rngtrace.format.events import SourceKind
 from rngtrace.format.pins import KERNELS_SWITCH, THREADS_SWITCH, SourcePins
@@ -49,9 +49,11 @@ class Bench:
         self.switches: list[str] = []
         self.shuffle = 0
         self.stopped_early = False  # the latest run
+        self.failure: str | None = None  # how the latest run failed, if the program does not do that by itself
+        self.breakages: list[str] = []  # for the report: what rngtrace did that broke the program
         self.samples: Samples | None = None  # from the first experiment
         self._causes_in = lru_cache(1)(diagnose.causes_in_one_run)  # asked at every look at a live run
-        self._hash_seed, self._began = HashSeed(), time.time() - 0.02
+        self._hash_seed, self._entropy = HashSeed(), MadeUpEntropy()
         self._seconds = max(run.ending.seconds if run.ending else 0 for run in runs)
         self._pace = _SLOW_MACHINE if any(isinstance(each, OtherCount) for each in seen.divergences) else 1.0
         # Only what differed by itself is looked for. Beside a real difference, the order of printed lines is none.
@@ -72,9 +74,10 @@ class Bench:
         streams = [stream for stream in (*pinning.from_outside(self.runs[0]), *self.seeds) if stream not in loose]
         pins = SourcePins(
             experiment=True,
-            began=self._began,
+            starter=os.getpid(),
+            salt=self._entropy.salt,
             free=[key for lead in leads if not lead.shift for key in lead.keys],
-            free_kinds=[SourceKind.CLOCK] * (CLOCKS in leads),
+            free_kinds=[SourceKind.CLOCK] if CLOCKS in leads else [],
             shifts={key: lead.shift for lead in leads if lead.shift for key in lead.keys},
             shuffle=self.shuffle,
             pace=self._pace,
@@ -83,8 +86,10 @@ class Bench:
             values=values,
         )
         held: list[Source] = [Streams(streams), Readings(self.reference, pins), Variables({"PYTHONUNBUFFERED": "1"})]
-        held += [Variables(_SWITCH_VARIABLES[switch]) for switch in self.switches]
-        return held + [self._hash_seed] * (self.hash_seed_varies and HASH_SEED not in leads)
+        held += [self._entropy, *(Variables(_SWITCH_VARIABLES[switch]) for switch in self.switches)]
+        if self.hash_seed_varies and HASH_SEED not in leads:
+            held.append(self._hash_seed)
+        return held
 
     def run_variant(self, variant: Variant) -> Trace:
         if not self.runner.has_runs_left:
@@ -92,7 +97,26 @@ class Bench:
         trace = self.runner.run(variant)
         self.paths.append(trace.path)
         self.stopped_early = _how_it_ended(trace) is _Stopped.EARLY
+        self.failure = self._failure_of(trace)
         return trace
+
+    def _failure_of(self, trace: Trace) -> str | None:
+        ending, own = _how_it_ended(trace), {_how_it_ended(run) for run in self.runs}
+        if not trace.processes:
+            return "it left no trace"
+        # If the exit status is the very thing that varies, a third one is no news.
+        if ending in (*own, 0, _Stopped.EARLY) or (self.seen.crashed and isinstance(ending, int) and ending > 0):
+            return None
+        if isinstance(ending, int):
+            return f"it ended with exit status {ending}" if ending > 0 else f"it was killed by {_signal_name(-ending)}"
+        return "it did not end in time" if ending else f"it raised {self.runner.raised or 'an exception'}"
+
+    def broke(self, doing: str, loss: str) -> bool:
+        """Return whether the latest run failed because of the experiment, and if so note that for the report."""
+        if self.failure:
+            remark = f"rngtrace's experiment broke the program: {doing}, {self.failure}, which it did not do by itself"
+            self.breakages.append(f"{remark}; so {loss}")
+        return self.failure is not None
 
     def run(
         self,
@@ -121,13 +145,11 @@ class Bench:
             )
         return trace
 
-    def record_reference(self) -> bool:
-        """Returns whether the program ran as it does by itself."""
+    def record_reference(self) -> None:
+        """Make the run that later experiments are compared with."""
         self.reference = self.runs[0]  # which has no readings to hand out
         self.reference = self.run("holding every source still")
         self.runner.wait_for_the_next_second()
-        endings = {_how_it_ended(run) for run in self.runs}
-        return bool(self.reference.processes) and _how_it_ended(self.reference) in endings
 
     def _heeds(self, difference: Difference) -> bool:
         if isinstance(difference, OtherStatus):
@@ -145,7 +167,8 @@ class Bench:
         if not (outcome.differs or hung or in_the_draws(causes)):
             return None
         divergences = [divergence for divergence in comparison.divergences if not divergence.explained_by]
-        return Symptom(causes, divergences, outcome, reading_counts(second), not second.interrupted)
+        failed = self._failure_of(second) is not None
+        return Symptom(causes, divergences, outcome, reading_counts(second), not second.interrupted, failed)
 
     def against(self, first: Trace, horizon: Horizon | None) -> Horizon:
         """When to stop a run that is compared with `first`."""
@@ -175,6 +198,10 @@ class Bench:
             THREADS_SWITCH: several and (os.cpu_count() or 1) > 1,
         }
         return [switch for switch in wanted if wanted[switch] and switch not in self.switches]
+
+
+def _signal_name(number: int) -> str:
+    return next((each.name for each in signal.Signals if each == number), f"signal {number}")
 
 
 def _how_it_ended(trace: Trace) -> int | _Stopped | None:

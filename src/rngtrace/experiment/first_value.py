@@ -5,18 +5,28 @@ from __future__ import annotations
 import tempfile
 from collections.abc import Collection
 from pathlib import Path
+from typing import NamedTuple
 
 import orjson
 
 from rngtrace.comparison.values import Values, first_other_value
 from rngtrace.experiment.bench import Bench
 from rngtrace.experiment.leads import Lead
+from rngtrace.experiment.pid_values import pid_effects
 from rngtrace.experiment.sources import Variables
 from rngtrace.experiment.symptoms import Horizon, Symptom
 from rngtrace.format.frames import Location
-from rngtrace.format.values import LineValue
+from rngtrace.format.values import PRINTED, LineValue
 from rngtrace.model.inlets import OtherValue
-from rngtrace.model.trace import Trace
+from rngtrace.model.trace import SourceSite, Trace
+
+
+class Sighting(NamedTuple):
+    """How two runs whose values were watched differ."""
+
+    value: OtherValue | None
+    symptom: Symptom
+    pid: SourceSite | None  # in place of a value, if all that differs follows from the pid that was read here
 
 
 def _read(folder: str, trace: Trace) -> Values:
@@ -32,16 +42,28 @@ def _read(folder: str, trace: Trace) -> Values:
 
 def look_at_values(
     bench: Bench, horizon: Horizon | None, leads: Collection[Lead] = (), soil_memory: bool = False
-) -> tuple[OtherValue | None, Symptom] | None:
-    """None if the two runs agree. With `soil_memory`, glibc fills new memory with other bytes in each."""
+) -> Sighting | None:
+    """Return the first value that differs, or None if the two runs agree or watching them breaks the program.
+
+    With `soil_memory`, glibc fills new memory with other bytes in each.
+    """
+    doing = "with its values watched and its new memory filled" if soil_memory else "with its values watched"
     runs: list[Trace] = []
     values: list[Values] = []
     for filling in ("85", "77"):
         with tempfile.TemporaryDirectory(prefix="rngtrace-") as folder:
             until = bench.against(runs[0], horizon) if runs else horizon
-            also = [Variables({"MALLOC_PERTURB_": filling})] * soil_memory
+            also = [Variables({"MALLOC_PERTURB_": filling})] if soil_memory else []
             runs.append(bench.run("looking at the values after each line", leads, until, also, values=folder))
+            if bench.broke(doing, "the first value that differs was not found"):
+                return None
             values.append(_read(folder, runs[-1]))
-    symptom = bench.compare(runs[0], runs[1]) if runs[0].processes else None
+    if not (symptom := bench.compare(runs[0], runs[1])):
+        return None
     pooled = {process.name for run in runs for process in run.processes if process.pooled}
-    return (first_other_value(values[0], values[1], pooled), symptom) if symptom else None
+    effects = pid_effects(runs, values)
+    value = first_other_value(values[0], effects.rest, pooled)
+    # What is printed and which way a branch goes differ for any cause, so they tell less than the pid does.
+    if effects.site and (value is None or value.name in (PRINTED, "")):
+        return Sighting(None, symptom, effects.site)
+    return Sighting(value, symptom, None)

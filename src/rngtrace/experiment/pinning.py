@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from array import array
 from collections.abc import Iterable
 from pathlib import Path
@@ -73,7 +74,7 @@ def for_replay(trace: Trace) -> Pins:
     """One recording can't tell which seeds are unstable, so a replay holds them all."""
     seeded = (s for s in trace.streams if s.source is Origin.SEED and not is_bookkeeping(s))
     pins = build(trace, [*from_outside(trace), *seeded])
-    pins.sources = SourcePins(readings=readings(trace))
+    pins.sources = SourcePins(readings=readings(trace), starter=os.getpid())
     return pins
 
 

@@ -36,6 +36,7 @@ from rngtrace.words import listing, plural
 
 _SHIFTS_S = (1, 8)  # the longer one is for loops with long turns
 _SHUFFLES = (1, 2)
+_HELD = "with its sources held still"
 
 
 class Conviction(NamedTuple):
@@ -55,6 +56,10 @@ class _Unsteady(Exception):
 
     def __init__(self, symptom: Symptom) -> None:
         self.symptom = symptom
+
+
+class _Broken(Exception):
+    """The program fails because its sources are held, so no experiment can tell anything."""
 
 
 def _middle(leads: Sequence[Lead]) -> int:
@@ -83,20 +88,22 @@ class SourceSearch:
         self.settled = False  # a whole run repeated the reference with only the convicted held
         self.first_run_only = False
         self.is_finished = False
-        self._broke = False
         self._guilty: set[Lead] = set()
         self._harmless: list[frozenset[Lead]] = []  # each was free for a whole run that repeated
 
     def _value_leads(self) -> list[Lead]:
         reference = self.bench.reference
         idle = (s for s in pinning.from_outside(self.bench.runs[0]) if s.source is Origin.ENTROPY and not s.first_use)
-        return [
-            *lead_lists.site_leads(reference, SourceKind.PID),
+        leads = [
+            *(lead for lead in lead_lists.site_leads(reference, SourceKind.PID) if lead.sites[0].slot.count),
             *lead_lists.site_leads(reference, SourceKind.ENTROPY),
             *lead_lists.stream_leads(idle),
-            *[HASH_SEED] * self.bench.hash_seed_varies,
-            *[CLOCKS] * bool(lead_lists.sites_of(reference, SourceKind.CLOCK)),
         ]
+        if self.bench.hash_seed_varies:
+            leads.append(HASH_SEED)
+        if lead_lists.sites_of(reference, SourceKind.CLOCK):
+            leads.append(CLOCKS)
+        return leads
 
     def _tiers(self) -> Iterator[list[Lead]]:
         """Lazily: which orders can vary at all is known only after the first experiment."""
@@ -122,7 +129,10 @@ class SourceSearch:
         return symptom
 
     def _require_steady(self, freed: list[Lead], horizon: Horizon | None) -> None:
-        if symptom := self.bench.test("again, to see that it repeats", freed, horizon):
+        symptom = self.bench.test("again, to see that it repeats", freed, horizon)
+        if self.bench.broke(_HELD, "the search could not go on"):
+            raise _Broken
+        if symptom:
             raise _Unsteady(symptom)
 
     def _halve(self, freed: list[Lead], leads: list[Lead], symptom: Symptom) -> _Hit:
@@ -135,7 +145,7 @@ class SourceSearch:
                 self.suspects, symptom = first, shown
             else:
                 self.suspects, freed = rest, [*freed, *first]
-        if not freed:
+        if not freed or symptom.failed:  # a failure may come from what is held, and not from what is free
             self._require_steady(freed, symptom.horizon)
         return _Hit(self.suspects[0], freed, symptom)
 
@@ -205,12 +215,14 @@ class SourceSearch:
         if hit.lead == HASH_SEED:  # a set can be emptied or copied with no iteration to see
             seen = look_at_values(self.bench, hit.symptom.horizon, [HASH_SEED])
             self.convictions[before] = Conviction(
-                inlet_of(SourceKind.SET_ORDER, seen and seen[0]), hit.symptom, hit.lead
+                inlet_of(SourceKind.SET_ORDER, seen and seen.value), hit.symptom, hit.lead
             )
 
-    def _new_reference(self) -> bool:
+    def _new_reference(self, doing: str = _HELD, loss: str = "no cause could be tested") -> bool:
+        """Return whether the program ran as it does by itself."""
         self._harmless.clear()
-        return self.bench.record_reference()
+        self.bench.record_reference()
+        return not self.bench.broke(doing, loss)
 
     def _steadying_switch(self, horizon: Horizon | None) -> str | None:
         """A switch changes results by itself, so each is tried on runs of its own."""
@@ -218,8 +230,11 @@ class SourceSearch:
         for switch in bench.switches_to_try():
             bench.switches.append(switch)
             purpose = "with deterministic kernels" if switch == KERNELS_SWITCH else "on one thread"
-            if self._new_reference() and not any(bench.test(purpose, [], horizon) for _ in range(2)):
-                return switch
+            breakage = purpose, "that switch could not be tested"
+            if self._new_reference(*breakage):
+                if not any(bench.test(purpose, [], horizon) or bench.failure for _ in range(2)):
+                    return switch
+                bench.broke(*breakage)
             bench.switches.pop()
         return None
 
@@ -230,17 +245,21 @@ class SourceSearch:
             self.convictions.append(Conviction(race, symptom))
             return False
         bench, horizon = self.bench, symptom.horizon
-        seen = look_at_values(bench, horizon) or look_at_values(bench, horizon, soil_memory=True)
-        value = seen and seen[0]
-        inlet = inlet_of(SourceKind.THREADS if value and value.thread else SourceKind.UNKNOWN, value)
-        self.convictions += [Conviction(inlet, symptom)] * bool(value)
+        seen = look_at_values(bench, horizon)
+        if not (seen or bench.failure):
+            seen = look_at_values(bench, horizon, soil_memory=True)
+        value, pid = (seen.value, seen.pid) if seen else (None, None)
+        kind = SourceKind.THREADS if value and value.thread else SourceKind.UNKNOWN
+        inlet = inlet_at(pid) if pid else inlet_of(kind, value)
+        if value or pid:
+            self.convictions.append(Conviction(inlet, symptom))
         unstable = {cause.identity() for cause in symptom.causes if cause.varies is Varies.SEED}
         seeds = [s for cause in bench.seen.causes if cause.identity() in unstable for s in cause.streams]
         if not set(seeds) <= set(bench.seeds):
             bench.seeds += seeds
             return self._new_reference()
         # What struck only now and then would be put down to any switch.
-        if switch := self._steadying_switch(horizon) if seen else None:
+        if switch := self._steadying_switch(horizon) if seen and not pid else None:
             kind, call = (SourceKind.KERNELS, "") if switch == KERNELS_SWITCH else (SourceKind.THREADS, ON_ONE_THREAD)
             held = Conviction(inlet._replace(kind=kind, call=call), symptom)
             self.convictions[len(self.convictions) - bool(value) :] = [held]
@@ -257,8 +276,8 @@ class SourceSearch:
             self._harmless.clear()
             if symptom := self._test([], self.innocent, None):
                 return symptom
-        if (seen := look_at_values(bench, None, soil_memory=True)) and seen[0]:
-            self.convictions.append(Conviction(inlet_of(SourceKind.UNKNOWN, seen[0]), seen[1]))
+        if (seen := look_at_values(bench, None, soil_memory=True)) and seen.value:
+            self.convictions.append(Conviction(inlet_of(SourceKind.UNKNOWN, seen.value), seen.symptom))
         return None
 
     def _find_next(self, last: Symptom) -> Symptom | None:
@@ -276,20 +295,20 @@ class SourceSearch:
         return symptom
 
     def run(self) -> None:
-        self._broke = not self._new_reference()
-        if self._broke:
+        if not self._new_reference():
             return
         symptom: Symptom | None = self.bench.seen
         while symptom:
             try:
                 symptom = self._find_next(symptom)
+            except _Broken:
+                return
             except _Unsteady as unsteady:
                 symptom = self.bench.seen if self._explain(unsteady.symptom) else None
         self.is_finished = True
 
     def remarks(self) -> Iterator[str]:
-        if self._broke:
-            yield "the program failed with its sources held still, so no cause could be tested"
+        yield from dict.fromkeys(self.bench.breakages)
         if self.first_run_only:
             yield "only the first run differed: it may have left a file that later runs find, or that was chance"
         if self.is_finished and self.convictions and not self.settled:

@@ -80,6 +80,21 @@ class Readings:
 
 
 @dataclass(eq=False)
+class MadeUpEntropy:
+    """The key from which one check's experiments derive what they get in place of OS entropy.
+
+    The secret travels in a variable, which a program may log, and the salt in the pins' file, which a kill may leave
+    behind. Neither is of any use alone.
+    """
+
+    secret: str = field(default_factory=lambda: secrets.token_hex(32), repr=False)
+    salt: str = field(default_factory=lambda: secrets.token_hex(32), repr=False)
+
+    def hold(self, holds: Holds) -> None:
+        holds.tracer["secret"] = self.secret
+
+
+@dataclass(eq=False)
 class TracerSettings:
     """Hold all entropy still by deriving it from `seed`, unless the user has given a seed of their own."""
 

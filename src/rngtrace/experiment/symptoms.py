@@ -58,6 +58,7 @@ class Symptom:
     outcome: Outcome
     readings: Mapping[str, int] = field(default_factory=Counter)  # how much each site of the later run read
     is_whole: bool = False  # that run was not stopped, and did not crash
+    failed: bool = False  # it ended in a way that the program does not by itself
 
     @property
     def crashed(self) -> bool:

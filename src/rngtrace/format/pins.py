@@ -33,10 +33,11 @@ class SourcePins(Record):
     """What to do with the sources besides generators. A site that is not free is held still."""
 
     readings: Mapping[str, Mapping[str, tuple[int, str]]] = {}  # by process and `reading_key`: a count, and `pack`
+    starter: int | None = None  # the pid of the rngtrace that runs the program
 
     # The rest is for experiments, which may sort a collection and make bytes up. A replay does neither.
     experiment: bool = False
-    began: float = 0.0  # when the first experiment did
+    salt: str = ""  # half the key for made-up entropy. The other is `Context.secret`, which no file holds
     free: Sequence[str] = ()  # keys of sites
     free_kinds: Sequence[str] = ()
     shuffle: int = 0  # the seed for the order at a free site; with 0 it is the reverse of the held one

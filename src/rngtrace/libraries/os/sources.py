@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 import sys
+from _blake2 import blake2b
 from collections.abc import Iterator
-from types import ModuleType
+from functools import lru_cache
+from sys import _getframe
+from types import FrameType, ModuleType
 from typing import Any
-
-from xxhash import xxh3_128_digest
 
 from rngtrace.format.events import SourceKind
 from rngtrace.hooks.patching import Patches
-from rngtrace.hooks.wrappers import calling
 from rngtrace.record.imports import hide_frame
-from rngtrace.record.recorder import guarded, recorder
+from rngtrace.record.recorder import guarded, recorder, thread_name
 from rngtrace.record.sources.orders import arrange_listing
+from rngtrace.record.sources.pid_uses import uses_pid_as_a_number
 from rngtrace.record.sources.sites import LiveSite, site_here
-from rngtrace.stdlib import os, time
+from rngtrace.record.stacks import Code, code_of
+from rngtrace.stdlib import linecache, os
 
 _LISTING = "a directory listing"
-_real_pids: dict[int, int] = {}  # for each that was handed out in their place
 
 
 def _wrap_listdir(original: Any) -> Any:
@@ -74,76 +75,66 @@ def _wrap_scandir(original: Any) -> Any:
     return scandir
 
 
+@lru_cache(1024)
+def _may_hold_pid(code: Code, line: int, may_print: bool) -> bool:
+    source = "".join(linecache.getlines(code.text_file))
+    return uses_pid_as_a_number(source, line, code.module.endswith("main__"), may_print)
+
+
 @guarded
-def _pid_for(site: LiveSite, pid: int) -> int:
+def _pid_for(site: LiveSite, pid: int, caller: FrameType) -> int | None:
+    """Return the recorded pid if this line can do no harm with it. Only such a line's pid goes on record."""
+    # Whoever started this process may read the pid from its output, unless that was rngtrace.
+    may_print = sys.stdout is sys.__stdout__ and recorder.pins.sources.starter in (None, os.getppid())
+    if not _may_hold_pid(code_of(caller), caller.f_lineno or 0, may_print):
+        return None
     held = site.recorded[0] if site.recorded else pid
     if site.calls == 1:
         site.log(held)
-    _real_pids[held] = pid
     return held
 
 
 def _wrap_getpid(original: Any) -> Any:
-    def getpid() -> Any:
+    def getpid(*args: Any, **kwargs: Any) -> Any:
+        try:
+            pid = original(*args, **kwargs)
+        except BaseException as error:
+            hide_frame(error)
+            raise
         site = site_here(SourceKind.PID, "os.getpid")
-        return (site and _pid_for(site, original())) or original()
+        return (site and _pid_for(site, pid, _getframe(1))) or pid
 
     return getpid
 
 
-def _with_the_real_pid(position: int) -> Any:
-    """A recorded pid may be another program's by now."""
-
-    def translate(args: tuple[Any, ...]) -> tuple[Any, ...]:
-        given = args[position] if len(args) > position else None
-        return (*args[:position], _real_pids.get(given, given), *args[position + 1 :]) if type(given) is int else args
-
-    return lambda original: calling(original, translate)
-
-
 @guarded
 def _made_up(site: LiveSite, size: int) -> bytes | None:
-    """What OS entropy gave is never recorded, so only an experiment can hold it still."""
-    if site.free or not site.pins.experiment:
+    """Return the bytes that this reading gets in every experiment of this check. Real entropy is never recorded."""
+    if site.free or not (site.pins.experiment and recorder.context.secret):
         return None
-    label = f"{site.pins.began} {recorder.pins.process} {site.key} {site.calls}"
-    return b"".join(xxh3_128_digest(label.encode(), block) for block in range(size // 16 + 1))[:size]
+    key = bytes.fromhex(f"{recorder.context.secret}{site.pins.salt}")
+    label = ascii((recorder.pins.process, thread_name(), site.key, site.calls)).encode()
+    blocks = range(size // blake2b.MAX_DIGEST_SIZE + 1)
+    return b"".join(blake2b(b"%s %d" % (label, block), key=key).digest() for block in blocks)[:size]
 
 
 def _wrap_urandom(original: Any) -> Any:
     def urandom(*args: Any, **kwargs: Any) -> Any:
         site = site_here(SourceKind.ENTROPY, "os.urandom")
-        natural = original(*args, **kwargs)
+        try:
+            natural = original(*args, **kwargs)
+        except BaseException as error:
+            hide_frame(error)
+            raise
         return (site and _made_up(site, len(natural))) or natural
 
     return urandom
 
 
-def _wrap_mkdir(original: Any) -> Any:
-    """With the clock and entropy held still, a run names its folder as the experiment before it did."""
-    began, started = recorder.pins.sources.began, time.time()
-
-    def mkdir(*args: Any, **kwargs: Any) -> None:
-        try:
-            original(*args, **kwargs)
-        except FileExistsError as error:
-            if not (os.path.isdir(error.filename) and began <= os.stat(error.filename).st_ctime < started - 0.01):
-                raise
-
-    return mkdir
-
-
 def install(module: ModuleType, patches: Patches, fresh: bool) -> None:
-    makers = {module.listdir: _wrap_listdir, module.scandir: _wrap_scandir, module.urandom: _wrap_urandom}
-    makers[module.getpid] = _wrap_getpid
-    if recorder.context.pins:
-        makers |= dict.fromkeys((module.kill, *filter(None, [getattr(module, "killpg", None)])), _with_the_real_pid(0))
-    if recorder.pins.sources.experiment:
-        makers[module.mkdir] = _wrap_mkdir
-    # In some versions, these modules' classes keep the functions that they call.
-    holders = [value for name in ("pathlib", "glob") for value in vars(sys.modules.get(name, module)).values()]
-    patches.wrap_everywhere(makers, [holder for holder in holders if type(holder) is type])
-    patches.on_undo(_real_pids.clear)
+    system = sys.modules[module.name]  # a block may be opened under a mock, and those are put in `os`
+    makers = {system.listdir: _wrap_listdir, system.scandir: _wrap_scandir}
+    patches.wrap_everywhere(makers | {system.urandom: _wrap_urandom, system.getpid: _wrap_getpid})
 
 
 def install_uuid(uuid: ModuleType, patches: Patches, fresh: bool) -> None:
@@ -151,14 +142,15 @@ def install_uuid(uuid: ModuleType, patches: Patches, fresh: bool) -> None:
 
     def wrap(original: Any) -> Any:
         def uuid1(*args: Any, **kwargs: Any) -> Any:
-            made_up = (site := site_here(SourceKind.ENTROPY, "uuid.uuid1")) and _made_up(site, 16)
-            return uuid.UUID(bytes=made_up, version=1) if made_up else original(*args, **kwargs)
+            site = site_here(SourceKind.ENTROPY, "uuid.uuid1")
+            try:
+                natural = original(*args, **kwargs)
+            except BaseException as error:
+                hide_frame(error)
+                raise
+            made_up = site and _made_up(site, 16)
+            return uuid.UUID(bytes=made_up, version=1) if made_up else natural
 
         return uuid1
 
     patches.wrap_everywhere({uuid.uuid1: wrap})
-
-
-def install_psutil(psutil: ModuleType, patches: Patches, fresh: bool) -> None:
-    if recorder.context.pins:
-        patches.wrap(psutil.Process, "_init", _with_the_real_pid(1))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from types import ModuleType
 from typing import Any
 
@@ -36,7 +37,7 @@ def _leave_name(handle: Any, actor_class: Any, *arguments: Any) -> None:
         path = _name_file(run, actor_id)
         os.makedirs(os.path.dirname(path), exist_ok=True)
         with open(f"{path}.part", "w") as file:
-            file.write(context.dumps() if context else "")
+            file.write(replace(context, secret="").dumps() if context else "")
         os.replace(f"{path}.part", path)
 
 
@@ -54,7 +55,7 @@ def _take_name(manager: Any, job_id: Any, descriptor: Any) -> None:
     while not os.path.exists(path) and time.monotonic() < deadline:
         time.sleep(0.02)
     if os.path.exists(path):
-        context = Context.loads(read_file(path).decode())
+        context = replace(Context.loads(read_file(path).decode()), secret=recorder.context.secret)
     else:  # the folder is not shared with the actor's maker
         context = context_for_children(name=descriptor.class_name, role=ACTOR.name)
     session.join(context)

@@ -11,6 +11,7 @@ import signal
 import sqlite3
 import struct
 import subprocess
+import sys
 import time
 from contextlib import closing, suppress
 from pathlib import Path
@@ -191,7 +192,8 @@ def train():
             database.execute("pragma journal_mode = wal")
             database.execute("create table runs (loss)")
             database.close()
-    subprocess.run("echo more >> old.txt && mkdir made && mv old.log made && tar xf packed.tar && rm -r old", shell=True, check=True)
+    assert not os.system("echo more >> old.txt && mkdir made && mv old.log made && tar xf packed.tar")
+    subprocess.run(["rm", "-r", "old"], check=True)
     open("made/mine", "w").close()
     return random.Random(0).random()
 """
@@ -434,3 +436,34 @@ def test_a_check_inside_a_checked_program_does_not_wait_for_it(project):
     )
     report = project.check(source, *NO_SEARCH, timeout=60)
     assert report["stderr"].count("\nclean\n") == 2 and not Path("out").exists()
+
+
+def test_a_download_into_a_kept_path_is_no_difference_but_a_fault_in_it_is(project):
+    source = SEEDED + "if not os.path.exists('data'):\n    print('Downloading')\n    open('data', 'w').write({})"
+    assert project.check(source.format("'rows'"), "--keep", "data")["verdict"] == "clean"
+    os.remove("data")
+    assert faults(project.check(source.format("str(random.random())"), "--keep", "data")) == [("unseeded", 5)]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells how another process has opened a file")
+def test_a_log_that_another_job_is_writing_is_not_emptied(project):
+    with open("train.log", "w", buffering=1) as log:
+        log.write("the other job's\n")
+        report = project.check(SEEDED + "open('train.log', 'w').write('run')")
+    assert Path("train.log").read_text() == "the other job's\n"
+    assert report["verdict"] == "inconclusive" and "stopped before it could overwrite" in report["reasons"][0]
+
+
+def test_a_functions_forked_child_does_not_end_the_check(project):
+    source = """
+        import os, random, sys, rngtrace
+        def train():
+            os.mkdir("out")
+            if not os.fork():
+                sys.exit()
+            os.wait()
+            return os.listdir("out"), random.Random(0).random()
+        print(rngtrace.check(train).verdict)
+    """
+    done = project.python(project.write(source))
+    assert (done.stdout, done.stderr) == ("clean\n", "") and not Path("out").exists()

@@ -44,7 +44,7 @@ def test_of_sets_timings_and_names_only_what_reaches_the_result_is_blamed(projec
         project,
         """
         start = time.time()
-        os.makedirs(f"runs/{datetime.now():%Y%m%d-%H%M%S-%f}", exist_ok=True)
+        os.makedirs(f"runs/{datetime.now():%Y%m%d-%H%M%S-%f}")
         print("run", uuid.uuid4(), "in process", os.getpid(), set(NAMES[:5]))
         for name in set(NAMES[:9]):
             print("loading", name)
@@ -63,7 +63,7 @@ def test_two_causes_get_two_findings(project):
     expect(
         project,
         """
-        os.makedirs(f"runs/{datetime.now():%Y%m%d-%H%M%S-%f}", exist_ok=True)
+        os.makedirs(f"runs/{datetime.now():%Y%m%d-%H%M%S-%f}")
         offset = datetime.now().microsecond  # source: clock
         first = next(iter(frozenset(NAMES)))  # source: set-order
         print(first, offset)
@@ -308,7 +308,7 @@ print("end", file=open("ends", "a"))
 
 
 def test_an_experiment_stops_once_its_answer_is_known(project):
-    report = expect(project, LONG)
+    report = expect(project, LONG, "--keep", "ends")
     assert len(report["runs"]) > (project.folder / "ends").read_text().count("end") == 4
 
 

@@ -63,18 +63,19 @@ def test_an_unstable_seed_that_is_not_used_is_harmless(project):
     """)
 
 
-def test_resuming_from_the_first_runs_checkpoint(project):
+def test_resuming_from_the_first_runs_checkpoint_takes_a_kept_path(project):
     source = """
         import os, pickle, random
-        path = "state" + {}
+        path = "state"
         random.seed(0)
         if os.path.exists(path):
             random.setstate(pickle.load(open(path, "rb")))
         print(random.random())
         pickle.dump(random.getstate(), open(path, "wb"))
     """
-    assert len(faults(project.check(source.format('""')))) == 1
-    project.expect(source.format('os.environ["RNGTRACE_ATTEMPT"]'))
+    project.expect(source)
+    assert project.python("program.py").returncode == 0
+    assert len(faults(project.check(source, "--keep", "state"))) == 1
 
 
 def test_one_run_shows_a_seed_that_is_the_time(project):

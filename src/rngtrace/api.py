@@ -28,7 +28,6 @@ from rngtrace.experiment.replay import describe_replay
 from rngtrace.experiment.runner import Runner
 from rngtrace.model.reader import read_trace
 from rngtrace.model.trace import Trace
-from rngtrace.record.recorder import recorder
 from rngtrace.report.printable import Report
 from rngtrace.report.text import safe
 from rngtrace.run import Run
@@ -71,8 +70,7 @@ def check(function: Callable[..., object], /, *args: Any, **kwargs: Any) -> Repo
 def _ask(name: str, question: Callable[[Runner], Diagnosis], *function: Callable[[], object]) -> Report:
     settings = load_settings()
     runner = CallRunner(folders.new_run_in(folders.DEFAULT_FOLDER, name), *function)
-    outer_traces = [file.folder for file in recorder.files]
-    keeper = Keeper(runner.folder, [*settings.kept_paths, *outer_traces], _say)
+    keeper = Keeper(runner.folder, settings.kept_paths, _say)
     return ask(runner, keeper, lambda runner: (question(runner), None), settings)
 
 

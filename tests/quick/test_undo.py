@@ -39,7 +39,7 @@ DIRECT = Direct()
 def guard(tmp_path):
     storage = tmp_path / "check" / "saved"
     storage.mkdir(parents=True)
-    guard = Guard(str(storage), RealPaths(str(tmp_path), ["__pycache__"], [str(tmp_path / "kept")]), [])
+    guard = Guard(str(storage), RealPaths(str(tmp_path), ["__pycache__"], [str(tmp_path / "kept")]), [], os.getpid())
     guard.is_on = True
     return guard
 

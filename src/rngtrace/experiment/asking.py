@@ -10,7 +10,7 @@ from rngtrace.diagnosis import diagnose
 from rngtrace.diagnosis.diagnose import Diagnosis
 from rngtrace.diagnosis.ignores import Settings
 from rngtrace.diagnosis.reporting import build_report
-from rngtrace.experiment.keeping import CannotWatch, Halted, Keeper
+from rngtrace.experiment.keeping import Halted, Keeper, StartAgain
 from rngtrace.experiment.runner import Runner, read_run
 from rngtrace.model.coverage import Doubt
 from rngtrace.model.trace import Ending
@@ -24,7 +24,7 @@ Question = Callable[[Runner], tuple[Diagnosis, Proof | None]]
 def _answer(runner: Runner, question: Question) -> tuple[Diagnosis, Proof | None]:
     try:
         return question(runner)
-    except CannotWatch:
+    except StartAgain:
         runner.start_again()
         return _answer(runner, question)
     except Halted:  # all that is left to say is what the first run shows by itself

@@ -18,6 +18,7 @@ from rngtrace.format import CONTEXT_VARIABLE, RUN_VARIABLE, SEED_VARIABLE
 from rngtrace.keeper import ORIGINALS_FOLDER, disk, messages, syscalls
 from rngtrace.keeper.changes import Act, Change
 from rngtrace.libraries.known import CACHES
+from rngtrace.record.recorder import recorder
 from rngtrace.report.findings import KeptFiles
 from rngtrace.tracing.commands import is_python
 from rngtrace.words import listing
@@ -32,8 +33,8 @@ class Halted(Exception):
     """The files are not as they were, so no further run may start."""
 
 
-class CannotWatch(Exception):
-    """The program does something that it can't do while its calls are watched. It has been stopped and undone."""
+class StartAgain(Exception):
+    """The runs so far do not count, and have been undone."""
 
 
 def _caches() -> Iterator[str]:
@@ -67,7 +68,7 @@ def _names(paths: Iterable[str]) -> str:
 class Keeper:
     """Our end of the keeper's process, which lives for as long as this is entered."""
 
-    def __init__(self, folder: str, kept: Iterable[str] = (), tell: Callable[[str], None] = lambda _: None) -> None:
+    def __init__(self, folder: str, kept: Iterable[str], tell: Callable[[str], None]) -> None:
         """`folder` is the check's. The paths in `kept` are written for real."""
         self._folder, self._tell = folder, tell
         self._kept = [os.path.abspath(os.path.expanduser(path)) for path in kept]
@@ -78,15 +79,17 @@ class Keeper:
         self.written: list[KeptFiles] = []
         self._unclaimed: set[str] = set()
         self._may_watch = syscalls.may_be_watched()
+        self._owner = os.getpid()
+        self.filled: list[bool] = []  # for each run, whether it made a file at a kept path
 
     def __enter__(self) -> Keeper:
         cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
         orders = {
-            "owner": os.getpid(),
+            "owner": self._owner,
             "job": os.getpgrp() if os.name == "posix" else 0,
             "working_folder": self.working_folder,
             "storage": self.storage,
-            "caches": list(_caches()),
+            "caches": [*_caches(), *(file.folder for file in recorder.files)],  # and the traces around this check
             "kept": self._kept,
             "own_output": list(_own_output()),
             "spare_lock_folder": os.path.join(cache, "rngtrace", "locks"),
@@ -112,7 +115,14 @@ class Keeper:
             self._process.wait()
             raise
 
+    @property
+    def is_in_a_fork(self) -> bool:
+        """A checked function's child comes through here too if it exits by an exception, and must end nothing."""
+        return os.getpid() != self._owner
+
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        if self.is_in_a_fork:
+            return
         try:
             kept = self._ask("close")
         except RngtraceError:
@@ -200,9 +210,16 @@ class Keeper:
     def has_open_files(self) -> bool:
         return bool(self._ask("has_open_files"))
 
+    def forget_runs(self) -> None:
+        self._ask("forget_outputs")
+        self.filled.clear()
+
     def end(self, undoes: bool, keep_in: str | None, was_cut_short: bool) -> None:
         """Undo the run, unless the next one goes on with its files. What it wrote is kept in the folder `keep_in`."""
+        if self.is_in_a_fork:
+            return
         news = self._ask("end", undoes, keep_in, was_cut_short)
+        self.filled.append(news["filled"])
         self._unclaimed.update(news["unclaimed"])
         self.note_lost(news["lost"], news["saved"])
         if news["refusal"]:
@@ -214,7 +231,7 @@ class Keeper:
         if news["obstacle"]:
             self._may_watch = False
             self._tell(f"starting again without ptrace, because the program {news['obstacle']}")
-            raise CannotWatch
+            raise StartAgain
 
 
 def _fails_as_missing() -> bool:

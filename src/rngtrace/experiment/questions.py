@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from rngtrace.comparison.outcome import outcome_of
 from rngtrace.diagnosis import diagnose, on_purpose
-from rngtrace.diagnosis.diagnose import Diagnosis
+from rngtrace.diagnosis.diagnose import Comparison, Diagnosis
 from rngtrace.errors import RngtraceError
 from rngtrace.experiment import pinning
 from rngtrace.experiment.runner import Runner
@@ -62,9 +62,12 @@ class _Inquiry:
             return [], []
         again = self._trace_of(party, f"{party.name} again, to see that it repeats")
         self.repeats.append(again.path)
-        causes = in_the_draws(diagnose.compare(trace, again, diagnose.causes_in_one_run(trace)).new)
+        known = diagnose.causes_in_one_run(trace)
+        causes = in_the_draws(diagnose.compare(trace, again, known).new)
         if not (causes or outcome_of(trace, again).differs):
             return [], []
+        if not Comparison(known).faults:  # which the first run may have put into what it made
+            self._runner.start_again_if_warmed_up()
         return causes, [Doubt(f"{party.name} differs from run to run by itself; `rngtrace check` finds the line")]
 
     def rule_out_chance(self, diagnosis: Diagnosis, *numbers: int) -> Diagnosis:

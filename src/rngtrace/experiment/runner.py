@@ -8,13 +8,13 @@ import shutil
 import signal
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from rngtrace import folders
 from rngtrace.errors import Interrupted, RngtraceError
 from rngtrace.experiment import pinning
-from rngtrace.experiment.keeping import GUARDED_VARIABLE, Halted, Keeper
+from rngtrace.experiment.keeping import GUARDED_VARIABLE, Halted, Keeper, StartAgain
 from rngtrace.experiment.sources import Variant
 from rngtrace.libraries.known import TRACKERS
 from rngtrace.model.reader import read_trace
@@ -49,7 +49,7 @@ class Runner:
         self.keeper: Keeper | None = None  # without one, the runs' changes to files stand
         self.raised: str | None = None  # the type of the exception that ended the latest run of a function
         self._not_before = 0.0
-        self._has_run = self._has_inherited_files = False
+        self._has_run = self._has_inherited_files = self._has_warmed_up = False
 
     @contextmanager
     def guarded_by(self, keeper: Keeper | None) -> Iterator[None]:
@@ -62,6 +62,16 @@ class Runner:
         for number in range(1, self.runs + 1):
             shutil.rmtree(os.path.join(self.folder, f"run-{number}"), ignore_errors=True)
         self.runs, self.errors = 0, []
+        if self.keeper:
+            self.keeper.forget_runs()
+
+    def start_again_if_warmed_up(self) -> None:
+        """For runs that differ. If only the first made files at a kept path, as by a download, the others found those."""
+        filled = self.keeper.filled if self.keeper else []
+        if filled[:1] == [True] and not any(filled[1:]) and self.max_runs >= 2 * self.runs and not self._has_warmed_up:
+            self.tell("starting again, now that run 1 has filled the paths to keep")
+            self.max_runs, self._has_warmed_up = self.max_runs - self.runs, True
+            raise StartAgain
 
     @property
     def has_runs_left(self) -> bool:
@@ -127,16 +137,21 @@ class Runner:
     def _execute_and_undo(self, context: Context, variables: dict[str, str], variant: Variant) -> Ending | None:
         if not (keeper := self.keeper):
             return self.execute(context, variables, variant)
-        ending, is_shown = None, not (variant.lookout and variant.lookout.limit)
         is_kept = self.runs <= _KEPT_RUNS or self._has_inherited_files
+        keep_in = os.path.join(context.runs[0], "files") if is_kept else None
+        draws_on_screen = self.starts_processes and not (variant.lookout and variant.lookout.limit)
+        self._has_inherited_files = variant.leaves_files
         keeper.begin(self.starts_processes)
         try:
             ending = self.execute(context, {**variables, GUARDED_VARIABLE: keeper.working_folder}, variant)
+        except BaseException:
+            with suppress(Halted, StartAgain):  # neither may take the place of Ctrl-C
+                keeper.end(True, keep_in, draws_on_screen)
+            raise
+        else:
+            was_killed = ending is not None and (ending.stopped or ending.status < 0)
+            keeper.end(not variant.leaves_files, keep_in, draws_on_screen and was_killed)
         finally:
-            self._has_inherited_files = variant.leaves_files
-            was_killed = self.starts_processes and (ending is None or ending.stopped or ending.status < 0)
-            keep_in = os.path.join(context.runs[0], "files") if is_kept else None
-            keeper.end(not variant.leaves_files, keep_in, is_shown and was_killed)
             self.after_undo()
         return ending
 

@@ -13,12 +13,16 @@ _SHARED_MEMORY = "/dev/shm"
 
 class Act(str, Enum):
     WRITE = "write"  # open it for writing, which may create it
-    APPEND = "append"  # the same, but only its end can change
+    EMPTY = "empty"  # the same, and throw its content away
+    APPEND = "append"  # like WRITE, but only its end can change
     TOUCH = "touch"  # set its mode, owner, times or attributes
     CREATE = "create"  # make a folder, a link or the like, unless the name is taken
     LINK = "link"  # give the file `path` the further name `to`
     REMOVE = "remove"
     MOVE = "move"  # rename `path` as `to`
+
+
+WRITING = (Act.WRITE, Act.EMPTY, Act.APPEND)
 
 
 class Change(NamedTuple):
@@ -42,8 +46,9 @@ def act_of_opening(flags: int) -> Act | None:
     """What `os.open` with these flags may do to the file. None if it only reads."""
     if not flags & (os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC):
         return None
-    only_appends = flags & os.O_APPEND and not flags & (os.O_TRUNC | os.O_RDWR)
-    return Act.APPEND if only_appends else Act.WRITE
+    if flags & os.O_TRUNC:
+        return Act.EMPTY
+    return Act.APPEND if flags & os.O_APPEND and not flags & os.O_RDWR else Act.WRITE
 
 
 def is_within(path: str, folder: str) -> bool:
@@ -59,15 +64,18 @@ class RealPaths:
     def __init__(self, working_folder: str, caches: Iterable[str], kept: Iterable[str]) -> None:
         self.cache_names = frozenset(cache for cache in caches if not os.path.isabs(cache))
         self._working_folder = os.path.join(working_folder, "")
-        self._kept = tuple(map(_prefix, kept))
+        self._kept = tuple(os.path.join(os.path.realpath(path), "") for path in kept)
         prefixes = [*_DEVICES, *(_prefix(cache) for cache in caches if os.path.isabs(cache))]
         self._elsewhere = tuple(prefixes)
         # A project may lie in a cache's folder, and is the user's all the same.
         self._inside = tuple(prefix for prefix in prefixes if not self._working_folder.startswith(prefix))
 
+    def is_kept(self, path: str) -> bool:
+        return (path + os.sep).startswith(self._kept)
+
     def __contains__(self, path: str) -> bool:
         as_folder = path + os.sep
-        if as_folder.startswith(self._kept):
+        if self.is_kept(path):
             return True
         if as_folder.startswith(self._working_folder):
             parts = path[len(self._working_folder) :].split(os.sep)

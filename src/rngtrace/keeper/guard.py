@@ -6,14 +6,16 @@ import errno
 import os
 import stat
 import threading
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from rngtrace.keeper import disk
+from rngtrace.keeper import disk, processes
 from rngtrace.keeper.authors import Authors, Closings
-from rngtrace.keeper.changes import Act, Change, RealPaths, is_within
+from rngtrace.keeper.changes import WRITING, Act, Change, RealPaths, is_within
 from rngtrace.keeper.journal import Journal
 
+_LOOK_AGAIN_S = 2.0  # at what other processes have open, which takes a while
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -29,13 +31,17 @@ class Refused(Exception):
 class Guard:
     """Its methods are called from several threads, which take turns under `lock`."""
 
-    def __init__(self, storage: str, real: RealPaths, own_output: Iterable[str]) -> None:
-        """`own_output` has the inodes of the files that rngtrace itself prints to."""
+    def __init__(self, storage: str, real: RealPaths, own_output: Iterable[str], owner: int) -> None:
+        """`own_output` has the inodes of the files that rngtrace prints to, and `owner` is its pid."""
         self.lock = threading.RLock()
         self.is_on = False
         self.refusal: Refused | None = None
         self.real, self._own_output = real, frozenset(own_output)
         self._storage, self._check_folder = storage, os.path.join(os.path.dirname(storage), "")
+        self.has_filled_kept_path = False  # the run has made a file that is to stay
+        self._owner = owner
+        self._open_elsewhere: set[str] = set()
+        self._look_again = 0.0
         self._closings: Closings | None = None
         self.journal = Journal(storage)
         self.authors = Authors(self.journal)
@@ -60,11 +66,11 @@ class Guard:
     def _can_succeed(self, change: Change) -> bool:
         """False if the call will fail, or change nothing that is ours to put back."""
         status = disk.status_of(change.path)
-        if change.act is Act.CREATE or (status is None and change.act in (Act.WRITE, Act.APPEND)):
+        if change.act is Act.CREATE or (status is None and change.act in WRITING):
             return status is None and os.path.isdir(os.path.dirname(change.path))
         if status is None or self.is_own_output(status):
             return False
-        if change.act in (Act.WRITE, Act.APPEND):
+        if change.act in WRITING:
             return stat.S_ISREG(status.st_mode) and os.access(change.path, os.W_OK)
         if change.to is None:
             return True
@@ -77,21 +83,34 @@ class Guard:
                 folder = os.path.dirname(self._storage)
                 raise Refused(f"the program would delete or move {folder}; keep the runs outside its reach with -o DIR")
         is_guarded = self.is_guarded(change.path), bool(change.to and self.is_guarded(change.to))
+        if self.real.is_kept(made := change.to or change.path) and not os.path.lexists(made):
+            self.has_filled_kept_path |= change.act not in (Act.REMOVE, Act.TOUCH)
         if any(is_guarded) and self._can_succeed(change):
             yield change, is_guarded
             if change.act is Act.MOVE and change.to and not os.path.islink(change.path):
                 for path in disk.paths_below(change.path):
                     yield Change(Act.MOVE, path, change.to + path.removeprefix(change.path)), is_guarded
 
+    def _is_open_elsewhere(self, path: str) -> bool:
+        if time.monotonic() > self._look_again:
+            self._open_elsewhere = processes.open_elsewhere(self._owner, "r")
+            self._look_again = time.monotonic() + _LOOK_AGAIN_S
+        return path in self._open_elsewhere and path in processes.open_elsewhere(self._owner, "r")
+
     def _respect_other_authors(self, path: str, act: Act) -> None:
-        if path in self.journal.paths and self.authors.someone_else_changed(path):
-            self.journal.put("shared", path)
-            status = disk.status_of(path)
-            if status and stat.S_ISREG(status.st_mode) and status.st_size and act not in (Act.APPEND, Act.LINK):
-                message = (
-                    f"the program was stopped before it could overwrite what another program has written to {path}"
-                )
-                raise Refused(message, is_error=False)
+        """Refuse to destroy what another program has just written, or is still writing."""
+        journal, status = self.journal, disk.status_of(path)
+        has_content = status and stat.S_ISREG(status.st_mode) and status.st_size
+        if path in journal.paths and self.authors.someone_else_changed(path):
+            journal.put("shared", path)
+            is_in_danger = has_content and act not in (Act.APPEND, Act.LINK)
+        else:
+            is_new = journal.paths.get(path, "") is None
+            destroys = act in (Act.EMPTY, Act.REMOVE, Act.MOVE)
+            is_in_danger = has_content and destroys and not is_new and self._is_open_elsewhere(path)
+        if is_in_danger:
+            message = f"the program was stopped before it could overwrite what another program has written to {path}"
+            raise Refused(message, is_error=False)
 
     def _save(self, changes: list[Change]) -> list[str]:
         parts = [part for change in changes for part in self._parts(change)]

@@ -18,7 +18,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from rngtrace.keeper import disk
-from rngtrace.keeper.changes import Act, Change
+from rngtrace.keeper.changes import WRITING, Act, Change
 
 JOURNAL_FILE = "journal"
 LARGE_BYTES = 16 << 20
@@ -253,7 +253,7 @@ class Journal:
     def before(self, change: Change, is_guarded: tuple[bool, bool] = (True, True)) -> None:
         """Save what `change` would destroy. `is_guarded` is false for the one of its two paths that is written for real."""
         act, path, to = change.act, change.path, change.to
-        if act in (Act.WRITE, Act.APPEND):
+        if act in WRITING:
             self._before_writing(path, act is Act.APPEND)
         elif act is Act.TOUCH:
             if key := self._note(path, disk.status_of(path)):

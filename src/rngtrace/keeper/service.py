@@ -51,7 +51,7 @@ class Service:
     def __init__(self, orders: Orders) -> None:
         self._orders = orders
         real = RealPaths(orders.working_folder, orders.caches, orders.kept)
-        self._guard = Guard(orders.storage, real, orders.own_output)
+        self._guard = Guard(orders.storage, real, orders.own_output, orders.owner)
         self._folder_lock = FolderLock(orders.working_folder, orders.spare_lock_folder)
         self._answers = Answers()
         self._watcher: Watcher | None = None
@@ -101,6 +101,7 @@ class Service:
                 return dict.fromkeys(sorted(paths), _IN_EACH_RUN)
             self._runs_commands, self._guard.is_on, self._guard.refusal = runs_command, True, None
             self._terminal, self._began = Terminal(self._orders.job), time.time()
+            self._guard.has_filled_kept_path = False
             self._answers.rewind()
         return {}
 
@@ -169,8 +170,13 @@ class Service:
             real = {path: os.path.realpath(path) for path in paths} if self._watcher else {}
             return [path for path in real if guard.is_guarded(real[path]) and real[path] not in guard.journal.paths]
 
+    def forget_outputs(self) -> None:
+        """The command starts again."""
+        self._outputs.clear()
+
     def guarded(self, paths: list[str]) -> list[str]:
-        """Those of these real paths that are to stay as they were."""
+        """Those of these real paths that are to stay as they were, and that no other program is writing to."""
+        paths = sorted(set(paths) - processes.open_elsewhere(self._orders.owner, "r"))
         statuses = {path: disk.status_of(path) for path in filter(self._guard.is_guarded, paths)}
         return [path for path, status in statuses.items() if not (status and self._guard.is_own_output(status))]
 
@@ -242,13 +248,12 @@ class Service:
             if self._terminal:
                 self._terminal.restore(also_screen=was_cut_short)
             lost = self._undo(None if obstacle else keep_in) if undoes or obstacle else {}
-            if obstacle:  # the command starts again
-                self._outputs.clear()
             refusal = self._guard.refusal
             return {
                 "obstacle": obstacle,
                 "refusal": refusal and [str(refusal), refusal.is_error],
                 "lost": lost,
+                "filled": self._guard.has_filled_kept_path,
                 "saved": sorted(lost.keys() & self._originals.stored.keys()),
                 "unclaimed": sorted(self._unwatched.unclaimed) if self._unwatched else [],
             }

@@ -130,7 +130,7 @@ def _path(thread: int, stop: SyscallStop, at: syscalls.PathAt) -> str | None:
 
 
 def _opening(thread: int, stop: SyscallStop, call: syscalls.Syscall) -> tuple[list[Change], bool]:
-    flags = os.O_WRONLY | os.O_CREAT if call.flags is None else stop.arguments[call.flags]
+    flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC if call.flags is None else stop.arguments[call.flags]
     if stop.name == "openat2":
         flags = int.from_bytes(read_memory(thread, flags, 8), "little")
     act, follows = act_of_opening(flags), not flags & os.O_NOFOLLOW

@@ -269,7 +269,9 @@ def test_another_programs_file_is_not_a_result_file(project):
 
 def journal_lines():
     return [
-        json.loads(line) for path in Path().glob(".rngtrace/*/saved/journal") for line in path.read_text().splitlines()
+        json.loads(line)
+        for path in Path().glob(".rngtrace/*/saved-*/journal")
+        for line in path.read_text().splitlines()
     ]
 
 
@@ -467,3 +469,9 @@ def test_a_functions_forked_child_does_not_end_the_check(project):
     """
     done = project.python(project.write(source))
     assert (done.stdout, done.stderr) == ("clean\n", "") and not Path("out").exists()
+
+
+def test_the_checks_folder_may_hold_files_of_the_users(project):
+    project.write("old", "saved/best.pt")
+    assert project.check(SEEDED + "open('saved/best.pt', 'w')", "-o", ".")["verdict"] == "clean"
+    assert Path("saved/best.pt").read_text() == "old"

@@ -25,7 +25,6 @@ from rngtrace.words import listing
 
 GUARDED_VARIABLE = "RNGTRACE_GUARDED_FOLDER"  # tells a check inside the program that the folder's lock is taken for it
 _TRACING_VARIABLES = ("RNGTRACE", CONTEXT_VARIABLE, RUN_VARIABLE, SEED_VARIABLE)
-_STORAGE = "saved"
 _KEEP_HINT = "if the program may write there for real, name it with --keep or in [tool.rngtrace] keep"
 
 
@@ -73,7 +72,7 @@ class Keeper:
         self._folder, self._tell = folder, tell
         self._kept = [os.path.abspath(os.path.expanduser(path)) for path in kept]
         self.working_folder = os.path.realpath(folders.working_folder())
-        self.storage = os.path.join(os.path.realpath(folder), _STORAGE)
+        self.storage = os.path.join(os.path.realpath(folder), f"saved-{os.urandom(4).hex()}")
         self.address = ""
         self.reasons: list[str] = []  # why no further run may start
         self.written: list[KeptFiles] = []

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import os
+import re
 import stat
 import threading
 import time
@@ -37,7 +38,10 @@ class Guard:
         self.is_on = False
         self.refusal: Refused | None = None
         self.real, self._own_output = real, frozenset(own_output)
-        self._storage, self._check_folder = storage, os.path.join(os.path.dirname(storage), "")
+        self._storage = storage
+        # The rest of the check's folder may well be the user's, as with `-o .`
+        runs = re.escape(os.path.join(os.path.dirname(storage), "run-"))
+        self._own = re.compile(rf"({runs}\d+|{re.escape(storage)})({re.escape(os.sep)}|$)")
         self.has_filled_kept_path = False  # the run has made a file that is to stay
         self._owner = owner
         self._open_elsewhere: set[str] = set()
@@ -58,7 +62,7 @@ class Guard:
         self.authors = Authors(self.journal, self._closings)
 
     def is_guarded(self, path: str) -> bool:
-        return not path.startswith(self._check_folder) and path not in self.real
+        return not self._own.match(path) and path not in self.real
 
     def is_own_output(self, status: os.stat_result) -> bool:
         return disk.inode_of(status) in self._own_output

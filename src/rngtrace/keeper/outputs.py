@@ -56,6 +56,8 @@ class Outputs:
             else:
                 target = os.path.join(folder, "outside", os.path.splitdrive(path)[1].lstrip(os.sep))
             os.makedirs(os.path.dirname(target), exist_ok=True)
+            while os.path.lexists(target):
+                target += "~"
             os.replace(stored, target)
 
 

@@ -45,15 +45,10 @@ def recover(holder: Holder, cache_names: Collection[str]) -> Iterator[str]:
         undo = Undo(journal, outputs, cache_names)
         undo.run()
         outputs.lay_out(os.path.join(check_folder, "unfinished"))
-        originals = undo.originals_of_failures(holder.working_folder)
-        originals.lay_out(os.path.join(check_folder, ORIGINALS_FOLDER))
+        originals = undo.hand_over_originals(holder.working_folder)
         yield f"an earlier check was killed, so its changes were undone now; what it wrote is in {check_folder}"
         for path, reason in undo.failures.items():
-            saved = (
-                f"; the original is in {os.path.join(check_folder, ORIGINALS_FOLDER)}"
-                if path in originals.stored
-                else ""
-            )
+            saved = f"; the original is in {os.path.join(check_folder, ORIGINALS_FOLDER)}" if path in originals else ""
             yield f"{path} was not put back: {reason}{saved}"
         journal.discard()
     shutil.rmtree(holder.storage, ignore_errors=True)

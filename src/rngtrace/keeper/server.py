@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import json
 import os
 import shutil
@@ -83,6 +84,7 @@ def main() -> None:
             signal.signal(getattr(signal, name), signal.SIG_IGN)
     if os.name == "posix":
         os.setpgid(0, 0)  # so that what kills or stops the job does not reach us
+    gc.set_threshold(1_000_000)  # a survey makes an object for each file, and no garbage
     service, has_waited, done = Service(orders), False, threading.Event()
 
     def while_waiting() -> None:

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from rngtrace.keeper import ORIGINALS_FOLDER, disk, processes, syscalls
+from rngtrace.keeper import disk, processes, syscalls
 from rngtrace.keeper.changes import Change, RealPaths
 from rngtrace.keeper.guard import Guard, Refused
 from rngtrace.keeper.lock import HEARTBEAT_FILE, FolderLock
@@ -59,7 +59,7 @@ class Service:
         self._runs_commands = True
         self._terminal: Terminal | None = None
         self._outputs: dict[str, Outputs] = {}  # by the folder that they will be in
-        self._originals = Outputs(orders.storage, orders.working_folder)
+        self._saved: set[str] = set()  # the paths whose originals have been handed to the user
         self._began = self._seconds = self._synced = 0.0
         self.is_closed = False
 
@@ -234,7 +234,7 @@ class Service:
             outputs = self._outputs[keep_in] = Outputs(orders.storage, orders.working_folder, first)
         undo = Undo(guard.journal, outputs, guard.real.cache_names)
         undo.run()
-        self._originals.stored |= undo.originals_of_failures(orders.working_folder).stored
+        self._saved |= undo.hand_over_originals(orders.working_folder)
         guard.start_afresh()
         if self._unwatched:
             self._unwatched.start_afresh()
@@ -254,7 +254,7 @@ class Service:
                 "refusal": refusal and [str(refusal), refusal.is_error],
                 "lost": lost,
                 "filled": self._guard.has_filled_kept_path,
-                "saved": sorted(lost.keys() & self._originals.stored.keys()),
+                "saved": sorted(lost.keys() & self._saved),
                 "unclaimed": sorted(self._unwatched.unclaimed) if self._unwatched else [],
             }
 
@@ -277,7 +277,6 @@ class Service:
                 return {}
             if self._guard.journal.paths:  # as after the first leg of a resume that was then interrupted
                 self.end(True, None, False)
-            self._originals.lay_out(os.path.join(os.path.dirname(orders.storage), ORIGINALS_FOLDER))
             for folder, outputs in self._outputs.items():
                 outputs.lay_out(folder)
             shutil.rmtree(orders.storage, ignore_errors=True)

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 
-from rngtrace.keeper import disk
+from rngtrace.keeper import ORIGINALS_FOLDER, disk
 from rngtrace.keeper.journal import LARGE_BYTES, Journal, Original, attributes_of, listing_of
 from rngtrace.keeper.outputs import Outputs
 
@@ -52,16 +52,16 @@ class Undo:
         for folder in self._to_sync:
             disk.sync(folder)
 
-    def originals_of_failures(self, working_folder: str) -> Outputs:
-        """What was saved of the files that could not be put back, so that the user still has it."""
+    def hand_over_originals(self, working_folder: str) -> set[str]:
+        """Put what was saved of the files that could not be put back into the check's folder. Returns their paths."""
         journal, originals = self._journal, Outputs(self._journal.folder, working_folder)
         for path in self.failures:
             key = journal.paths[path] or ""
             if name := journal.copies.get(key) or journal.links.get(key):
-                with suppress(FileNotFoundError):  # another of its names has it
-                    os.rename(journal.saved(name), journal.saved(f"original-{name}"))
-                    originals.stored[path] = journal.saved(f"original-{name}")
-        return originals
+                if os.path.exists(saved := journal.saved(name)) and saved not in originals.stored.values():
+                    originals.stored[path] = saved
+        originals.lay_out(os.path.join(os.path.dirname(journal.folder), ORIGINALS_FOLDER))
+        return set(originals.stored)
 
     @contextmanager
     def _noting_failure(self, path: str) -> Iterator[None]:

@@ -475,3 +475,61 @@ def test_the_checks_folder_may_hold_files_of_the_users(project):
     project.write("old", "saved/best.pt")
     assert project.check(SEEDED + "open('saved/best.pt', 'w')", "-o", ".")["verdict"] == "clean"
     assert Path("saved/best.pt").read_text() == "old"
+
+
+def test_the_file_that_rngtrace_prints_to_is_not_lost_with_its_folder(project):
+    project.write("earlier\n", "out/log")
+    project.write(SEEDED + "import shutil\nshutil.rmtree('out')")
+    project.execute("sh", "-c", f"exec {PYTHON} -m rngtrace check -- {PYTHON} program.py >> out/log")
+    assert Path("out/log").read_text().startswith("earlier\n") and "\nclean: " in Path("out/log").read_text()
+
+
+def test_without_ptrace_another_jobs_folder_stays_and_the_runs_own_command_is_undone(project):
+    project.write("old", "best.pt")
+    saving = "os.makedirs('runs', exist_ok=True)\nwith open('best.pt', 'w') as file:\n    file.write('run')\n"
+    project.write(SEEDED + saving + PAUSE + "os.system('gzip best.pt')")
+    check = start(env={"RNGTRACE_NO_PTRACE": "1"})
+    project.write("theirs", "runs/other/best.pt")
+    wait_until(lambda: any(line[0] == "stamps" for line in journal_lines()))
+    assert finish(check)["verdict"] == "clean"
+    assert [Path(name).read_text() for name in ("best.pt", "runs/other/best.pt")] == ["old", "theirs"]
+    assert not Path("best.pt.gz").exists()
+
+
+@both_ways
+def test_a_process_goes_on_unharmed_after_a_function_was_checked_in_it(project, way):
+    source = """
+        import concurrent.futures, functools, logging, mmap, os, random, sqlite3, tempfile, threading, rngtrace
+        pool = concurrent.futures.ThreadPoolExecutor(1)
+        pool.submit(int).result()
+        asked, saved = threading.Event(), threading.Event()
+        threading.Thread(target=lambda: (asked.wait(), os.mkdir("downloaded"), saved.set())).start()
+        scratch = functools.cache(tempfile.TemporaryDirectory)
+
+        def train():
+            asked.set(), saved.wait()
+            pool.submit(os.mkdir, "logs").result()
+            logging.basicConfig(filename="logs/train", format="%(message)s")
+            logging.error("trained")
+            return os.listdir(scratch().name), random.Random(0).random()
+
+        print(rngtrace.check(train).verdict, *sorted(os.listdir()))
+        train()
+
+        def reasons(function):
+            print(*rngtrace.check(lambda: (function(), random.Random(0).random())[1]).reasons)
+
+        connect = functools.cache(lambda: sqlite3.connect("runs.db", isolation_level=None))
+        reasons(lambda: connect().execute("create table runs (loss)"))
+        connect().execute("insert into runs values (1)")
+        with open("table", "w") as table:
+            reasons(lambda: table.write("held back"))
+        with open("table", "r+b") as file, mmap.mmap(file.fileno(), 0) as mapped:
+            mapped.write(b"a")
+            reasons(lambda: mapped.write(b"b"))
+    """
+    done = project.python(project.write(source), env=way)
+    verdict, *reasons = done.stdout.splitlines()
+    assert (verdict, done.stderr) == ("clean .rngtrace downloaded program.py", "")
+    assert [reason.partition(" could not be put back")[0] for reason in reasons] == ["runs.db", "table", "table"]
+    assert Path("logs/train").read_text() == "trained\n"

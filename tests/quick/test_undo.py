@@ -144,6 +144,13 @@ def test_a_file_that_is_moved_to_a_kept_path_and_changed_there_comes_back(guard,
     assert [(tmp_path / name).read_text() for name in ("mine", "kept")] == ["mine", "other"]
 
 
+def test_a_file_that_is_moved_out_of_a_kept_path_goes_back(guard, tmp_path):
+    (tmp_path / "kept").write_text("mine")
+    guarded(guard, lambda: os.rename(tmp_path / "kept", tmp_path / "done"))
+    Undo(guard.journal, None).run()
+    assert (tmp_path / "kept").read_text() == "mine" and not (tmp_path / "done").exists()
+
+
 @pytest.mark.parametrize(
     "path, is_real",
     [

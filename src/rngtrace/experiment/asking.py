@@ -29,7 +29,7 @@ def _answer(runner: Runner, question: Question) -> tuple[Diagnosis, Proof | None
         return _answer(runner, question)
     except Halted:  # all that is left to say is what the first run shows by itself
         diagnosis = diagnose.audit(read_run(os.path.join(runner.folder, "run-1"), Ending(0, stopped=True)))
-        return replace(diagnosis, doubts=[]), None
+        return replace(diagnosis, doubts=[], caveats=[]), None
 
 
 def ask(runner: Runner, keeper: Keeper, question: Question, settings: Settings) -> Report:

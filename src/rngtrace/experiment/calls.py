@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import gc
 import os
+import sys
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
 from rngtrace.experiment.keeping import Keeper
-from rngtrace.experiment.open_files import WAS_OPEN, OpenFiles
+from rngtrace.experiment.open_files import OpenFiles, resume_logs
 from rngtrace.experiment.runner import Runner
 from rngtrace.experiment.sources import Variant
 from rngtrace.model.trace import Ending
@@ -16,6 +17,9 @@ from rngtrace.record.context import Context
 from rngtrace.record.results import describe_returned
 from rngtrace.tracing.cooperation import cooperate
 from rngtrace.tracing.session import session
+
+_WAITING_FOR_WORK = {("concurrent.futures.thread", "_worker"), ("multiprocessing.pool", "worker")}
+_UNDONE = "; what the first call wrote has been undone, so make what must last before the check, or name it in `keep`"
 
 
 @contextmanager
@@ -32,11 +36,23 @@ def _with_variables(variables: Mapping[str, str]) -> Iterator[None]:
                 os.environ[name] = value
 
 
+def _busy_threads() -> list[int]:
+    """The other threads that are at some work of their own. A pool's idle one may yet be given the function's."""
+    frames, found = sys._current_frames(), []
+    for thread in threading.enumerate():
+        frame = frames.get(thread.ident or 0)
+        is_idle = frame is None or (frame.f_globals.get("__name__"), frame.f_code.co_name) in _WAITING_FOR_WORK
+        if thread is not threading.current_thread() and thread.native_id and not is_idle:
+            found.append(thread.native_id)
+    return found
+
+
 class CallRunner(Runner):
     def __init__(self, folder: str, function: Callable[[], object] = lambda: None) -> None:
         super().__init__(folder)
         self._function = function
         self._open_files: OpenFiles | None = None
+        self._bystanders = _busy_threads()
 
     @contextmanager
     def guarded_by(self, keeper: Keeper | None) -> Iterator[None]:
@@ -53,21 +69,19 @@ class CallRunner(Runner):
         if not (keeper := self.keeper):
             yield
             return
-        is_watched = keeper.watch_this_process()
-        self._open_files = OpenFiles()
-        keeper.guard_logs(self._open_files.logs)
-        patches = cooperate(keeper.address, keeper.storage, is_watched, calls_function=True)
+        is_watched = keeper.watch_this_process(self._bystanders)
+        self._open_files = OpenFiles(keeper)
+        patches = cooperate(keeper.address, keeper.storage, is_watched, True, self._bystanders)
         try:
             yield
         finally:
-            if keeper.has_open_files():  # one that is garbage would be flushed after it was put back
-                gc.collect()
+            if not keeper.is_in_a_fork:
+                self._open_files.after_call()
             patches.undo()
-            keeper.note_lost(dict.fromkeys(keeper.guarded(self._open_files.changed()), WAS_OPEN))
 
     def after_undo(self) -> None:
         if self._open_files:
-            self._open_files.resume_logs()
+            resume_logs()
 
     def execute(self, context: Context, variables: dict[str, str], variant: Variant) -> Ending | None:
         with _with_variables(variables), self._telling_the_keeper():
@@ -82,7 +96,10 @@ class CallRunner(Runner):
         except Exception as error:
             self.raised = type(error).__name__
             if context.level != "sources":  # an experiment may well break it
-                self.errors.append(f"call {self.runs} raised {type(error).__name__}: {error}")
+                misses_a_file = (
+                    isinstance(error, FileNotFoundError) and self.keeper and self.runs > 1 and not self.errors
+                )
+                self.errors.append(f"call {self.runs} raised {self.raised}: {error}{_UNDONE if misses_a_file else ''}")
         finally:
             session.close_block(block, failed=ending is None)
         return ending

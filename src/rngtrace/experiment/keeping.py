@@ -169,11 +169,11 @@ class Keeper:
         if self.reasons:
             raise Halted
 
-    def watch_this_process(self) -> bool:
-        """Returns whether its calls are watched. If not, it must announce its changes."""
+    def watch_this_process(self, bystanders: list[int]) -> bool:
+        """Returns whether its calls are watched, but for those of the threads in `bystanders`. If not, it must announce them."""
         if self._may_watch:
             syscalls.Consent().admit(self._process.pid)
-        return bool(self._ask("watch", os.getpid() if self._may_watch else None))
+        return bool(self._ask("watch", os.getpid() if self._may_watch else None, None, bystanders))
 
     def before_exec(self, command: Sequence[str]) -> Callable[[], None] | None:
         """What the command's process must do between fork and exec to be watched; None if it won't be."""
@@ -206,18 +206,27 @@ class Keeper:
         if paths and (refusal := self._ask("announce", [Change(Act.APPEND, path) for path in paths], True)):
             raise RngtraceError(refusal[1])
 
-    def has_open_files(self) -> bool:
-        return bool(self._ask("has_open_files"))
+    def changed(self, paths: list[str]) -> list[str]:
+        """Those of these paths that the run has opened for writing."""
+        return list(self._ask("changed", paths)) if paths else []
+
+    def states_of(self, paths: list[str]) -> dict[str, str | None]:
+        """Something that changes with each file. The keeper reads them: closing one here would drop our locks on it."""
+        return dict(self._ask("states_of", paths)) if paths else {}
+
+    def leave(self, paths: list[str], reason: str) -> None:
+        """Don't undo the run's changes to these."""
+        self._ask("leave", paths, reason)
 
     def forget_runs(self) -> None:
         self._ask("forget_outputs")
         self.filled.clear()
 
-    def end(self, undoes: bool, keep_in: str | None, was_cut_short: bool) -> None:
-        """Undo the run, unless the next one goes on with its files. What it wrote is kept in the folder `keep_in`."""
+    def end(self, undoes: bool, keep_in: str, must_keep: bool, was_cut_short: bool) -> None:
+        """Undo the run, unless the next one goes on with its files. `keep_in` is the folder for what it wrote."""
         if self.is_in_a_fork:
             return
-        news = self._ask("end", undoes, keep_in, was_cut_short)
+        news = self._ask("end", undoes, keep_in, must_keep, was_cut_short)
         self.filled.append(news["filled"])
         self._unclaimed.update(news["unclaimed"])
         self.note_lost(news["lost"], news["saved"])

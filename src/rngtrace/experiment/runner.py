@@ -138,7 +138,7 @@ class Runner:
         if not (keeper := self.keeper):
             return self.execute(context, variables, variant)
         is_kept = self.runs <= _KEPT_RUNS or self._has_inherited_files
-        keep_in = os.path.join(context.runs[0], "files") if is_kept else None
+        keep_in = os.path.join(context.runs[0], "files")
         draws_on_screen = self.starts_processes and not (variant.lookout and variant.lookout.limit)
         self._has_inherited_files = variant.leaves_files
         keeper.begin(self.starts_processes)
@@ -146,11 +146,11 @@ class Runner:
             ending = self.execute(context, {**variables, GUARDED_VARIABLE: keeper.working_folder}, variant)
         except BaseException:
             with suppress(Halted, StartAgain):  # neither may take the place of Ctrl-C
-                keeper.end(True, keep_in, draws_on_screen)
+                keeper.end(True, keep_in, is_kept, draws_on_screen)
             raise
         else:
             was_killed = ending is not None and (ending.stopped or ending.status < 0)
-            keeper.end(not variant.leaves_files, keep_in, draws_on_screen and was_killed)
+            keeper.end(not variant.leaves_files, keep_in, is_kept, draws_on_screen and was_killed)
         finally:
             self.after_undo()
         return ending

@@ -11,3 +11,4 @@ It is a process of its own so that it outlives a killed rngtrace, and can still 
 """
 
 ORIGINALS_FOLDER = "originals"  # in the check's folder: what was saved of the files that could not be put back
+UNFINISHED_FOLDER = "unfinished"  # and what a run had written when it was killed

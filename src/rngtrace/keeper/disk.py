@@ -7,12 +7,14 @@ import errno
 import os
 import shutil
 import sys
+import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import IO
 
 _CHUNK_BYTES = 1 << 20
 _SPARE_BYTES = 1 << 20  # left free for the journal
+_DIGESTED_BYTES = 64 << 20
 _FICLONE = 0x40049409
 
 
@@ -36,6 +38,13 @@ def inode_of(status: os.stat_result) -> str:
 def stamp_of(status: os.stat_result) -> str:
     """Changes when the file's content or mode does, but not when it gains or loses a name."""
     return f"{status.st_size}-{status.st_mtime_ns}-{status.st_mode}"
+
+
+def state_of(path: str) -> str | None:
+    """A stamp, and a digest of the file's start, since a memory map can change it and leave its time alone."""
+    with suppress(OSError), open(path, "rb") as file:
+        return f"{stamp_of(os.fstat(file.fileno()))}-{zlib.crc32(file.read(_DIGESTED_BYTES))}"
+    return None
 
 
 def paths_below(folder: str) -> Iterator[str]:

@@ -62,7 +62,7 @@ class Guard:
         self.authors = Authors(self.journal, self._closings)
 
     def is_guarded(self, path: str) -> bool:
-        return not self._own.match(path) and path not in self.real
+        return path in self.journal.paths or not (self._own.match(path) or path in self.real)
 
     def is_own_output(self, status: os.stat_result) -> bool:
         return disk.inode_of(status) in self._own_output
@@ -72,7 +72,7 @@ class Guard:
         status = disk.status_of(change.path)
         if change.act is Act.CREATE or (status is None and change.act in WRITING):
             return status is None and os.path.isdir(os.path.dirname(change.path))
-        if status is None or self.is_own_output(status):
+        if status is None or (self.is_own_output(status) and change.act not in (Act.REMOVE, Act.MOVE)):
             return False
         if change.act in WRITING:
             return stat.S_ISREG(status.st_mode) and os.access(change.path, os.W_OK)
@@ -87,6 +87,8 @@ class Guard:
                 folder = os.path.dirname(self._storage)
                 raise Refused(f"the program would delete or move {folder}; keep the runs outside its reach with -o DIR")
         is_guarded = self.is_guarded(change.path), bool(change.to and self.is_guarded(change.to))
+        if change.act is Act.MOVE and is_guarded[1]:  # undoing takes it away from there, so it must go back
+            is_guarded = True, True
         if self.real.is_kept(made := change.to or change.path) and not os.path.lexists(made):
             self.has_filled_kept_path |= change.act not in (Act.REMOVE, Act.TOUCH)
         if any(is_guarded) and self._can_succeed(change):

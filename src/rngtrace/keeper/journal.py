@@ -95,7 +95,7 @@ class Journal:
         # How the run left things, where it is known to be done with them. `Authors` keeps these three.
         self.occupants: dict[str, int | None] = {}  # by path, an inode's number
         self.stamps: dict[str, str] = {}  # by inode
-        self.shared: dict[str, bool] = {}  # the paths that another program has changed too
+        self.shared: dict[str, str | bool] = {}  # the paths to leave alone: why, or true if another program changed it
         self._reusable = reusable or {}
         self._keys: dict[str, str] = {}  # by inode
         self._lines: list[str] = []

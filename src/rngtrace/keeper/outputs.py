@@ -18,7 +18,7 @@ class Outputs:
         """A file that is the same in `unless_in` is left out."""
         self._storage, self._working_folder, self._unless_in = storage, working_folder, unless_in
         self.stored: dict[str, str] = {}  # by the path that it had
-        self.missed: list[str] = []  # for want of room
+        self.missed: list[str] = []  # for want of room or permission
 
     def _is_known(self, path: str, source: str) -> bool:
         known = self._unless_in.stored.get(path) if self._unless_in else None

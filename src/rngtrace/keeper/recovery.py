@@ -8,7 +8,7 @@ import socket
 import stat
 from collections.abc import Collection, Iterator
 
-from rngtrace.keeper import ORIGINALS_FOLDER, disk, processes
+from rngtrace.keeper import ORIGINALS_FOLDER, UNFINISHED_FOLDER, disk, processes
 from rngtrace.keeper.authors import Authors
 from rngtrace.keeper.journal import Journal
 from rngtrace.keeper.lock import Holder, last_heartbeat
@@ -44,7 +44,7 @@ def recover(holder: Holder, cache_names: Collection[str]) -> Iterator[str]:
         outputs = Outputs(holder.storage, holder.working_folder)
         undo = Undo(journal, outputs, cache_names)
         undo.run()
-        outputs.lay_out(os.path.join(check_folder, "unfinished"))
+        outputs.lay_out(os.path.join(check_folder, UNFINISHED_FOLDER))
         originals = undo.hand_over_originals(holder.working_folder)
         yield f"an earlier check was killed, so its changes were undone now; what it wrote is in {check_folder}"
         for path, reason in undo.failures.items():

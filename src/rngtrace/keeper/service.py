@@ -6,12 +6,13 @@ import os
 import shutil
 import stat
 import sys
+import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from rngtrace.keeper import disk, processes, syscalls
+from rngtrace.keeper import UNFINISHED_FOLDER, disk, processes, syscalls
 from rngtrace.keeper.changes import Change, RealPaths
 from rngtrace.keeper.guard import Guard, Refused
 from rngtrace.keeper.lock import HEARTBEAT_FILE, FolderLock
@@ -105,14 +106,14 @@ class Service:
             self._answers.rewind()
         return {}
 
-    def watch(self, pid: int | None, command: list[str] | None = None) -> bool:
+    def watch(self, pid: int | None, command: list[str] | None, bystanders: Collection[int] = ()) -> bool:
         """Returns whether this process's calls will be watched. If not, its changes must be announced.
 
-        `command` is what it is going to run, unless that is a Python.
+        `command` is what it is going to run, unless that is a Python. `bystanders` are threads of it to pass over.
         """
         if pid and not (self._unwatched or self._watcher) and syscalls.may_be_watched():
             self._guard.follow_closings()
-            watcher = Watcher(pid, self._runs_commands, self._guard, self._answers)
+            watcher = Watcher(pid, bystanders, self._runs_commands, self._guard, self._answers)
             self._watcher = watcher if watcher.start() else None
         if not self._watcher:
             with self._guard.lock, suppress(Refused):
@@ -180,14 +181,19 @@ class Service:
         statuses = {path: disk.status_of(path) for path in filter(self._guard.is_guarded, paths)}
         return [path for path, status in statuses.items() if not (status and self._guard.is_own_output(status))]
 
-    def has_open_files(self) -> bool:
-        """Whether the run may still have one of the user's files open for writing."""
+    def changed(self, paths: list[str]) -> list[str]:
+        """Those of these real paths that the run has announced a change to."""
         with self._guard.lock:
-            self._guard.authors.catch_up()
-            journal = self._guard.journal
-            return any(
-                journal.originals[key].inode not in journal.stamps for key in (*journal.copies, *journal.appended)
-            )
+            return [path for path in paths if path in self._guard.journal.paths]
+
+    def states_of(self, paths: list[str]) -> dict[str, str | None]:
+        return {path: disk.state_of(path) for path in paths}
+
+    def leave(self, paths: list[str], reason: str) -> None:
+        """Don't undo these."""
+        with self._guard.lock:
+            for path in self.changed(paths):
+                self._guard.journal.put("shared", path, reason)
 
     def _stop_watching(self) -> str | None:
         """End what is left of a command. Returns what it did, if it can't be watched."""
@@ -220,16 +226,29 @@ class Service:
         files = [path for path in journal.paths if (status := disk.status_of(path)) and stat.S_ISREG(status.st_mode)]
         in_use = processes.open_elsewhere(self._orders.owner, "r") if files else set()
         for path in journal.paths:
-            if path in in_use or authors.someone_else_changed(path):
+            if path not in journal.shared and (path in in_use or authors.someone_else_changed(path)):
                 journal.put("shared", path)
 
-    def _undo(self, keep_in: str | None) -> dict[str, str]:
+    def _leave_temporary_files(self) -> None:
+        """A function's process lives on, and its libraries count on the private files that `tempfile` has made for them."""
+        journal, folder = self._guard.journal, os.path.realpath(tempfile.gettempdir())
+        new = (path for path, key in journal.paths.items() if key is None and os.path.dirname(path) == folder)
+        private = tuple(
+            path + os.sep for path in new if (status := disk.status_of(path)) and not status.st_mode & 0o077
+        )
+        for path in [path for path in journal.paths if (path + os.sep).startswith(private)]:
+            journal.drop("paths", path)
+            journal.drop("shared", path)
+
+    def _undo(self, keep_in: str, must_keep: bool) -> dict[str, str]:
         """Returns the paths that are not as they were, each with the reason."""
         guard, orders = self._guard, self._orders
         lost = self._changed_out_of_reach() | (self._unwatched.finish_run() if self._unwatched else {})
         self._note_other_authors()
+        if not self._runs_commands:
+            self._leave_temporary_files()
         outputs = None
-        if keep_in:
+        if must_keep or (self._unwatched and self._unwatched.has_guessed):
             first = next(iter(self._outputs.values()), None)
             outputs = self._outputs[keep_in] = Outputs(orders.storage, orders.working_folder, first)
         undo = Undo(guard.journal, outputs, guard.real.cache_names)
@@ -240,14 +259,14 @@ class Service:
             self._unwatched.start_afresh()
         return lost | undo.failures
 
-    def end(self, undoes: bool, keep_in: str | None, was_cut_short: bool) -> dict[str, Any]:
-        """A run has ended. Unless the next one goes on with its files, undo it, and keep what it wrote in `keep_in`."""
+    def end(self, undoes: bool, keep_in: str, must_keep: bool, was_cut_short: bool) -> dict[str, Any]:
+        """A run has ended. Undo it, unless the next one goes on with its files. `keep_in` is a folder for its files."""
         obstacle = self._stop_watching()
         with self._guard.lock:
             self._guard.is_on, self._seconds = False, time.time() - self._began
             if self._terminal:
                 self._terminal.restore(also_screen=was_cut_short)
-            lost = self._undo(None if obstacle else keep_in) if undoes or obstacle else {}
+            lost = self._undo(keep_in, must_keep and not obstacle) if undoes or obstacle else {}
             refusal = self._guard.refusal
             return {
                 "obstacle": obstacle,
@@ -258,6 +277,11 @@ class Service:
                 "unclaimed": sorted(self._unwatched.unclaimed) if self._unwatched else [],
             }
 
+    def _end_unfinished(self) -> dict[str, str]:
+        folder = os.path.join(os.path.dirname(self._orders.storage), UNFINISHED_FOLDER)
+        lost: dict[str, str] = self.end(True, folder, False, self._guard.is_on)["lost"]
+        return lost
+
     def abandon(self) -> dict[str, str]:
         """The owner has died. End its run and undo it. Returns what `_undo` does."""
         if self._watcher:
@@ -265,7 +289,7 @@ class Service:
             self._watcher = None
         processes.kill_runs_of(os.path.dirname(self._orders.storage))
         with self._guard.lock:
-            lost: dict[str, str] = self.end(True, None, self._guard.is_on)["lost"] if not self.is_closed else {}
+            lost = self._end_unfinished() if not self.is_closed else {}
             self.close()
         return lost
 
@@ -276,7 +300,7 @@ class Service:
             if self.is_closed:
                 return {}
             if self._guard.journal.paths:  # as after the first leg of a resume that was then interrupted
-                self.end(True, None, False)
+                self._end_unfinished()
             for folder, outputs in self._outputs.items():
                 outputs.lay_out(folder)
             shutil.rmtree(orders.storage, ignore_errors=True)

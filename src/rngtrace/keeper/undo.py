@@ -30,7 +30,9 @@ class Undo:
 
     def run(self) -> None:
         journal = self._journal
-        self.failures.update((path, SHARED) for path in journal.shared if self._is_left_changed(path))
+        for path, reason in journal.shared.items():
+            if self._is_left_changed(path):
+                self.failures[path] = reason if isinstance(reason, str) else SHARED
         # From here on the changes are ours, so how the run left things says nothing any more.
         with suppress(OSError):  # on a full disk, undoing is what makes room
             for table in ("occupants", "stamps"):

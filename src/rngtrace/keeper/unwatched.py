@@ -59,6 +59,7 @@ class Unwatched:
         self._of_others: set[str] = set()
         self._to_refresh: list[str] = []
         self._polled = 0.0
+        self.has_guessed = False  # that a change was this run's; so what undoing takes away must not be deleted
 
     def python_started(self, pid: int) -> None:
         self._pythons.add(pid)
@@ -79,22 +80,34 @@ class Unwatched:
                 for each in (os.path.dirname(str(path)), str(path)):
                     if each not in self._guard.journal.paths and self._survey.has_changed(each):
                         self._claim(each)
+                self._reclaim(str(path))
         for path in self._guard.before(changes):
             if is_held:
                 self._held.add(path)
             self._announced[path] = time.time(), _version(path)
 
-    def _claim(self, path: str) -> bool:
-        """Take an unannounced change for the run's, if one of its commands was running then."""
+    def _changed_during_a_command(self, path: str) -> bool:
         place = path
         while (status := disk.status_of(place)) is None:  # a deletion shows in the time of a folder above it
             place = os.path.dirname(place)
         is_latest_of_several = place != path or stat.S_ISDIR(status.st_mode)
-        if not any(command.was_running_at(status.st_ctime, is_latest_of_several) for command in self._commands):
+        return any(command.was_running_at(status.st_ctime, is_latest_of_several) for command in self._commands)
+
+    def _claim(self, path: str) -> bool:
+        """Take an unannounced change for the run's, if one of its commands was running then."""
+        if not self._changed_during_a_command(path):
             return False
+        self.has_guessed = True
         if not self._survey.adopt(path):
             self._lost[path] = NOT_SAVED
         return True
+
+    def _reclaim(self, path: str) -> None:
+        """Like `_claim`, for a file that the run has written and a command has then changed, as `gzip` would."""
+        journal, authors = self._guard.journal, self._guard.authors
+        if path in journal.paths and authors.someone_else_changed(path) and self._changed_during_a_command(path):
+            self.has_guessed = True
+            authors.unsettle([path])
 
     def _follow_commands(self, now: float) -> None:
         for command in self._commands:
@@ -122,15 +135,20 @@ class Unwatched:
         """Put the run's unannounced changes into the journal. Returns those that can't be undone, with the reason."""
         journal = self._guard.journal
         self._follow_commands(time.time())
-        new_folders = [path for path, key in journal.paths.items() if key is None and disk.is_real_folder(path)]
-        outermost = [path for path in new_folders if journal.paths.get(os.path.dirname(path), "") is not None]
+        for path in list(journal.paths) if self._commands else ():
+            self._reclaim(path)
+        new_folders = {path for path, key in journal.paths.items() if key is None and disk.is_real_folder(path)}
+        outermost = [path for path in new_folders if os.path.dirname(path) not in new_folders]
         inside = {path for folder in outermost for path in disk.paths_below(folder) if self._guard.is_guarded(path)}
         changed = (inside | set(self._survey.changes())) - journal.paths.keys()
         with_others = processes.open_elsewhere(self._owner, "w") if changed else set()
         unclaimed = set()
         for path in changed - with_others - self._of_others:
             status = disk.status_of(path)
-            if path in inside and path not in self._survey.known:
+            # A folder that appears in a new one may be another job's, as in `runs/`.
+            is_a_file = status and not stat.S_ISDIR(status.st_mode)
+            if is_a_file and os.path.dirname(path) in new_folders and path not in self._survey.known:
+                self.has_guessed = True
                 journal.adopt(path, None, None)
             elif not (status and self._guard.is_own_output(status)) and not self._claim(path):
                 unclaimed.add(path)
@@ -147,6 +165,7 @@ class Unwatched:
         self._commands.clear()
         self._announced.clear()
         self._held.clear()
+        self.has_guessed = False
 
     def changed_by_each_run(self, patience: float) -> set[str]:
         """The unclaimed files that changed in both of the last two runs, and don't while none is under way."""

@@ -13,7 +13,7 @@ import os
 import signal
 import stat
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 
 from rngtrace.keeper import syscalls, tracee
@@ -32,8 +32,11 @@ _STARTS_TO_TRACE = (0, 16, Request.SEIZE)
 class Watcher:
     """It has a thread of its own, since the kernel takes ptrace requests only from the thread that began them."""
 
-    def __init__(self, pid: int, is_filtered: bool, guard: Guard, answers: Answers) -> None:
+    def __init__(
+        self, pid: int, bystanders: Collection[int], is_filtered: bool, guard: Guard, answers: Answers
+    ) -> None:
         self._pid, self._is_filtered, self._guard, self._answers = pid, is_filtered, guard, answers
+        self._bystanders = bystanders
         self.threads: set[int] = set()
         self.has_seen_a_call = False
         self.obstacle: str | None = None  # what the program did that it can't do while it is watched
@@ -77,7 +80,7 @@ class Watcher:
         except OSError:
             ptrace(Request.DETACH, self._pid)
             raise
-        tried = {self._pid}
+        tried = {self._pid, *self._bystanders}
         while others := set(map(int, os.listdir(f"/proc/{self._pid}/task"))) - tried:
             tried |= others
             for thread in others:
@@ -141,7 +144,7 @@ class Watcher:
         if stop.result is not None:
             if at_exit := self._at_exit.pop(thread, None):
                 at_exit(stop.result)
-        elif stop.name is None or not self._guard.is_on:
+        elif stop.name is None or not self._guard.is_on or thread in self._bystanders:
             pass
         elif stop.name in syscalls.UNWATCHABLE:
             if stop.name != "ptrace" or stop.arguments[0] in _STARTS_TO_TRACE:

@@ -131,7 +131,7 @@ class KeptFiles(NamedTuple):
     run: str
     folder: str
     files: int
-    missing: int  # for want of room
+    missing: int  # for want of room or permission
 
 
 @dataclass(eq=False)

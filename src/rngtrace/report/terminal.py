@@ -174,7 +174,7 @@ def whereabouts_of_files(report: ReportData) -> Iterator[str]:
             files = plural(kept.files, "file")
             yield f"what {run} wrote {'differently ' if number else ''}was moved to {folder} ({files})"
         if kept.missing:
-            yield f"there was no room to keep {plural(kept.missing, 'file')} that {run} wrote"
+            yield f"{plural(kept.missing, 'file')} that {run} wrote could not be kept, for want of room or permission"
 
 
 def render_report(report: ReportData, paint: Paint = no_colour, notes: bool = False) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import sys
+from collections.abc import Collection
 from types import ModuleType
 
 from rngtrace.hooks.patching import Patches
@@ -16,8 +17,10 @@ from rngtrace.tracing import prompts
 from rngtrace.tracing.writes import announcer, wrap_writer
 
 
-def cooperate(address: str, storage: str, is_watched: bool, calls_function: bool = False) -> Patches:
-    """Returns the patches, whose `undo` ends it."""
+def cooperate(
+    address: str, storage: str, is_watched: bool, calls_function: bool = False, bystanders: Collection[int] = ()
+) -> Patches:
+    """Returns the patches, whose `undo` ends it. The changes of the threads in `bystanders` are not announced."""
     patches = Patches()
     writers = () if is_watched else WRITERS
 
@@ -41,7 +44,7 @@ def cooperate(address: str, storage: str, is_watched: bool, calls_function: bool
     if calls_function or not is_watched:
         prompts.hook_standard_input(address, patches)
     if not is_watched:
-        announcer.start(address, storage)
+        announcer.start(address, storage, bystanders)
         patches.on_undo(announcer.stop)
     return patches
 

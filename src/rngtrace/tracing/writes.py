@@ -7,7 +7,8 @@ functions of libraries that write from native code are named in their profiles.
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
+from _thread import get_native_id
+from collections.abc import Callable, Collection
 from typing import Any
 
 from rngtrace.hooks.patching import Patches
@@ -67,8 +68,7 @@ def _connecting(database: Any) -> list[Change]:
             return []
     if name in ("", ":memory:"):
         return []
-    path = os.path.realpath(_whole(name))
-    return [Change(act, path + suffix) for suffix in _SQLITE_SUFFIXES for act in (Act.WRITE, Act.REMOVE)]
+    return [Change(Act.WRITE, os.path.realpath(_whole(name)) + suffix) for suffix in _SQLITE_SUFFIXES]
 
 
 _CHANGES: dict[str, Callable[..., list[Change]]] = {
@@ -100,9 +100,11 @@ class Announcer:
     def __init__(self) -> None:
         self._keeper: tuple[str, str] | None = None  # its address and its storage
         self._is_hooked = False
+        self._bystanders: Collection[int] = ()
 
-    def start(self, address: str, storage: str) -> None:
-        self._keeper = address, storage
+    def start(self, address: str, storage: str, bystanders: Collection[int] = ()) -> None:
+        """`bystanders` are the threads whose changes are not the run's."""
+        self._keeper, self._bystanders = (address, storage), bystanders
         if not self._is_hooked:  # such a hook can't be removed again
             self._is_hooked = True
             sys.addaudithook(self._on_event)
@@ -111,7 +113,7 @@ class Announcer:
         self._keeper = None
 
     def _ask(self, address: str, request: str, *arguments: object) -> None:
-        if refusal := messages.ask(address, request, *arguments):
+        if get_native_id() not in self._bystanders and (refusal := messages.ask(address, request, *arguments)):
             raise OSError(*refusal)
 
     def announce(self, changes: list[Change], is_held: bool = False) -> None:

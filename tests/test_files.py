@@ -445,6 +445,11 @@ def test_a_download_into_a_kept_path_is_no_difference_but_a_fault_in_it_is(proje
     assert project.check(source.format("'rows'"), "--keep", "data")["verdict"] == "clean"
     os.remove("data")
     assert faults(project.check(source.format("str(random.random())"), "--keep", "data")) == [("unseeded", 5)]
+    os.remove("data")
+    skipping = "rng = random.Random(1)\n" + source.format("str(rng.random())") + "\nprint(rng.random())"
+    assert faults(project.check("import random\n" + skipping, "--keep", "data", "--max-runs", "4")) == [
+        ("draw-count", 7)
+    ]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells how another process has opened a file")

@@ -177,7 +177,7 @@ def find_causes(runner: Runner) -> Search:
         second = runner.run(_FREE._replace(lookout=lookout))
         free, outcome = diagnose.compare_free_runs(first, second)
         search = Search([first, second], free, outcome, settled=not outcome.differs)
-        if (outcome.differs or free.faults) and not any(cause in free.known for cause in free.faults):
+        if outcome.differs and all(isinstance(cause, ResultDiffers) for cause in free.faults):
             runner.start_again_if_warmed_up()
         _pin_generators(runner, search)
         search.other_runs = find_owners(runner, first, search.comparison)

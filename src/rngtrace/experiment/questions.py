@@ -66,7 +66,7 @@ class _Inquiry:
         causes = in_the_draws(diagnose.compare(trace, again, known).new)
         if not (causes or outcome_of(trace, again).differs):
             return [], []
-        if not Comparison(known).faults:  # which the first run may have put into what it made
+        if not (causes or Comparison(known).faults):  # starting again would hide those
             self._runner.start_again_if_warmed_up()
         return causes, [Doubt(f"{party.name} differs from run to run by itself; `rngtrace check` finds the line")]
 

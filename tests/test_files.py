@@ -492,7 +492,7 @@ def test_the_file_that_rngtrace_prints_to_is_not_lost_with_its_folder(project):
 def test_without_ptrace_another_jobs_folder_stays_and_the_runs_own_command_is_undone(project):
     project.write("old", "best.pt")
     saving = "os.makedirs('runs', exist_ok=True)\nwith open('best.pt', 'w') as file:\n    file.write('run')\n"
-    project.write(SEEDED + saving + PAUSE + "os.system('gzip best.pt')")
+    project.write(SEEDED + saving + PAUSE + "os.system('rm best.pt; echo other > best.pt.gz')")
     check = start(env={"RNGTRACE_NO_PTRACE": "1"})
     project.write("theirs", "runs/other/best.pt")
     wait_until(lambda: any(line[0] == "stamps" for line in journal_lines()))

@@ -109,6 +109,13 @@ class Unwatched:
             self.has_guessed = True
             authors.unsettle([path])
 
+    def _forget_stamps(self) -> None:
+        """A command may have deleted files, and new ones then get their inodes."""
+        journal = self._guard.journal
+        settled = (disk.status_of(path) for path in journal.occupants)
+        for inode in journal.stamps.keys() - set(map(disk.inode_of, filter(None, settled))):
+            journal.drop("stamps", inode)
+
     def _follow_commands(self, now: float) -> None:
         for command in self._commands:
             if command.starter and not command.ended and _STARTING_S < now - command.began <= _LONGEST_COMMAND_S:
@@ -137,6 +144,7 @@ class Unwatched:
         self._follow_commands(time.time())
         for path in list(journal.paths) if self._commands else ():
             self._reclaim(path)
+        self._forget_stamps()
         new_folders = {path for path, key in journal.paths.items() if key is None and disk.is_real_folder(path)}
         outermost = [path for path in new_folders if os.path.dirname(path) not in new_folders]
         inside = {path for folder in outermost for path in disk.paths_below(folder) if self._guard.is_guarded(path)}

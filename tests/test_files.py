@@ -6,7 +6,6 @@ import json
 import os
 import random
 import resource
-import shutil
 import signal
 import sqlite3
 import struct
@@ -99,14 +98,14 @@ def denying(*names):
     "denied", [("mount", "unshare"), ("mount", "unshare", "ptrace")], ids=["no mounts", "no ptrace"]
 )
 @pytest.mark.parametrize("ending", ["exit", "crash", "Ctrl-C", "kill rngtrace", "kill everything"])
-def test_random_changes_that_end_at_a_random_moment(project, ending, denied):
+def test_random_changes_that_end_at_a_random_moment(project, tmp_path, ending, denied):
     roots, deny = [project.folder, project.folder.parent / "outside"], denying(*denied)
     for number in range(int(os.environ.get("TEST_ROUNDS", "1"))):
         seed = f"{ending} {denied} {number}"
         rng = random.Random(seed)
         for root in roots:
             for path in root.iterdir():
-                shutil.rmtree(path) if path.is_dir() else path.unlink()
+                path.rename(tmp_path / f"{number} {root.name} {path.name}")
         trees.plant(rng, *roots)
         before, command = trees.snapshot(*roots), [trees.__file__, seed, ending, *roots]
         if ending in ("exit", "crash"):
@@ -492,13 +491,14 @@ def test_the_file_that_rngtrace_prints_to_is_not_lost_with_its_folder(project):
 def test_without_ptrace_another_jobs_folder_stays_and_the_runs_own_command_is_undone(project):
     project.write("old", "best.pt")
     saving = "os.makedirs('runs', exist_ok=True)\nwith open('best.pt', 'w') as file:\n    file.write('run')\n"
-    project.write(SEEDED + saving + PAUSE + "os.system('rm best.pt; echo other > best.pt.gz')")
+    saving += "with open('log', 'w') as file:\n    file.write('run')\n"
+    project.write(SEEDED + saving + PAUSE + "os.system('sed -i.old s/u/a/ best.pt; rm best.pt.old; gzip log')")
     check = start(env={"RNGTRACE_NO_PTRACE": "1"})
     project.write("theirs", "runs/other/best.pt")
-    wait_until(lambda: any(line[0] == "stamps" for line in journal_lines()))
+    wait_until(lambda: sum(line[0] == "stamps" for line in journal_lines()) == 2)
     assert finish(check)["verdict"] == "clean"
     assert [Path(name).read_text() for name in ("best.pt", "runs/other/best.pt")] == ["old", "theirs"]
-    assert not Path("best.pt.gz").exists()
+    assert not Path("log.gz").exists()
 
 
 @both_ways

@@ -37,6 +37,8 @@ def snapshot(*roots):
         for parent, folders, files in os.walk(root):
             folders[:] = [name for name in folders if name != ".rngtrace"]
             for path in (Path(parent, name) for name in (*folders, *files)):
+                if not os.path.lexists(path):  # its folder may not be entered
+                    continue
                 status = path.lstat()
                 content = path.read_bytes() if stat.S_ISREG(status.st_mode) else path.is_symlink() and os.readlink(path)
                 found[str(path)] = stat.filemode(status.st_mode), status.st_mtime_ns, content

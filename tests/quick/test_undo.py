@@ -3,8 +3,12 @@
 import os
 import random
 import shutil
+import sys
+import tempfile
+import traceback
 from pathlib import Path
 
+import psutil  # noqa: F401  # the guard imports it late, when a test may have given up its rights
 import pytest
 import trees
 
@@ -35,13 +39,17 @@ class Direct(Announcer):
 DIRECT = Direct()
 
 
-@pytest.fixture
-def guard(tmp_path):
+def guard_in(tmp_path):
     storage = tmp_path / "check" / "saved"
     storage.mkdir(parents=True)
     guard = Guard(str(storage), RealPaths(str(tmp_path), ["__pycache__"], [str(tmp_path / "kept")]), [], os.getpid())
     guard.is_on = True
     return guard
+
+
+@pytest.fixture
+def guard(tmp_path):
+    return guard_in(tmp_path)
 
 
 def guarded(guard, work):
@@ -170,3 +178,34 @@ def test_which_paths_are_written_for_real(path, is_real):
     project = "/home/u/.cache/project"
     real = RealPaths(project, ["__pycache__", "/home/u/.cache", "/var/compiled_*"], [f"{project}/data"])
     assert (path in real) is is_real
+
+
+@pytest.mark.skipif(os.name != "posix" or os.geteuid() != 0, reason="the tests above have run without privileges")
+def test_the_same_holds_for_a_user_whom_modes_bind(monkeypatch):
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o777)
+        if not (child := os.fork()):
+            try:
+                os.setuid(65534)
+                folder = Path(folder)
+                test_any_changes_are_undone_even_if_undoing_is_cut_short(guard_in(folder), folder, monkeypatch, True)
+                os._exit(0)
+            except BaseException:
+                traceback.print_exc()
+                os._exit(1)
+        assert os.waitpid(child, 0)[1] == 0
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs inotify")
+def test_a_run_that_is_killed_as_it_opens_a_file_is_not_taken_for_another_program(guard, tmp_path):
+    guard.follow_closings()
+    path = str(tmp_path / "best.pt")
+    for is_killed in (False, True):
+        authors, paths = guard.before_call([Change(Act.EMPTY, path)])
+        with open(path, "w") as file:
+            guard.after_call(authors, paths, f"/proc/self/fd/{-1 if is_killed else file.fileno()}")
+            file.write("run" * (1 + is_killed))
+        authors.catch_up()
+    assert not guard.authors.someone_else_changed(path)
+    Path(path).write_text("theirs")
+    assert guard.authors.someone_else_changed(path)

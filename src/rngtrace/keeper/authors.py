@@ -63,6 +63,8 @@ class Authors:
         journal, status = self._journal, disk.status_of(path)
         if path in journal.shared:
             return True
+        if status is None and disk.is_hidden(path):
+            return False
         if path in journal.occupants and journal.occupants[path] != (status and status.st_ino):
             return True
         return bool(status and journal.stamps.get(disk.inode_of(status)) not in (None, disk.stamp_of(status)))
@@ -77,6 +79,8 @@ class Authors:
     def settle(self, path: str, content: bool = True) -> None:
         """Note how the run has left `path`; with `content`, it does not have the file open any more."""
         status = disk.status_of(path)
+        if status is None and disk.is_hidden(path):
+            return
         self._journal.put("occupants", path, status and status.st_ino)
         if content and status and stat.S_ISREG(status.st_mode):
             self._journal.put("stamps", disk.inode_of(status), disk.stamp_of(status))
@@ -84,16 +88,25 @@ class Authors:
     def call_begins(self) -> None:
         self._calls += 1
 
+    def _count_opening(self, way: str, path: str) -> bool:
+        """Returns whether `way` still leads to a file."""
+        number = self.closings.follow(way) if self.closings else -1
+        try:
+            inode = disk.inode_of(os.stat(way))
+        except OSError:
+            return False
+        # One that can't be followed counts as open to the end.
+        file = self._open.setdefault(number, _OpenFile(inode, path)) if number >= 0 else _OpenFile(inode, path)
+        self._by_inode[inode], file.path = file, path
+        file.writers += 1
+        return True
+
     def call_ends(self, paths: Iterable[str], opened: str | None) -> None:
         """`opened` leads to the file that the call has opened for writing."""
         paths = list(paths)
-        if opened and self.closings:
-            with suppress(OSError):
-                inode, number = disk.inode_of(os.stat(opened)), self.closings.follow(opened)
-                # One that can't be followed counts as open to the end.
-                file = self._open.setdefault(number, _OpenFile(inode, "")) if number >= 0 else _OpenFile(inode, "")
-                self._by_inode[inode], file.path = file, paths[0]
-                file.writers += 1
+        # A thread that is killed takes its descriptors along, but the file's closing is reported all the same.
+        if opened and not self._count_opening(opened, paths[0]):
+            self._count_opening(paths[0], paths[0])
         self._finished.update(paths)
         self._calls -= 1
         self.catch_up()

@@ -6,10 +6,11 @@ import ctypes
 import errno
 import os
 import shutil
+import stat
 import sys
 import zlib
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, suppress
 from typing import IO
 
 _CHUNK_BYTES = 1 << 20
@@ -25,6 +26,15 @@ def status_of(path: str) -> os.stat_result | None:
     except (OSError, ValueError):
         return None
     return status if is_real_folder(os.path.dirname(path)) else None
+
+
+def is_hidden(path: str) -> bool:
+    """Whether a folder above it may not be entered, so that `status_of` finds nothing though something may be there."""
+    try:
+        os.lstat(path)
+    except OSError as error:
+        return isinstance(error, PermissionError)
+    return False
 
 
 def is_real_folder(path: str) -> bool:
@@ -50,6 +60,19 @@ def state_of(path: str) -> str | None:
 def paths_below(folder: str) -> Iterator[str]:
     for parent, folders, files in os.walk(folder):
         yield from (os.path.join(parent, name) for name in (*folders, *files))
+
+
+def open_up(folder: str, afterwards: ExitStack, before_changing: Callable[[str], None]) -> None:
+    """Let us list and enter a folder and all below it, until `afterwards` is closed."""
+    if not os.access(folder, os.R_OK | os.X_OK):
+        before_changing(folder)
+        mode = stat.S_IMODE(os.stat(folder).st_mode)
+        os.chmod(folder, mode | stat.S_IRUSR | stat.S_IXUSR)
+        afterwards.callback(os.chmod, folder, mode)
+    with os.scandir(folder) as entries:
+        inner = [entry.path for entry in entries if entry.is_dir(follow_symlinks=False)]
+    for path in inner:
+        open_up(path, afterwards, before_changing)
 
 
 def sync(path: str) -> None:

@@ -9,7 +9,7 @@ import stat
 import threading
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 from rngtrace.keeper import disk, processes
 from rngtrace.keeper.authors import Authors, Closings
@@ -70,6 +70,8 @@ class Guard:
     def _can_succeed(self, change: Change) -> bool:
         """False if the call will fail, or change nothing that is ours to put back."""
         status = disk.status_of(change.path)
+        if (status is None and disk.is_hidden(change.path)) or (change.to and disk.is_hidden(change.to)):
+            return False
         if change.act is Act.CREATE or (status is None and change.act in WRITING):
             return status is None and os.path.isdir(os.path.dirname(change.path))
         if status is None or (self.is_own_output(status) and change.act not in (Act.REMOVE, Act.MOVE)):
@@ -80,7 +82,7 @@ class Guard:
             return True
         return os.path.isdir(os.path.dirname(change.to)) and not (change.act is Act.LINK and os.path.lexists(change.to))
 
-    def _parts(self, change: Change) -> Iterator[tuple[Change, tuple[bool, bool]]]:
+    def _parts(self, change: Change, afterwards: ExitStack) -> Iterator[tuple[Change, tuple[bool, bool]]]:
         """The change, and for a folder that is renamed, one for all that is in it; each with which paths are guarded."""
         if change.act in (Act.REMOVE, Act.MOVE):
             if is_within(change.path, self._storage) or (change.to and is_within(self._storage, change.path)):
@@ -93,9 +95,15 @@ class Guard:
             self.has_filled_kept_path |= change.act not in (Act.REMOVE, Act.TOUCH)
         if any(is_guarded) and self._can_succeed(change):
             yield change, is_guarded
-            if change.act is Act.MOVE and change.to and not os.path.islink(change.path):
+            if change.act is Act.MOVE and change.to and disk.is_real_folder(change.path):
+                for folder in filter(disk.is_real_folder, (change.path, change.to)):
+                    disk.open_up(folder, afterwards, self._note_mode)
                 for path in disk.paths_below(change.path):
                     yield Change(Act.MOVE, path, change.to + path.removeprefix(change.path)), is_guarded
+
+    def _note_mode(self, folder: str) -> None:
+        self.journal.before(Change(Act.TOUCH, folder))
+        self.journal.flush()
 
     def _is_open_elsewhere(self, path: str) -> bool:
         if time.monotonic() > self._look_again:
@@ -118,8 +126,8 @@ class Guard:
             message = f"the program was stopped before it could overwrite what another program has written to {path}"
             raise Refused(message, is_error=False)
 
-    def _save(self, changes: list[Change]) -> list[str]:
-        parts = [part for change in changes for part in self._parts(change)]
+    def _save(self, changes: list[Change], afterwards: ExitStack) -> list[str]:
+        parts = [part for change in changes for part in self._parts(change, afterwards)]
         acts = {
             path: change.act
             for change, is_guarded in parts
@@ -149,9 +157,9 @@ class Guard:
     def before(self, changes: list[Change]) -> list[str]:
         """Make sure that these can be undone, or raise `Refused`. Returns the guarded paths that they concern."""
         changes = [change.resolved() for change in changes if "\0" not in change.path + (change.to or "")]
-        with self.lock:
+        with self.lock, ExitStack() as afterwards:
             try:
-                return self._save(changes) if self.is_on else []
+                return self._save(changes, afterwards) if self.is_on else []
             except Exception as error:  # even a fault of ours must not let the change through
                 refusal = error if isinstance(error, Refused) else self._unsaved(changes[0].path, error)
                 self.refusal = self.refusal or refusal

@@ -9,6 +9,7 @@ opened for writing is copied, and of a large one that is only appended to, the l
 
 from __future__ import annotations
 
+import errno
 import json
 import os
 import stat
@@ -98,6 +99,7 @@ class Journal:
         self.shared: dict[str, str | bool] = {}  # the paths to leave alone: why, or true if another program changed it
         self._reusable = reusable or {}
         self._keys: dict[str, str] = {}  # by inode
+        self._unmet_names: dict[str, int] = {}  # by key, how many of its hard links no change has concerned yet
         self._lines: list[str] = []
         self._must_sync = self._has_saved = False
         self._descriptor: int | None = None
@@ -185,15 +187,24 @@ class Journal:
         key = self._keys.get(disk.inode_of(status))
         return key is not None and self.originals[key].stamp == disk.stamp_of(status)
 
+    def _known_by_another_name(self, status: os.stat_result) -> str | None:
+        """An inode's number is used again once it is free, so only a file with names still to be met can be known."""
+        key = self._keys.get(disk.inode_of(status))
+        if key is None or stat.S_ISDIR(status.st_mode) or self._unmet_names.get(key, 0) < 1:
+            return None
+        self._unmet_names[key] -= 1
+        return key
+
     def _note(self, path: str, status: os.stat_result | None) -> str | None:
         """Note what is at `path`, if this is its first change. Returns the key of the original that is there now."""
         if path not in self.paths:
-            # An inode's number is used again once it is free, so only a file with several names can be a known one.
-            has_other_names = status and status.st_nlink > 1 and not stat.S_ISDIR(status.st_mode)
-            key = self._keys.get(disk.inode_of(status)) if status and has_other_names else None
+            if status is None and disk.is_real_folder(os.path.dirname(path)) and disk.is_hidden(path):
+                raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))  # noted as absent, it would be deleted
+            key = self._known_by_another_name(status) if status else None
             if status and key is None:
                 key = self._keys[disk.inode_of(status)] = str(len(self.originals))
                 self.put("originals", key, describe(path, status))
+                self._unmet_names[key] = status.st_nlink - 1
             self.put("paths", path, key)
             # What lies in a new folder can't be an original, so it can wait for the next sync.
             self._must_sync |= self.paths.get(os.path.dirname(path), "") is not None or status is not None

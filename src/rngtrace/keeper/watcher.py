@@ -8,7 +8,6 @@ Seccomp's own notifications would need no ptrace, but any signal can make a call
 
 from __future__ import annotations
 
-import errno
 import os
 import signal
 import stat
@@ -26,6 +25,7 @@ _MARK_SYSCALLS, _FOLLOW_CHILDREN, _REPORT_EXEC, _REPORT_FILTER, _KILL_WITH_US = 
 _EXEC_EVENT, _FILTER_EVENT, _STOP_EVENT = 4, 7, 128
 _SYSCALL_SIGNAL = signal.SIGTRAP | 0x80
 _STOPPING_SIGNALS = (signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU)
+_KILLED = -4096  # in place of the result of a call that never returned, and may or may not have been made
 _STARTS_TO_TRACE = (0, 16, Request.SEIZE)
 
 
@@ -108,7 +108,7 @@ class Watcher:
         if not os.WIFSTOPPED(status):
             self.threads.discard(thread)
             if at_exit := self._at_exit.pop(thread, None):
-                at_exit(-errno.EINTR)
+                at_exit(_KILLED)
             return
         self.threads.add(thread)
         event, number, passed_on = status >> 16, os.WSTOPSIG(status), 0
@@ -171,7 +171,8 @@ class Watcher:
             return
 
         def after(result: int) -> None:
-            self._guard.after_call(authors, paths, f"/proc/{thread}/fd/{result}" if opens and result >= 0 else None)
+            may_have_opened = opens and (result >= 0 or result == _KILLED)
+            self._guard.after_call(authors, paths, f"/proc/{thread}/fd/{result}" if may_have_opened else None)
 
         if paths:
             self._at_exit[thread] = after

@@ -51,6 +51,8 @@ class _BoundBuiltIn(speedups.Bound or functools.partial):  # type: ignore[misc]
         # `deepcopy` shares a built-in method, which it knows by its type, and does not copy its generator.
         if name == "__call__" or (name == "__deepcopy__" and type(untraced) is BuiltinMethodType):
             return object.__getattribute__(self, name)
+        if name in ("func", "args", "keywords") and not speedups.Bound:  # `inspect` sees that it is a partial
+            return object.__getattribute__(self, name)
         return getattr(untraced, name)
 
     def __eq__(self, other: object) -> bool:

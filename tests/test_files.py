@@ -88,10 +88,13 @@ def denying(*names):
     libc, zero = ctypes.CDLL(None), ctypes.c_ulong(0)
 
     def deny():
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # a shell's background job inherits that it is ignored
+        if not syscalls.may_be_watched():
+            return
         libc.prctl(38, ctypes.c_ulong(1), zero, zero, zero)
         assert libc.prctl(22, ctypes.c_ulong(2), struct.pack("HP", len(steps) + 1, ctypes.addressof(code))) == 0
 
-    return deny if syscalls.may_be_watched() else None
+    return deny
 
 
 @pytest.mark.parametrize(

@@ -308,6 +308,7 @@ print("end", file=open("ends", "a"))
 
 
 def test_an_experiment_stops_once_its_answer_is_known(project):
+    project.write("", "ends")  # a check starts again if only its first run makes a file at a kept path
     report = expect(project, LONG, "--keep", "ends")
     assert len(report["runs"]) > (project.folder / "ends").read_text().count("end") == 4
 

@@ -1,5 +1,6 @@
 """Run `check` and `--prove` on programs that are functions of their pins, in milliseconds."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from builder import Run, user
@@ -16,14 +17,23 @@ from rngtrace.format.pins import SourcePins
 from rngtrace.format.values import LineValue
 
 
+class _Stopped(Exception):
+    def __init__(self, early):
+        self.early = early
+
+
 class Scripted(Runner):
-    """`program(main, world)` returns its output. The world is this object."""
+    """`program(main, world)` returns the last of its output. The world is this object.
+
+    A run can be stopped at each `world.print`, as a real one can. It counts as taking `seconds`.
+    """
 
     starts_processes = True
 
-    def __init__(self, program, max_runs=40, interrupt_at=None, **header):
+    def __init__(self, program, max_runs=40, interrupt_at=None, seconds=0, **header):
         super().__init__("", max_runs=max_runs)
-        self._program, self._header, self._interrupt_at = program, header, interrupt_at
+        self._program, self._header, self._interrupt_at, self._seconds = program, header, interrupt_at, seconds
+        self.stopped_early = []  # the numbers of those runs
 
     def run(self, variant):
         self.runs += 1
@@ -33,12 +43,35 @@ class Scripted(Runner):
         pins = variant.pins(holds)
         self.hash = 0 if "PYTHONHASHSEED" in holds.variables or "hash_seed" in self._header else self.runs
         self._pins, self.sources = pins.values.get("main", {}) if pins else {}, holds.sources or SourcePins()
-        run = Run(**self._header)
-        self._main, self.status = run.main, 0
-        output = str(self._program(run.main, self))
-        trace = run.exits(self.status, output=output).trace()
-        trace.ending = trace.ending._replace(text=output)
-        return trace
+        self._run, self._stop, self._output, self.status = Run(**self._header), variant.lookout, "", 0
+        self._main = self._run.main
+        try:
+            last = self._program(self._main, self)
+        except _Stopped as stop:
+            return self._trace(stopped=True, early=stop.early)
+        self._output += str(last)
+        return self._trace()
+
+    def _trace(self, **how):
+        trace = self._run.exits(self.status, output=self._output, **how).trace()
+        return replace(trace, ending=trace.ending._replace(text=self._output, seconds=self._seconds))
+
+    def print(self, value):
+        self._output += f"{value}\n"
+        stop = self._stop
+        if stop and stop.until and stop.within > 0 and stop.until(self._trace(stopped=True, early=True)):
+            self.stopped_early.append(self.runs)
+            raise _Stopped(early=True)
+
+    def hang(self):
+        assert self._stop and self._stop.limit, "nothing would ever stop this run"
+        raise _Stopped(early=False)
+
+    def inherited(self, at):
+        """Draw from a stream that each run finds in another state, unless it is pinned."""
+        state = self._pins.get("None#1") or f"state {self.runs}"
+        self._main.inherit(state).draw(at)
+        return state
 
     def varying(self, line, source="entropy", drawn=True):
         """A number from a stream whose seed differs in each run, unless it is pinned."""
@@ -74,7 +107,8 @@ class Scripted(Runner):
 
 
 def check(program, **options):
-    return build_report(find_causes(Scripted(program, **options)).diagnosis(), Settings())
+    runner = program if isinstance(program, Scripted) else Scripted(program, **options)
+    return build_report(find_causes(runner).diagnosis(), Settings())
 
 
 def proof(program, **options):

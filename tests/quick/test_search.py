@@ -4,10 +4,16 @@ import random
 
 import pytest
 from builder import found, library, user
-from scripted import check, proof
+from scripted import Scripted, check, proof
 
 from rngtrace.comparison.values import first_other_value
 from rngtrace.format.values import PRINTED, LineValue
+
+
+@pytest.fixture
+def several_threads(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    monkeypatch.setattr("os.cpu_count", lambda: 2)
 
 
 def sources(report):
@@ -38,6 +44,33 @@ def test_each_cause_is_one_finding(seed):
 def test_two_lines_that_matter_only_together_are_one_cause():
     report = check(seeded(lambda world: world.read("set-order", 1) * world.read("set-order", 2)))
     assert sources(report) == [("result-differs", "set-order", 2)]
+
+
+def test_halving_keeps_what_is_harmless_alone_free():
+    def program(world):
+        read = {line: world.read("set-order", line) for line in range(1, 21)}
+        return read[3] * read[14]
+
+    assert sources(check(seeded(program))) == [("result-differs", "set-order", 14)]
+
+
+def test_a_run_that_was_stopped_early_clears_nothing():
+    def program(world):
+        late, early = world.read("set-order", 1), world.read("set-order", 2)
+        for step in range(20):
+            world.print(early + late * (step == 19))
+
+    runner = Scripted(seeded(program), seconds=5)
+    assert [line for _, _, line in sources(check(runner))] == [2, 1] and runner.stopped_early
+
+
+def test_a_hang_is_a_symptom():
+    def program(world):
+        world.read("set-order", 1)
+        order = world.read("set-order", 2)
+        return world.hang() if order and world.sources.experiment else order
+
+    assert sources(check(seeded(program))) == [("result-differs", "set-order", 2)]
 
 
 def test_lines_that_go_through_one_set_are_freed_together():
@@ -133,7 +166,7 @@ def test_what_differs_with_everything_held_is_found_by_its_value():
     assert sources(report) == [("result-differs", "unknown", 3)] and "`noise`" in str(report)
 
 
-def test_a_race_that_strikes_once_convicts_nothing():
+def test_a_race_that_strikes_once_is_put_down_to_no_line_and_no_switch(several_threads):
     def program(main, world):
         main.start("worker").seed(0, at=5).draw(6)
         return world.read("set-order", 1) * 0, world.runs in (2, 5)
@@ -161,13 +194,11 @@ def test_a_crash_from_watching_the_values_is_not_blamed_on_a_line():
     assert sources(report) == [] and "with its values watched, it was killed by SIGSEGV" in report.caveats[0]
 
 
-def test_a_crash_from_a_switch_is_reported_as_that(monkeypatch):
+def test_a_crash_from_a_switch_is_reported_as_that(several_threads):
     def program(world):
         world.status = 4 if world.sources.switches else 0
         return world.assign("noise", world.runs, at=3)
 
-    monkeypatch.setenv("OMP_NUM_THREADS", "2")
-    monkeypatch.setattr("os.cpu_count", lambda: 2)
     report = check(seeded(program))
     assert sources(report) == [("result-differs", "unknown", 3)]
     assert "on one thread, it ended with exit status 4" in report.caveats[0]

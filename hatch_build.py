@@ -8,7 +8,7 @@ import tempfile
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-MODULE = "rngtrace/record/_speedups"
+MODULE = "rngtrace/inside/record/_speedups"
 
 
 class SpeedupsHook(BuildHookInterface):

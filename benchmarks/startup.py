@@ -33,7 +33,7 @@ def main():
     # Timed inside the process: importing torch varies by more than the hooks cost.
     hook_torch = """if True:
         import sys, time, torch
-        from rngtrace.tracing.session import session
+        from rngtrace.inside.tracing.session import session
         module = sys.modules.pop("torch")
         session.hold()
         sys.modules["torch"], start = module, time.perf_counter()

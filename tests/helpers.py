@@ -62,7 +62,7 @@ class Project:
 
     def rngtrace(self, *arguments, **options):
         result = self.python("-m", "rngtrace", *arguments, **options)
-        assert not re.search(r'File ".*rngtrace.(cli|commands)\.py"', result.stderr), result.stderr
+        assert not re.search(r'File ".*rngtrace.cli.\w+\.py"', result.stderr), result.stderr
         return result
 
     def report(self, command, *arguments, **options):

@@ -8,13 +8,13 @@ from builder import Run, user
 from rngtrace.diagnosis.ignores import Settings
 from rngtrace.diagnosis.reporting import build_report
 from rngtrace.errors import Interrupted
-from rngtrace.experiment.check import find_causes
-from rngtrace.experiment.prove import prove
-from rngtrace.experiment.runner import Runner
 from rngtrace.format import encoding
 from rngtrace.format.codec import decode_seed
 from rngtrace.format.pins import SourcePins
 from rngtrace.format.values import LineValue
+from rngtrace.running.runner import Runner
+from rngtrace.steps.pin import find_causes
+from rngtrace.steps.prove import prove
 
 
 class _Stopped(Exception):

@@ -12,7 +12,7 @@ pytestmark = needs("torch")
 # CPU generators pose as the devices' own, under torch's real code for starting CUDA late.
 STAND_IN = """
     import os, torch
-    from rngtrace.hooks.internals import set_attribute
+    from rngtrace.inside.hooks.internals import set_attribute
 
     Generator = torch.Generator
     cuda, mps, other = (Generator.__new__(Generator) for _ in range(3))

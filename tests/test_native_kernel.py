@@ -6,9 +6,9 @@ import subprocess
 import pytest
 from helpers import PYTHON, needs
 
+from rngtrace.inside.record.speedups import PURE_PYTHON
 from rngtrace.model.reader import read_trace
 from rngtrace.model.trace import unpack_block
-from rngtrace.record.speedups import PURE_PYTHON
 
 pytestmark = [
     needs("torch"),

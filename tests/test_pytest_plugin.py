@@ -35,7 +35,7 @@ def run(project, *arguments):
 
 
 def test_it_does_nothing_unless_asked(project):
-    project.write("import sys\ndef test_it():\n    assert 'rngtrace.record' not in sys.modules", "test_it.py")
+    project.write("import sys\ndef test_it():\n    assert 'rngtrace.inside.record' not in sys.modules", "test_it.py")
     assert run(project).returncode == 0 and not (project.folder / ".rngtrace").exists()
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from rngtrace.record.speedups import speedups
+from rngtrace.inside.record.speedups import speedups
 
 pytestmark = pytest.mark.skipif(speedups.Hook is None, reason="the C shortcut was not built")
 

@@ -11,7 +11,7 @@ from helpers import PYTHON, needs
 from test_sources import expect
 
 import rngtrace
-from rngtrace.record.sources.pid_uses import uses_pid_as_a_number
+from rngtrace.inside.record.sources.pid_uses import uses_pid_as_a_number
 
 both_ways = pytest.mark.parametrize("pure_python", ["", "1"])
 

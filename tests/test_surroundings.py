@@ -7,7 +7,7 @@ import sys
 import pytest
 from helpers import PYTHON, needs
 
-from rngtrace.record.context import is_rngtrace
+from rngtrace.inside.record.context import is_rngtrace
 
 DRAWS = "import random\nrandom.seed(0)\nprint(random.random())"
 
@@ -60,7 +60,7 @@ def test_the_tracer_calls_none_of_the_programs_mocks(project):
 def test_a_failure_of_the_tracer_imports_nothing(project):
     project.write("""
         import random, sys
-        from rngtrace.record.recorder import recorder
+        from rngtrace.inside.record.recorder import recorder
         before = set(sys.modules)
         recorder.pins = None
         random.seed(0)

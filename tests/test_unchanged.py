@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rngtrace
-from rngtrace.record.speedups import speedups
+from rngtrace.inside.record.speedups import speedups
 
 
 def test_types_pickles_and_introspection(project):
@@ -283,8 +283,8 @@ def test_an_exception_from_a_signal_handler_reaches_the_program(project):
 def test_a_finaliser_inside_the_tracer_cannot_hang_the_program(project):
     project.write("""
         import gc, random, threading
-        from rngtrace.record import interruptions
-        from rngtrace.record.recorder import recorder
+        from rngtrace.inside.record import interruptions
+        from rngtrace.inside.record.recorder import recorder
         interruptions.PATIENCE_S = 0.2
         lock, held, inside = threading.Lock(), threading.Event(), threading.Event()
         def seed_under_lock():

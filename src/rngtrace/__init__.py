@@ -32,37 +32,37 @@ _HOMES = {
     "Finding": "report.findings",
     "Report": "report.printable",
     "RngtraceError": "errors",
-    "Run": "run",
+    "Run": "api.run",
     "UnseededError": "errors",
-    "audit": "api",
-    "check": "api",
-    "check_resume": "api",
-    "check_seeds": "api",
-    "compare": "api",
-    "diff": "api",
-    "load": "api",
-    "probe": "record.labels",
-    "replay": "api",
-    "scope": "record.labels",
-    "trace": "block",
+    "audit": "api.functions",
+    "check": "api.functions",
+    "check_resume": "api.functions",
+    "check_seeds": "api.functions",
+    "compare": "api.functions",
+    "diff": "api.functions",
+    "load": "api.functions",
+    "probe": "inside.record.labels",
+    "replay": "api.functions",
+    "scope": "inside.record.labels",
+    "trace": "api.block",
 }
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from rngtrace.api import audit, check, check_resume, check_seeds, compare, diff, load, replay
-    from rngtrace.block import trace
+    from rngtrace.api.block import trace
+    from rngtrace.api.functions import audit, check, check_resume, check_seeds, compare, diff, load, replay
+    from rngtrace.api.run import Run
     from rngtrace.errors import RngtraceError, UnseededError
-    from rngtrace.record.labels import probe, scope
+    from rngtrace.inside.record.labels import probe, scope
     from rngtrace.report.findings import Finding
     from rngtrace.report.printable import Report
-    from rngtrace.run import Run
     from rngtrace.version import __version__ as __version__
 else:
 
     def __getattr__(name: str) -> object:
         if name not in _HOMES:
             raise AttributeError(f"module 'rngtrace' has no attribute {name!r}")
-        from rngtrace.own_imports import own_imports
+        from rngtrace.isolation.own_imports import own_imports
 
         with own_imports():
             value = globals()[name] = getattr(__import__(f"rngtrace.{_HOMES[name]}", fromlist=[name]), name)

@@ -1,3 +1,3 @@
-from rngtrace.entry import main
+from rngtrace.cli.entry import main
 
 raise SystemExit(main())

@@ -5,7 +5,7 @@ from __future__ import annotations
 import atexit
 
 from rngtrace.errors import RngtraceError
-from rngtrace.stdlib import os, shutil, time
+from rngtrace.isolation.stdlib import os, shutil, time
 
 DEFAULT_FOLDER = ".rngtrace"
 TRACE_SUFFIXES = (".jsonl", ".jsonl.gz")

@@ -3,7 +3,7 @@
 import pytest
 from builder import found, library, once, twice, user
 
-from rngtrace.comparison.discarded import EXCUSES
+from rngtrace.streams.discarded import EXCUSES
 
 IN_CONSTRUCTOR = [library("vendor", "scatter"), library("vendor", "__init__"), 1]
 

@@ -5,7 +5,7 @@ from builder import Run, found, library
 from scripted import check, proof
 
 from rngtrace.diagnosis.diagnose import Comparison
-from rngtrace.experiment.check import Search
+from rngtrace.steps.pin import Search
 
 
 def changes(report):

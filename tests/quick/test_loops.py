@@ -3,7 +3,7 @@
 import pytest
 from builder import found, notes, once, user
 
-from rngtrace.evaluation import is_evaluation
+from rngtrace.usercode.evaluation import is_evaluation
 
 
 def repeats_in(project, source, side_by_side=False):

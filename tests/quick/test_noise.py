@@ -3,8 +3,8 @@
 import pytest
 from builder import START, Run
 
-from rngtrace.comparison.outcome import outcome_of
-from rngtrace.comparison.output import compare_output
+from rngtrace.results.outcome import outcome_of
+from rngtrace.results.printed_lines import compare_output
 from rngtrace.words import listing
 
 

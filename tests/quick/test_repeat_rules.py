@@ -3,8 +3,8 @@
 import pytest
 from builder import found, library, notes, once, user
 
-from rngtrace.comparison.repeats import EXCUSES
 from rngtrace.format.events import Action, Origin
+from rngtrace.streams.repeats import EXCUSES
 
 BOOTSTRAP = library("multiprocessing.process", "_bootstrap")
 

@@ -3,9 +3,9 @@
 import pytest
 from builder import Run, found, library, twice
 
-from rngtrace.comparison.outcome import outcome_of
 from rngtrace.format import events
 from rngtrace.model.results import Part, results_of
+from rngtrace.results.outcome import outcome_of
 
 
 def message(program):

@@ -6,8 +6,8 @@ import pytest
 from builder import found, library, user
 from scripted import Scripted, check, proof
 
-from rngtrace.comparison.values import first_other_value
 from rngtrace.format.values import PRINTED, LineValue
+from rngtrace.search.other_values import first_other_value
 
 
 @pytest.fixture

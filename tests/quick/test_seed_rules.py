@@ -5,10 +5,10 @@ import time
 import pytest
 from builder import START, Run, diff, found, library, notes, once, twice, user
 
-from rngtrace.comparison.known import KnownCauses
 from rngtrace.format.events import Action, Origin
 from rngtrace.format.frames import Reading
 from rngtrace.rules.unstable_seed import UnstableSeed
+from rngtrace.streams.known import KnownCauses
 
 CLOCK = user(1, reads=Reading("clock", 1))
 

@@ -3,8 +3,8 @@
 import pytest
 from builder import found, twice, user
 
-from rngtrace.comparison.excuses import SHORTFALLS
 from rngtrace.report.terminal import render_report
+from rngtrace.streams.excuses import SHORTFALLS
 
 
 def draws_more(process, run, at=5, **fields):

@@ -12,12 +12,12 @@ import psutil  # noqa: F401  # the guard imports it late, when a test may have g
 import pytest
 import trees
 
+from rngtrace.inside.tracing.writes import Announcer
 from rngtrace.keeper import disk
 from rngtrace.keeper.changes import Act, Change, RealPaths
 from rngtrace.keeper.guard import Guard, Refused
 from rngtrace.keeper.journal import LARGE_BYTES, Journal
 from rngtrace.keeper.undo import OTHER_NAMES, Undo
-from rngtrace.tracing.writes import Announcer
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs links and modes")
 

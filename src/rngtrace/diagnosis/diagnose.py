@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from rngtrace.comparison.divergence import Divergence
-from rngtrace.comparison.excuses import Excused
-from rngtrace.comparison.folding import fold
-from rngtrace.comparison.outcome import Outcome, outcome_of
-from rngtrace.comparison.runs import RunPair
-from rngtrace.comparison.streams import stream_divergences
 from rngtrace.diagnosis.rulebook import RULES, cause_of, code_of
 from rngtrace.model import coverage
 from rngtrace.model.coverage import Doubt
 from rngtrace.model.trace import Ending, Trace
 from rngtrace.report.findings import SEVERITIES, SeedRow, Severity
+from rngtrace.results.outcome import Outcome, outcome_of
 from rngtrace.rules._rule import Cause, SoFar
+from rngtrace.streams.divergence import Divergence
+from rngtrace.streams.excuses import Excused
+from rngtrace.streams.folding import fold
+from rngtrace.streams.runs import RunPair
+from rngtrace.streams.streams import stream_divergences
 
 
 @dataclass

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from rngtrace.comparison.lines import Lines
-from rngtrace.comparison.results import OtherResult
 from rngtrace.diagnosis import diagnose, on_purpose
 from rngtrace.diagnosis.diagnose import Comparison, Diagnosis
 from rngtrace.model.trace import Trace
 from rngtrace.rules._draws import DrawCause
 from rngtrace.rules.result_differs import SameDrawsOtherResult
+from rngtrace.streams.lines import Lines
+from rngtrace.streams.results import OtherResult
 
 
 def _functions(trace: Trace) -> set[str]:

@@ -14,10 +14,10 @@ from rngtrace.diagnosis.rulebook import RULES
 from rngtrace.errors import RngtraceError
 from rngtrace.folders import working_folder
 from rngtrace.format.frames import Location
-from rngtrace.notebooks import split_cell_file
 from rngtrace.report.findings import Severity
 from rngtrace.rules._rule import Cause
-from rngtrace.source_files import source_line
+from rngtrace.usercode.files import source_line
+from rngtrace.usercode.notebooks import split_cell_file
 from rngtrace.words import unknown
 
 if sys.version_info >= (3, 11):

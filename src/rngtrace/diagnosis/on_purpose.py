@@ -5,25 +5,25 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 
-from rngtrace.comparison.known import Varies
-from rngtrace.comparison.outcome import Outcome, outcome_of
-from rngtrace.comparison.results import OtherResult, result_divergences
-from rngtrace.comparison.resume import Misplaced, Resumption
-from rngtrace.comparison.resumed_results import resumed_outcome
-from rngtrace.comparison.runs import RunPair
-from rngtrace.comparison.seed_reach import Reach, SeedReach
-from rngtrace.comparison.shifts import Extra, OtherCall, Shift, Shifts
 from rngtrace.diagnosis import diagnose
 from rngtrace.diagnosis.diagnose import Comparison, Diagnosis
 from rngtrace.model import blame
 from rngtrace.model.coverage import Doubt
 from rngtrace.model.trace import Stream, Trace
 from rngtrace.report.findings import SeedRow, Severity
+from rngtrace.results.outcome import Outcome, outcome_of
 from rngtrace.rules import seed_ignored, seed_overlap
 from rngtrace.rules._rule import Cause
 from rngtrace.rules.result_differs import SameDrawsOtherResult, other_surroundings
 from rngtrace.rules.state_not_restored import StateNotRestored, place_of
 from rngtrace.rules.stream_shifted import StreamShifted
+from rngtrace.streams.known import Varies
+from rngtrace.streams.results import OtherResult, result_divergences
+from rngtrace.streams.resume import Misplaced, Resumption
+from rngtrace.streams.resumed_results import resumed_outcome
+from rngtrace.streams.runs import RunPair
+from rngtrace.streams.seed_reach import Reach, SeedReach
+from rngtrace.streams.shifts import Extra, OtherCall, Shift, Shifts
 
 _SAME_STEP = 8  # draws by which a result may show an extra evaluation before its first draw does
 

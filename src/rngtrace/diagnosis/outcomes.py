@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from rngtrace.comparison import results
-from rngtrace.comparison.outcome import Difference, OtherOutput, OtherReturn, OtherStatus, Outcome
-from rngtrace.notebooks import place_in_output
 from rngtrace.report.findings import NoisyLines, Result
+from rngtrace.results.outcome import Difference, OtherOutput, OtherReturn, OtherStatus, Outcome
+from rngtrace.streams import results
+from rngtrace.usercode.notebooks import place_in_output
 from rngtrace.words import listing
 
 _SHOWN = 160

@@ -6,19 +6,19 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from rngtrace.comparison.excuses import Excused
-from rngtrace.comparison.outcome import OtherOutput, OtherReturn, Outcome
 from rngtrace.diagnosis.diagnose import Diagnosis
 from rngtrace.diagnosis.ignores import Settings, is_ignored
 from rngtrace.diagnosis.outcomes import result_for
 from rngtrace.format.frames import Frame
 from rngtrace.model import blame
-from rngtrace.model.inlets import Inlet
 from rngtrace.model.results import Part
+from rngtrace.model.sources import Inlet
 from rngtrace.model.trace import Process
 from rngtrace.report.findings import Detail, Finding, Proof, Result, SourceLine
 from rngtrace.report.printable import Report
+from rngtrace.results.outcome import OtherOutput, OtherReturn, Outcome
 from rngtrace.rules._rule import Cause
+from rngtrace.streams.excuses import Excused
 from rngtrace.words import listing, natural_order
 
 

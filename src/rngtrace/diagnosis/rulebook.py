@@ -7,9 +7,9 @@ import pkgutil
 from collections.abc import Sequence
 
 from rngtrace import rules
-from rngtrace.comparison.divergence import Divergence
-from rngtrace.comparison.runs import RunPair
 from rngtrace.rules._rule import Cause, Rule
+from rngtrace.streams.divergence import Divergence
+from rngtrace.streams.runs import RunPair
 
 _FOUND: list[Rule] = [
     importlib.import_module(f"{rules.__name__}.{module.name}").RULE

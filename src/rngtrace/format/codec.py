@@ -7,7 +7,7 @@ from array import array
 from binascii import a2b_base64, b2a_base64
 
 from rngtrace.format.record import Hex
-from rngtrace.stdlib import zlib
+from rngtrace.isolation.stdlib import zlib
 
 Seed = int | tuple[int, ...]
 EncodedSeed = Hex | list[Hex]

@@ -9,7 +9,7 @@ import _socket
 import errno
 from typing import Any
 
-from rngtrace.stdlib import json, os
+from rngtrace.isolation.stdlib import json, os
 
 UNGUARDED_FILE = "unguarded"  # in the keeper's storage: the paths that were changed by processes out of its reach
 

@@ -6,8 +6,8 @@ import importlib
 from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
+from rngtrace.isolation.stdlib import os
 from rngtrace.libraries.profile import POOL, RANK, Profile, Role
-from rngtrace.stdlib import os
 
 T = TypeVar("T")
 

@@ -27,7 +27,7 @@ from rngtrace.format.frames import Stack
 from rngtrace.format.record import Word
 from rngtrace.libraries import known
 from rngtrace.libraries.profile import Owner, Profile, Role
-from rngtrace.source_files import source_as_run
+from rngtrace.usercode.files import source_as_run
 
 T = TypeVar("T")
 

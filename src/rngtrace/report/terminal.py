@@ -13,7 +13,7 @@ from rngtrace.folders import from_here
 from rngtrace.format.frames import Location
 from rngtrace.report.findings import SEVERITIES, Finding, Proof, ReportData, Result, SeedRow
 from rngtrace.report.text import place, safe
-from rngtrace.source_files import is_edited, source_line
+from rngtrace.usercode.files import is_edited, source_line
 from rngtrace.words import listing, plural
 
 Paint = Callable[[str, str], str]  # a style and a text

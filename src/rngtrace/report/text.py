@@ -7,7 +7,7 @@ import re
 
 from rngtrace.folders import from_here
 from rngtrace.format.frames import Location
-from rngtrace.notebooks import split_cell_file
+from rngtrace.usercode.notebooks import split_cell_file
 
 # Control characters, line separators, direction overrides and lone surrogates.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Generic, TypeVar
 
-from rngtrace.comparison.divergence import OtherDraws
-from rngtrace.comparison.known import Varies
-from rngtrace.comparison.runs import RunPair
 from rngtrace.model import blame
-from rngtrace.model.inlets import Inlet
+from rngtrace.model.sources import Inlet
 from rngtrace.report.findings import Detail
 from rngtrace.rules import _sources
 from rngtrace.rules._details import ASYNCHRONOUS_HELP, LEFTOVER_HELP
 from rngtrace.rules._rule import Cause, Wording
+from rngtrace.streams.divergence import OtherDraws
+from rngtrace.streams.known import Varies
+from rngtrace.streams.runs import RunPair
 
 D = TypeVar("D", bound=OtherDraws)
 

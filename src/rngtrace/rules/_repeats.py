@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from rngtrace.comparison.repeats import Repeat
 from rngtrace.format.codec import show_seed
 from rngtrace.report.findings import Detail, Severity
 from rngtrace.rules._details import also_at, first_draw, started_at
 from rngtrace.rules._rule import Cause, Wording
+from rngtrace.streams.repeats import Repeat
 from rngtrace.words import times
 
 

@@ -7,16 +7,16 @@ from dataclasses import dataclass, field
 from textwrap import dedent
 from typing import Any, ClassVar, NamedTuple
 
-from rngtrace.comparison.divergence import Divergence
-from rngtrace.comparison.excuses import Excuse
-from rngtrace.comparison.known import Varies
-from rngtrace.comparison.runs import RunPair
 from rngtrace.format.frames import Location
 from rngtrace.libraries.known import REMEDIES, lookup
 from rngtrace.model.blame import Place, inside_the_call
-from rngtrace.model.inlets import Inlet
+from rngtrace.model.sources import Inlet
 from rngtrace.model.trace import Process, Stream, Trace
 from rngtrace.report.findings import Detail, Severity
+from rngtrace.streams.divergence import Divergence
+from rngtrace.streams.excuses import Excuse
+from rngtrace.streams.known import Varies
+from rngtrace.streams.runs import RunPair
 
 
 class Wording(NamedTuple):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from rngtrace.format.events import SourceKind
 from rngtrace.libraries.known import DETERMINISTIC_HELP
 from rngtrace.model.blame import locate
-from rngtrace.model.inlets import Inlet, OtherValue
+from rngtrace.model.sources import Inlet, OtherValue
 from rngtrace.report.findings import VALUE_LABELS, Detail
 
 

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from rngtrace.comparison.divergence import ExtraStream, LibraryShift, OtherBranch, OtherCount, WentOn
-from rngtrace.comparison.runs import RunPair
 from rngtrace.format.events import SourceKind
 from rngtrace.model import blame
-from rngtrace.model.inlets import Inlet
+from rngtrace.model.sources import Inlet
 from rngtrace.report.findings import Detail
 from rngtrace.rules import _details
 from rngtrace.rules._draws import DrawCause
 from rngtrace.rules._rule import Explanation, Rule, Wording
+from rngtrace.streams.divergence import ExtraStream, LibraryShift, OtherBranch, OtherCount, WentOn
+from rngtrace.streams.runs import RunPair
 from rngtrace.words import times
 
 _TIME_HELP = "time-based stopping or pacing does this: count steps, not seconds"

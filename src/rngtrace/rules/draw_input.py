@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from rngtrace.comparison.divergence import OtherInput
 from rngtrace.report.findings import Detail
 from rngtrace.rules._draws import DrawCause
 from rngtrace.rules._rule import Explanation, Rule, Wording
+from rngtrace.streams.divergence import OtherInput
 
 
 class DrawInput(DrawCause[OtherInput]):

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
 
-from rngtrace.comparison.divergence import OtherOrder
-from rngtrace.comparison.known import Varies
-from rngtrace.comparison.runs import RunPair
 from rngtrace.format.events import Origin, SourceKind
 from rngtrace.model import blame
-from rngtrace.model.inlets import Inlet
+from rngtrace.model.sources import Inlet
 from rngtrace.model.trace import Process, Slot, Stream, Trace
 from rngtrace.report.findings import Detail
 from rngtrace.rules import _details
 from rngtrace.rules._draws import DrawCause
 from rngtrace.rules._rule import Cause, Explanation, Rule, Wording
+from rngtrace.streams.divergence import OtherOrder
+from rngtrace.streams.known import Varies
+from rngtrace.streams.runs import RunPair
 from rngtrace.words import listing
 
 CODE = "draw-order"

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from rngtrace.comparison.repeats import find_repeats
 from rngtrace.format.events import Action, Origin
 from rngtrace.model.trace import Trace
 from rngtrace.rules import _details
 from rngtrace.rules._repeats import RepeatCause
 from rngtrace.rules._rule import Cause, Explanation, Rule, Wording
+from rngtrace.streams.repeats import find_repeats
 from rngtrace.words import plural
 
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
-from rngtrace.comparison.divergence import OtherInheritance
-from rngtrace.comparison.runs import RunPair
 from rngtrace.format.events import Origin
 from rngtrace.model import blame
 from rngtrace.model.trace import Stream, Trace
 from rngtrace.report.findings import Detail, Severity
 from rngtrace.rules import _details
 from rngtrace.rules._rule import Cause, Explanation, Rule, Wording
+from rngtrace.streams.divergence import OtherInheritance
+from rngtrace.streams.runs import RunPair
 
 
 class InheritedState(Cause):

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from rngtrace.comparison.repeats import find_repeats
 from rngtrace.model.trace import Trace
 from rngtrace.rules import _details
 from rngtrace.rules._repeats import RepeatCause
 from rngtrace.rules._rule import Cause, Explanation, Rule, Wording
+from rngtrace.streams.repeats import find_repeats
 from rngtrace.words import times
 
 _HELP = "seed it once, outside the loop; work that needs fixed numbers should have a generator of its own"

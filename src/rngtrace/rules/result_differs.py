@@ -5,19 +5,19 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
-from rngtrace.comparison import results
-from rngtrace.comparison.outcome import OtherOutput, OtherReturn, OtherStatus, Outcome
-from rngtrace.comparison.results import OtherResult
-from rngtrace.comparison.runs import RunPair
 from rngtrace.format.frames import Location
 from rngtrace.libraries.known import PROFILES, SUSPECTS
 from rngtrace.model import blame
-from rngtrace.model.inlets import Inlet
+from rngtrace.model.sources import Inlet
 from rngtrace.model.trace import Trace
 from rngtrace.report.findings import Detail
+from rngtrace.results.outcome import OtherOutput, OtherReturn, OtherStatus, Outcome
 from rngtrace.rules import _sources
 from rngtrace.rules._details import ASYNCHRONOUS_HELP, LEFTOVER_HELP
 from rngtrace.rules._rule import Cause, Explanation, Rule, Wording
+from rngtrace.streams import results
+from rngtrace.streams.results import OtherResult
+from rngtrace.streams.runs import RunPair
 from rngtrace.words import in_scope, times
 
 CODE = "result-differs"

@@ -6,7 +6,6 @@ import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 
-from rngtrace.comparison.seed_reach import SeedReach
 from rngtrace.format.codec import show_seed
 from rngtrace.format.events import Origin
 from rngtrace.model import blame
@@ -15,6 +14,7 @@ from rngtrace.model.trace import Slot, Stream, Trace
 from rngtrace.report.findings import Severity
 from rngtrace.rules import _details
 from rngtrace.rules._rule import Cause, Explanation, Rule, Wording
+from rngtrace.streams.seed_reach import SeedReach
 
 
 def _place(stream: Stream, trace: Trace) -> Place:

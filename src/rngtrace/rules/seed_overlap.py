@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 
-from rngtrace.comparison.seed_reach import Overlap, SeedReach
 from rngtrace.format.codec import show_seed
 from rngtrace.model import blame
 from rngtrace.report.findings import Severity
 from rngtrace.rules import _details
 from rngtrace.rules._rule import Cause, Explanation, Rule, Wording
+from rngtrace.streams.seed_reach import Overlap, SeedReach
 from rngtrace.words import listing, plural
 
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from rngtrace.comparison.resume import Lapse, Misplaced
 from rngtrace.format.codec import show_seed
 from rngtrace.model import blame
 from rngtrace.model.blame import Place
 from rngtrace.model.trace import Stream
 from rngtrace.rules import _details
 from rngtrace.rules._rule import Cause, Explanation, Rule, Wording
-from rngtrace.source_files import source_line
+from rngtrace.streams.resume import Lapse, Misplaced
+from rngtrace.usercode.files import source_line
 from rngtrace.words import plural
 
 _SAYS = {

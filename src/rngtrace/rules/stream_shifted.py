@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from rngtrace.comparison.shifts import Elsewhere, Extra, OtherState, Shift, TrackDraw
-from rngtrace.evaluation import is_evaluation
 from rngtrace.format.codec import show_seed
 from rngtrace.format.events import Origin
 from rngtrace.format.frames import Frame
@@ -13,6 +11,8 @@ from rngtrace.model import blame
 from rngtrace.report.findings import Detail
 from rngtrace.rules import _details
 from rngtrace.rules._rule import Cause, Explanation, Rule, Wording
+from rngtrace.streams.shifts import Elsewhere, Extra, OtherState, Shift, TrackDraw
+from rngtrace.usercode.evaluation import is_evaluation
 from rngtrace.words import plural
 
 _OWN_STREAM = "give these draws a generator of their own, or save the stream's state before them and restore it after"

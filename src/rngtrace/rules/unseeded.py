@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping
 
-from rngtrace.comparison.discarded import Discards
-from rngtrace.comparison.known import Varies
 from rngtrace.format.events import Action, Origin
 from rngtrace.format.frames import Frame
 from rngtrace.libraries.known import MACHINERY, SEEDERS
@@ -16,6 +14,8 @@ from rngtrace.report.findings import Detail, Severity
 from rngtrace.report.text import file_line
 from rngtrace.rules import _details
 from rngtrace.rules._rule import Cause, Explanation, Rule, Wording
+from rngtrace.streams.discarded import Discards
+from rngtrace.streams.known import Varies
 from rngtrace.words import listing, plural, times
 
 CODE = "unseeded"

@@ -5,10 +5,6 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 
-from rngtrace.comparison import seeds
-from rngtrace.comparison.divergence import OtherSeed
-from rngtrace.comparison.known import Varies
-from rngtrace.comparison.runs import RunPair
 from rngtrace.format.codec import show_seed
 from rngtrace.format.events import Origin
 from rngtrace.model import blame
@@ -16,6 +12,10 @@ from rngtrace.model.trace import Stream, Trace
 from rngtrace.report.findings import Detail, Severity
 from rngtrace.rules import _details, _sources
 from rngtrace.rules._rule import Cause, Explanation, Rule, SoFar, Wording
+from rngtrace.streams import seeds
+from rngtrace.streams.divergence import OtherSeed
+from rngtrace.streams.known import Varies
+from rngtrace.streams.runs import RunPair
 from rngtrace.words import plural
 
 _LOOKS = {

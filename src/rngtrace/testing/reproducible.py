@@ -11,11 +11,11 @@ from _pytest.runner import call_and_report, runtestprotocol
 
 from rngtrace.diagnosis.reporting import build_report
 from rngtrace.errors import RngtraceError
-from rngtrace.experiment.calls import CallRunner
-from rngtrace.experiment.check import find_causes
 from rngtrace.model.coverage import Ground
 from rngtrace.report.stored import store_report
 from rngtrace.report.terminal import render_report
+from rngtrace.running.calls import CallRunner
+from rngtrace.steps.pin import find_causes
 from rngtrace.testing.tracing import new_folder, replay_command, settings_for
 
 

@@ -8,8 +8,8 @@ import pytest
 
 from rngtrace import folders
 from rngtrace.errors import RngtraceError
-from rngtrace.record.context import configure, parse_seed
-from rngtrace.tracing.session import session
+from rngtrace.inside.record.context import configure, parse_seed
+from rngtrace.inside.tracing.session import session
 
 
 def hold_hooks(config: pytest.Config, seed: str | None) -> None:

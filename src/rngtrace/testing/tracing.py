@@ -13,8 +13,8 @@ from typing import Any
 import pytest
 
 from rngtrace import folders
-from rngtrace.api import replay
-from rngtrace.block import trace
+from rngtrace.api.block import trace
+from rngtrace.api.functions import replay
 from rngtrace.diagnosis import diagnose
 from rngtrace.diagnosis.ignores import Settings, load_settings
 from rngtrace.diagnosis.reporting import build_report

@@ -10,11 +10,11 @@ from urllib.parse import quote
 from rngtrace.diagnosis.rulebook import RULES
 from rngtrace.folders import working_folder
 from rngtrace.format.frames import Location
-from rngtrace.notebooks import split_cell_file
 from rngtrace.report.findings import Finding
 from rngtrace.report.printable import Report
 from rngtrace.report.terminal import summary
 from rngtrace.report.text import place, safe, short_path
+from rngtrace.usercode.notebooks import split_cell_file
 from rngtrace.version import __version__
 
 _SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"

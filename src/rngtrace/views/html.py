@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from importlib import resources
 
-from rngtrace.comparison.divergence import Divergence
 from rngtrace.extras import require
 from rngtrace.model.trace import Trace
 from rngtrace.report.markup import paint_html
@@ -19,6 +18,7 @@ from rngtrace.report.terminal import (
     whereabouts_of_files,
 )
 from rngtrace.report.text import safe, short_path
+from rngtrace.streams.divergence import Divergence
 from rngtrace.version import __version__
 from rngtrace.views import plots, tables
 from rngtrace.views.tree import Tree, path_text

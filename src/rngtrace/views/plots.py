@@ -9,11 +9,11 @@ from collections.abc import Sequence
 from itertools import islice
 from typing import Any
 
-from rngtrace.comparison.divergence import Divergence
 from rngtrace.diagnosis.rulebook import code_of
 from rngtrace.extras import require
 from rngtrace.model.trace import Stream, Trace, unpack_block
 from rngtrace.report.text import file_line, safe, short_path
+from rngtrace.streams.divergence import Divergence
 from rngtrace.views.tree import Tree, seeding_frame
 from rngtrace.words import plural
 

@@ -11,14 +11,14 @@ from typing import Any
 from weakref import ref
 
 from rngtrace.format.events import SourceKind
-from rngtrace.hooks import internals
-from rngtrace.hooks.patching import Patches
-from rngtrace.record.imports import hide_frame
-from rngtrace.record.recorder import guarded, hash_seed, recorder
-from rngtrace.record.sources import values
-from rngtrace.record.sources.orders import arrange_set
-from rngtrace.record.sources.sites import PASSING_ON, LiveSite, site_here
-from rngtrace.record.stacks import code_of
+from rngtrace.inside.hooks import internals
+from rngtrace.inside.hooks.patching import Patches
+from rngtrace.inside.record.imports import hide_frame
+from rngtrace.inside.record.recorder import guarded, hash_seed, recorder
+from rngtrace.inside.record.sources import values
+from rngtrace.inside.record.sources.orders import arrange_set
+from rngtrace.inside.record.sources.sites import PASSING_ON, LiveSite, site_here
+from rngtrace.inside.record.stacks import code_of
 
 _SET = "a set"
 

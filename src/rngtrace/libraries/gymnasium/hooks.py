@@ -9,15 +9,15 @@ from typing import Any
 
 from rngtrace.format.codec import plain
 from rngtrace.format.events import LabelEvent
-from rngtrace.hooks.patching import Patches
-from rngtrace.hooks.wrappers import observe
+from rngtrace.inside.hooks.patching import Patches
+from rngtrace.inside.hooks.wrappers import observe
+from rngtrace.inside.record.imports import hide_frame
+from rngtrace.inside.record.recorder import guarded, recorder, thread_state
+from rngtrace.inside.record.results import record_result
+from rngtrace.inside.record.stacks import LiveStack, current_stack, program_frames, read_locals
+from rngtrace.isolation.stdlib import weakref
 from rngtrace.libraries.gymnasium.profile import ENV, ENV_SPACES, ENV_WITHOUT_SUPER, LONE_SPACE
 from rngtrace.libraries.numpy.hooks import LIBRARY as NUMPY
-from rngtrace.record.imports import hide_frame
-from rngtrace.record.recorder import guarded, recorder, thread_state
-from rngtrace.record.results import record_result
-from rngtrace.record.stacks import LiveStack, current_stack, program_frames, read_locals
-from rngtrace.stdlib import weakref
 
 _SPACES = [space.name for space in ENV_SPACES]
 _RECENT_ENVS = 256

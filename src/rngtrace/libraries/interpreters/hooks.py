@@ -5,9 +5,9 @@ from __future__ import annotations
 from types import ModuleType
 
 from rngtrace.format.events import BlindEvent
-from rngtrace.hooks.patching import Patches
-from rngtrace.hooks.wrappers import observe
-from rngtrace.record.recorder import guarded, recorder
+from rngtrace.inside.hooks.patching import Patches
+from rngtrace.inside.hooks.wrappers import observe
+from rngtrace.inside.record.recorder import guarded, recorder
 
 
 @guarded

@@ -7,11 +7,11 @@ from collections import deque
 from types import ModuleType
 from typing import Any
 
-from rngtrace.hooks.patching import Patches
-from rngtrace.notebooks import NOTEBOOK_VARIABLE, cell_file, cells_to_run
-from rngtrace.record.stacks import NOTEBOOK_CELLS
-from rngtrace.stdlib import os
-from rngtrace.tracing.session import session
+from rngtrace.inside.hooks.patching import Patches
+from rngtrace.inside.record.stacks import NOTEBOOK_CELLS
+from rngtrace.inside.tracing.session import session
+from rngtrace.isolation.stdlib import os
+from rngtrace.usercode.notebooks import NOTEBOOK_VARIABLE, cell_file, cells_to_run
 
 
 def install(module: ModuleType, patches: Patches, fresh: bool) -> None:

@@ -9,14 +9,14 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from rngtrace.format.events import UnseenEvent
-from rngtrace.hooks.patching import Patches
-from rngtrace.hooks.wrappers import observe
+from rngtrace.inside.hooks.patching import Patches
+from rngtrace.inside.hooks.wrappers import observe
+from rngtrace.inside.record import streams
+from rngtrace.inside.record.imports import hide_frame
+from rngtrace.inside.record.recorder import guarded, recorder, thread_state, unlocked
+from rngtrace.isolation.stdlib import os
 from rngtrace.libraries.jax import jitted, keys
 from rngtrace.libraries.jax.profile import KEY
-from rngtrace.record import streams
-from rngtrace.record.imports import hide_frame
-from rngtrace.record.recorder import guarded, recorder, thread_state, unlocked
-from rngtrace.stdlib import os
 
 _MAKERS, _DERIVERS = ("key", "PRNGKey"), ("split", "fold_in")
 _NO_DRAWS = ("clone", "key_data")

@@ -16,11 +16,11 @@ from typing import Any, NamedTuple
 
 from xxhash import xxh3_64_hexdigest
 
+from rngtrace.inside.record.imports import hide_frame
+from rngtrace.inside.record.recorder import recorder, thread_state, unlocked
+from rngtrace.isolation.stdlib import weakref
 from rngtrace.libraries.jax import keys
 from rngtrace.libraries.jax.profile import JITTED_KEY
-from rngtrace.record.imports import hide_frame
-from rngtrace.record.recorder import recorder, thread_state, unlocked
-from rngtrace.stdlib import weakref
 
 _DRAWING = {"random_bits": 1, "random_gamma": 1, "threefry2x32": 4, "rng_bit_generator": 1}  # and their key's operands
 _PLAIN_CALLS = ("jit", "pjit", "closed_call", "core_call", "custom_jvp_call", "custom_vjp_call", "checkpoint", "remat2")

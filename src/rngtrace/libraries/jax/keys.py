@@ -12,11 +12,11 @@ from functools import cache
 from typing import Any
 
 from rngtrace.format.events import Action, Origin, StreamEvent
+from rngtrace.inside.record import streams
+from rngtrace.inside.record.draws import Method, record_draw
+from rngtrace.inside.record.recorder import guarded, recorder
+from rngtrace.inside.record.stacks import LiveStack, current_stack, library_call
 from rngtrace.libraries.jax.profile import KEY
-from rngtrace.record import streams
-from rngtrace.record.draws import Method, record_draw
-from rngtrace.record.recorder import guarded, recorder
-from rngtrace.record.stacks import LiveStack, current_stack, library_call
 
 _MAX_KEYS = 8192
 _MAX_ELEMENTS = 1 << 16

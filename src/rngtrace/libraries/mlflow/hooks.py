@@ -5,10 +5,10 @@ from __future__ import annotations
 from types import ModuleType
 from typing import Any
 
-from rngtrace.hooks.patching import Patches
+from rngtrace.inside.hooks.patching import Patches
+from rngtrace.inside.record.recorder import recorder
+from rngtrace.isolation.stdlib import os, re
 from rngtrace.libraries.mlflow.profile import REMOTE
-from rngtrace.record.recorder import recorder
-from rngtrace.stdlib import os, re
 
 _LOOKUP = "_get_store_with_resolved_uri"
 

@@ -9,17 +9,17 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from rngtrace.format import CONTEXT_VARIABLE
-from rngtrace.hooks.patching import Patches
-from rngtrace.hooks.wrappers import observe
+from rngtrace.inside.hooks.patching import Patches
+from rngtrace.inside.hooks.wrappers import observe
+from rngtrace.inside.record.context import Context
+from rngtrace.inside.record.imports import hide_frame
+from rngtrace.inside.record.recorder import guarded, recorder, thread_name, thread_state
+from rngtrace.inside.tracing.launches import counted_if_repeated, has_started, record_launch, record_no_start
+from rngtrace.inside.tracing.session import session
+from rngtrace.isolation.stdlib import os
 from rngtrace.libraries.known import WORKERS
 from rngtrace.libraries.multiprocessing.profile import LAUNCH
 from rngtrace.libraries.profile import POOL
-from rngtrace.record.context import Context
-from rngtrace.record.imports import hide_frame
-from rngtrace.record.recorder import guarded, recorder, thread_name, thread_state
-from rngtrace.stdlib import os
-from rngtrace.tracing.launches import counted_if_repeated, has_started, record_launch, record_no_start
-from rngtrace.tracing.session import session
 
 _POOL_MODULES = tuple(target for worker in WORKERS if worker.role is POOL for target in worker.targets)
 _children: WeakKeyDictionary[Any, Context] = WeakKeyDictionary()  # by the `Popen` of each process

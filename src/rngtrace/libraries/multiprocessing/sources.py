@@ -10,13 +10,13 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from rngtrace.format.events import SourceKind
-from rngtrace.hooks.patching import Patches
-from rngtrace.hooks.wrappers import observe
-from rngtrace.record.recorder import guarded
-from rngtrace.record.sources.completion import first_done
-from rngtrace.record.sources.keys import birth_numbers, numbered_types
-from rngtrace.record.sources.sites import LiveSite, site_here
-from rngtrace.stdlib import re, time
+from rngtrace.inside.hooks.patching import Patches
+from rngtrace.inside.hooks.wrappers import observe
+from rngtrace.inside.record.recorder import guarded
+from rngtrace.inside.record.sources.completion import first_done
+from rngtrace.inside.record.sources.keys import birth_numbers, numbered_types
+from rngtrace.inside.record.sources.sites import LiveSite, site_here
+from rngtrace.isolation.stdlib import re, time
 
 _births = count(1)
 

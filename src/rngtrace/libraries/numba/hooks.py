@@ -15,13 +15,13 @@ from typing import Any
 from xxhash import xxh3_64_hexdigest
 
 from rngtrace.format.events import UNSEEN, Action, Origin, StreamEvent, UnseenEvent
-from rngtrace.hooks.patching import Patches
-from rngtrace.record import streams
-from rngtrace.record.draws import Method, record_draw
-from rngtrace.record.imports import hide_frame
-from rngtrace.record.recorder import guarded, recorder
-from rngtrace.record.stacks import current_stack, library_call
-from rngtrace.stdlib import ctypes, os
+from rngtrace.inside.hooks.patching import Patches
+from rngtrace.inside.record import streams
+from rngtrace.inside.record.draws import Method, record_draw
+from rngtrace.inside.record.imports import hide_frame
+from rngtrace.inside.record.recorder import guarded, recorder
+from rngtrace.inside.record.stacks import current_stack, library_call
+from rngtrace.isolation.stdlib import ctypes, os
 
 # numba's `rnd_state_t` in 32-bit words: an index, 624 words of state, a cached normal, and the flag.
 _WORDS, _HAS_GAUSS, _FLAG = 624, 625, 628

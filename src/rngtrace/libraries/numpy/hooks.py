@@ -11,14 +11,14 @@ from xxhash import xxh3_64, xxh3_64_hexdigest
 
 from rngtrace.format.codec import Seed, encode_path_part, encode_seed
 from rngtrace.format.events import Action, Origin, StreamEvent, ValuesEvent
-from rngtrace.hooks.patching import Patches
-from rngtrace.hooks.wrappers import draw, is_nested, observe, outermost
-from rngtrace.record import streams
-from rngtrace.record.draws import Method, leave_stream
-from rngtrace.record.imports import hide_frame
-from rngtrace.record.recorder import guarded, recorder, thread_state
-from rngtrace.record.speedups import speedups
-from rngtrace.record.stacks import current_stack, library_call
+from rngtrace.inside.hooks.patching import Patches
+from rngtrace.inside.hooks.wrappers import draw, is_nested, observe, outermost
+from rngtrace.inside.record import streams
+from rngtrace.inside.record.draws import Method, leave_stream
+from rngtrace.inside.record.imports import hide_frame
+from rngtrace.inside.record.recorder import guarded, recorder, thread_state
+from rngtrace.inside.record.speedups import speedups
+from rngtrace.inside.record.stacks import current_stack, library_call
 
 _BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 _NOT_DRAWS = ("seed", "get_state", "set_state", "spawn", "bit_generator")

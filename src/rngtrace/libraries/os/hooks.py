@@ -8,14 +8,14 @@ from typing import Any
 
 from rngtrace.format import CONTEXT_VARIABLE
 from rngtrace.format.events import EXEC
-from rngtrace.hooks.patching import Patches
-from rngtrace.record.context import Context
-from rngtrace.record.imports import hide_frame
-from rngtrace.record.recorder import guarded, recorder
-from rngtrace.stdlib import os
-from rngtrace.tracing.commands import starts_python
-from rngtrace.tracing.launches import record_launch
-from rngtrace.tracing.session import session
+from rngtrace.inside.hooks.patching import Patches
+from rngtrace.inside.record.context import Context
+from rngtrace.inside.record.imports import hide_frame
+from rngtrace.inside.record.recorder import guarded, recorder
+from rngtrace.inside.tracing.commands import starts_python
+from rngtrace.inside.tracing.launches import record_launch
+from rngtrace.inside.tracing.session import session
+from rngtrace.isolation.stdlib import os
 
 
 def _wrap_exit(original: Any) -> Any:

@@ -11,14 +11,14 @@ from types import FrameType, ModuleType
 from typing import Any
 
 from rngtrace.format.events import SourceKind
-from rngtrace.hooks.patching import Patches
-from rngtrace.record.imports import hide_frame
-from rngtrace.record.recorder import guarded, recorder, thread_name
-from rngtrace.record.sources.orders import arrange_listing
-from rngtrace.record.sources.pid_uses import uses_pid_as_a_number
-from rngtrace.record.sources.sites import LiveSite, site_here
-from rngtrace.record.stacks import Code, code_of
-from rngtrace.stdlib import linecache, os
+from rngtrace.inside.hooks.patching import Patches
+from rngtrace.inside.record.imports import hide_frame
+from rngtrace.inside.record.recorder import guarded, recorder, thread_name
+from rngtrace.inside.record.sources.orders import arrange_listing
+from rngtrace.inside.record.sources.pid_uses import uses_pid_as_a_number
+from rngtrace.inside.record.sources.sites import LiveSite, site_here
+from rngtrace.inside.record.stacks import Code, code_of
+from rngtrace.isolation.stdlib import linecache, os
 
 _LISTING = "a directory listing"
 

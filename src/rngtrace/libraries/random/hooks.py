@@ -13,14 +13,14 @@ from xxhash import xxh3_64_hexdigest
 
 from rngtrace.format.codec import plain
 from rngtrace.format.events import Action, Origin, StreamEvent
-from rngtrace.hooks.patching import Patches
-from rngtrace.hooks.wrappers import draw, observe
+from rngtrace.inside.hooks.patching import Patches
+from rngtrace.inside.hooks.wrappers import draw, observe
+from rngtrace.inside.record import streams
+from rngtrace.inside.record.draws import Method, leave_stream
+from rngtrace.inside.record.imports import hide_frame
+from rngtrace.inside.record.recorder import guarded, recorder
+from rngtrace.inside.record.stacks import program_frames
 from rngtrace.libraries.random.twister import was_just_seeded
-from rngtrace.record import streams
-from rngtrace.record.draws import Method, leave_stream
-from rngtrace.record.imports import hide_frame
-from rngtrace.record.recorder import guarded, recorder
-from rngtrace.record.stacks import program_frames
 
 _Core: Any = _random.Random
 _seed, _getstate, _setstate = _Core.seed, _Core.getstate, _Core.setstate

@@ -6,16 +6,16 @@ from dataclasses import replace
 from types import ModuleType
 from typing import Any
 
-from rngtrace.hooks.patching import Patches
-from rngtrace.hooks.wrappers import observe
+from rngtrace.inside.hooks.patching import Patches
+from rngtrace.inside.hooks.wrappers import observe
+from rngtrace.inside.record.context import Context
+from rngtrace.inside.record.imports import hide_frame
+from rngtrace.inside.record.recorder import guarded, recorder
+from rngtrace.inside.record.system import read_file
+from rngtrace.inside.tracing.launches import context_for_children, record_launch
+from rngtrace.inside.tracing.session import session
+from rngtrace.isolation.stdlib import functools, inspect, os, time
 from rngtrace.libraries.ray.profile import ACTOR, WORKER
-from rngtrace.record.context import Context
-from rngtrace.record.imports import hide_frame
-from rngtrace.record.recorder import guarded, recorder
-from rngtrace.record.system import read_file
-from rngtrace.stdlib import functools, inspect, os, time
-from rngtrace.tracing.launches import context_for_children, record_launch
-from rngtrace.tracing.session import session
 
 _WAIT_FOR_NAME_S = 2.0
 

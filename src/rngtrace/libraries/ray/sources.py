@@ -7,9 +7,9 @@ from types import ModuleType
 from typing import Any
 
 from rngtrace.format.events import SourceKind
-from rngtrace.hooks.patching import Patches
-from rngtrace.record.sources.completion import first_done
-from rngtrace.record.sources.sites import site_here
+from rngtrace.inside.hooks.patching import Patches
+from rngtrace.inside.record.sources.completion import first_done
+from rngtrace.inside.record.sources.sites import site_here
 
 
 def _wrap_wait(original: Any) -> Any:

@@ -9,14 +9,14 @@ from types import ModuleType
 from typing import Any
 
 from rngtrace.format import CONTEXT_VARIABLE
-from rngtrace.hooks.patching import Patches
-from rngtrace.record.context import ABOUT_TO_EXEC, Context, program_name
-from rngtrace.record.imports import hide_frame
-from rngtrace.record.recorder import guarded, recorder, thread_state
-from rngtrace.record.system import absolute
-from rngtrace.stdlib import os, shutil
-from rngtrace.tracing.commands import is_python, may_start_python, starts_python
-from rngtrace.tracing.launches import handing_on, record_launch, record_no_start
+from rngtrace.inside.hooks.patching import Patches
+from rngtrace.inside.record.context import ABOUT_TO_EXEC, Context, program_name
+from rngtrace.inside.record.imports import hide_frame
+from rngtrace.inside.record.recorder import guarded, recorder, thread_state
+from rngtrace.inside.record.system import absolute
+from rngtrace.inside.tracing.commands import is_python, may_start_python, starts_python
+from rngtrace.inside.tracing.launches import handing_on, record_launch, record_no_start
+from rngtrace.isolation.stdlib import os, shutil
 
 LAUNCH = "subprocess"
 

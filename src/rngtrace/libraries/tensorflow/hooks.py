@@ -14,13 +14,13 @@ from weakref import WeakKeyDictionary
 from xxhash import xxh3_64_hexdigest
 
 from rngtrace.format.events import Action, Origin, StreamEvent, UnseenEvent
-from rngtrace.hooks.patching import Patches, like
-from rngtrace.hooks.wrappers import observe
-from rngtrace.record import streams
-from rngtrace.record.draws import Method, record_draw
-from rngtrace.record.imports import hide_frame
-from rngtrace.record.recorder import guarded, recorder
-from rngtrace.record.stacks import LiveStack, current_stack, library_call
+from rngtrace.inside.hooks.patching import Patches, like
+from rngtrace.inside.hooks.wrappers import observe
+from rngtrace.inside.record import streams
+from rngtrace.inside.record.draws import Method, record_draw
+from rngtrace.inside.record.imports import hide_frame
+from rngtrace.inside.record.recorder import guarded, recorder
+from rngtrace.inside.record.stacks import LiveStack, current_stack, library_call
 
 _DRAWS = ("normal", "truncated_normal", "uniform", "uniform_full_int", "binomial", "make_seeds", "split")
 

@@ -7,12 +7,12 @@ from types import ModuleType
 from typing import Any
 
 from rngtrace.format.events import SettingEvent
-from rngtrace.hooks.patching import Patches
-from rngtrace.hooks.wrappers import observe
+from rngtrace.inside.hooks.patching import Patches
+from rngtrace.inside.hooks.wrappers import observe
+from rngtrace.inside.record.recorder import guarded, recorder
+from rngtrace.inside.record.stacks import THREAD_STARTS, current_stack, program_frames
+from rngtrace.isolation.stdlib import weakref
 from rngtrace.libraries.threading.profile import POOLS, WORKER_THREADS
-from rngtrace.record.recorder import guarded, recorder
-from rngtrace.record.stacks import THREAD_STARTS, current_stack, program_frames
-from rngtrace.stdlib import weakref
 
 _alive: dict[int, weakref.ref[Any]] = {}  # ids are reused, so this stays small
 

@@ -8,12 +8,12 @@ from types import BuiltinFunctionType, ClassMethodDescriptorType, ModuleType
 from typing import Any
 
 from rngtrace.format.events import SourceKind
-from rngtrace.hooks.internals import untraced_twin
-from rngtrace.hooks.patching import Patches
-from rngtrace.hooks.wrappers import warning_as_caller
-from rngtrace.record.imports import hide_frame
-from rngtrace.record.sources.clocks import Timeline
-from rngtrace.record.sources.sites import LiveSite, site_here
+from rngtrace.inside.hooks.internals import untraced_twin
+from rngtrace.inside.hooks.patching import Patches
+from rngtrace.inside.hooks.wrappers import warning_as_caller
+from rngtrace.inside.record.imports import hide_frame
+from rngtrace.inside.record.sources.clocks import Timeline
+from rngtrace.inside.record.sources.sites import LiveSite, site_here
 
 _CLOCKS = ("time", "monotonic", "perf_counter", "process_time", "thread_time")
 _timelines: dict[str, Timeline] = {}

@@ -11,17 +11,17 @@ from xxhash import xxh3_64_hexdigest
 
 from rngtrace.format.codec import encode_seed
 from rngtrace.format.events import Action, Origin, SettingEvent, StreamEvent
-from rngtrace.hooks.patching import Patches
-from rngtrace.hooks.wrappers import is_nested, observe, outermost
+from rngtrace.inside.hooks.patching import Patches
+from rngtrace.inside.hooks.wrappers import is_nested, observe, outermost
+from rngtrace.inside.record import streams
+from rngtrace.inside.record.draws import leave_stream
+from rngtrace.inside.record.imports import hide_frame
+from rngtrace.inside.record.recorder import guarded, recorder, thread_state
+from rngtrace.inside.record.results import can_record_here, record_result
+from rngtrace.inside.record.stacks import LiveStack, current_stack, library_call
+from rngtrace.isolation.stdlib import ctypes
 from rngtrace.libraries.torch import graphs, kernels, tensors
 from rngtrace.libraries.torch.profile import DETERMINISTIC, SHARED_PARAMETERS, THREADS
-from rngtrace.record import streams
-from rngtrace.record.draws import leave_stream
-from rngtrace.record.imports import hide_frame
-from rngtrace.record.recorder import guarded, recorder, thread_state
-from rngtrace.record.results import can_record_here, record_result
-from rngtrace.record.stacks import LiveStack, current_stack, library_call
-from rngtrace.stdlib import ctypes
 
 _SEED_FIELD_BYTES = 8  # the CPU state starts with the whole seed, of which only 32 bits are used
 
@@ -266,7 +266,7 @@ def hide_from_dynamo(torch: Any) -> None:
                 hide(constant)
 
     for name, module in list(sys.modules.items()):
-        if name.startswith(("rngtrace.hooks.", "rngtrace.libraries.", "rngtrace.record.", "rngtrace.tracing.")):
+        if name.startswith(("rngtrace.inside.", "rngtrace.libraries.")):
             for value in list(vars(module).values()):
                 if getattr(value, "__module__", None) == name:
                     for function in vars(value).values() if isinstance(value, type) else [value]:

@@ -15,17 +15,17 @@ from typing import Any
 from xxhash import xxh3_64_intdigest
 
 from rngtrace.format.events import BlindEvent, UnseenEvent
-from rngtrace.hooks.patching import Patches
-from rngtrace.hooks.wrappers import outermost
+from rngtrace.inside.hooks.patching import Patches
+from rngtrace.inside.hooks.wrappers import outermost
+from rngtrace.inside.record import digests
+from rngtrace.inside.record.draws import LiveSlot, Method, begin_draw, finish_draw
+from rngtrace.inside.record.imports import hide_frame
+from rngtrace.inside.record.recorder import guarded, recorder
+from rngtrace.inside.record.results import read_tensor
+from rngtrace.inside.record.speedups import SKIP_SITE, speedups
+from rngtrace.inside.record.stacks import LiveStack
+from rngtrace.inside.record.streams import Library
 from rngtrace.libraries.torch import native
-from rngtrace.record import digests
-from rngtrace.record.draws import LiveSlot, Method, begin_draw, finish_draw
-from rngtrace.record.imports import hide_frame
-from rngtrace.record.recorder import guarded, recorder
-from rngtrace.record.results import read_tensor
-from rngtrace.record.speedups import SKIP_SITE, speedups
-from rngtrace.record.stacks import LiveStack
-from rngtrace.record.streams import Library
 
 Arguments = tuple[Any, ...]
 Keywords = dict[str, Any]

@@ -9,10 +9,10 @@ from typing import Any
 
 from xxhash import xxh3_64_hexdigest
 
-from rngtrace.record.interruptions import Passing
-from rngtrace.record.speedups import PURE_PYTHON
-from rngtrace.record.system import read_file
-from rngtrace.stdlib import os
+from rngtrace.inside.record.interruptions import Passing
+from rngtrace.inside.record.speedups import PURE_PYTHON
+from rngtrace.inside.record.system import read_file
+from rngtrace.isolation.stdlib import os
 
 MODULE = "rngtrace_torch_kernel"
 SOURCE = os.path.join(os.path.dirname(__file__), "kernel.cpp")

@@ -10,15 +10,15 @@ from typing import Any
 
 from rngtrace.format.frames import Location
 from rngtrace.format.pins import KERNELS_SWITCH, THREADS_SWITCH
-from rngtrace.hooks.patching import Patches
-from rngtrace.hooks.wrappers import calling
+from rngtrace.inside.hooks.patching import Patches
+from rngtrace.inside.hooks.wrappers import calling
+from rngtrace.inside.record.imports import hide_frame
+from rngtrace.inside.record.interruptions import Passing
+from rngtrace.inside.record.recorder import guarded, recorder
+from rngtrace.inside.record.sources import values
+from rngtrace.inside.record.sources.contents import digest_of
 from rngtrace.libraries.torch import graphs
 from rngtrace.libraries.torch.hooks import hide_from_dynamo
-from rngtrace.record.imports import hide_frame
-from rngtrace.record.interruptions import Passing
-from rngtrace.record.recorder import guarded, recorder
-from rngtrace.record.sources import values
-from rngtrace.record.sources.contents import digest_of
 
 # What these return depends on other ranks or on the clock, and may still be being written.
 _NOT_COMPUTING = ("c10d", "_c10d_functional", "_dtensor", "symm_mem", "fsdp", "profiler")

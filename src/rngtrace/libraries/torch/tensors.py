@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 
 from xxhash import xxh3_64
 
-from rngtrace.stdlib import ctypes, os
+from rngtrace.isolation.stdlib import ctypes, os
 
 _PIECE_BYTES = 1 << 24  # the most that is copied at once
 _VALUES_PER_BYTE = {"torch.quint4x2": 2, "torch.quint2x4": 4}

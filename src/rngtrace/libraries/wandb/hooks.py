@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from types import ModuleType
 
-from rngtrace.hooks.patching import Patches
-from rngtrace.hooks.wrappers import in_later_runs
+from rngtrace.inside.hooks.patching import Patches
+from rngtrace.inside.hooks.wrappers import in_later_runs
 
 
 def install(wandb: ModuleType, patches: Patches, fresh: bool) -> None:

@@ -1,0 +1,134 @@
+"""The functions that read runs back, or run a function again."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Any
+
+from rngtrace import folders
+from rngtrace.api.block import trace
+from rngtrace.api.run import Run
+from rngtrace.diagnosis import diagnose
+from rngtrace.diagnosis.diagnose import Diagnosis
+from rngtrace.diagnosis.diff import diff as diff_of
+from rngtrace.diagnosis.ignores import load_settings
+from rngtrace.diagnosis.reporting import build_report
+from rngtrace.errors import RngtraceError
+from rngtrace.model.reader import read_trace
+from rngtrace.model.trace import Trace
+from rngtrace.report.printable import Report
+from rngtrace.report.text import safe
+from rngtrace.running import pinning
+from rngtrace.running.calls import CallRunner
+from rngtrace.running.keeping import Keeper
+from rngtrace.running.replay import describe_replay
+from rngtrace.running.runner import Runner
+from rngtrace.steps import run_each as questions
+from rngtrace.steps.commands import ask
+from rngtrace.steps.pin import find_causes
+from rngtrace.steps.run_each import Party
+
+RunLike = str | os.PathLike[str]
+Program = Callable[[], object] | RunLike
+
+
+def _read(run: RunLike, keep_draws: bool = True) -> Trace:
+    if not isinstance(run, str | os.PathLike):
+        raise RngtraceError(f"expected a run or a path, not {type(run).__name__}")
+    return run._read() if isinstance(run, Run) else read_trace(run, keep_draws=keep_draws)
+
+
+def load(run: RunLike) -> Run:
+    """Open a run's folder, the newest in a folder of runs, or one trace file."""
+    recorded = _read(run)
+    loaded = Run(recorded.path)
+    loaded._finished = recorded if all(process.ended for process in recorded.processes) else None
+    return loaded
+
+
+def audit(run: RunLike) -> Report:
+    """What one run alone shows."""
+    return build_report(diagnose.audit(_read(run, keep_draws=False)), load_settings())
+
+
+def diff(first: RunLike, second: RunLike) -> Report:
+    """Where two runs first part, and why."""
+    return build_report(diff_of(_read(first), _read(second)), load_settings())
+
+
+def check(function: Callable[..., object], /, *args: Any, **kwargs: Any) -> Report:
+    """Call `function(*args, **kwargs)` twice in this process, and again with causes pinned if those show any."""
+    if not callable(function):
+        raise RngtraceError(f"check needs a function to call, not {type(function).__name__}: check(train, seed=0)")
+    return _ask("check", lambda runner: find_causes(runner).diagnosis(), partial(function, *args, **kwargs))
+
+
+def _ask(name: str, question: Callable[[Runner], Diagnosis], *function: Callable[[], object]) -> Report:
+    settings = load_settings()
+    runner = CallRunner(folders.new_run_in(folders.DEFAULT_FOLDER, name), *function)
+    keeper = Keeper(runner.folder, settings.kept_paths, _say)
+    return ask(runner, keeper, lambda runner: (question(runner), None), settings)
+
+
+def _say(line: str) -> None:
+    print(f"rngtrace: {safe(line)}", file=sys.stderr)
+
+
+def _function_or_run(program: Program) -> object:
+    if not (callable(program) or isinstance(program, str | os.PathLike)):
+        raise RngtraceError(f"expected a function, a run or a path, not {type(program).__name__}")
+    return program if callable(program) else _read(program)
+
+
+def check_seeds(program: Callable[[Any], object] | Sequence[RunLike], seeds: Iterable[Any] = (0, 1)) -> Report:
+    """Does the seed reach everything? `program` is called with each seed, or is a list of runs with different seeds."""
+    if callable(program):
+        parties = [Party(f"seed {seed}", partial(program, seed)) for seed in seeds]
+    elif isinstance(program, list | tuple):
+        parties = [Party(os.fspath(trace.path), trace) for trace in map(_read, program)]
+    else:
+        raise RngtraceError(f"check_seeds needs a function of the seed or a list of runs, not {type(program).__name__}")
+    questions.require_different([party.name for party in parties])
+    return _ask("check-seeds", lambda runner: questions.check_seeds(runner, parties))
+
+
+def compare(first: Program, second: Program) -> Report:
+    """These should give the same result: why don't they? Each is a function of no arguments, or a run."""
+    programs = list(map(_function_or_run, (first, second)))
+    return _ask("compare", lambda runner: questions.compare(runner, programs))
+
+
+def check_resume(whole: Program, first: Program, second: Program) -> Report:
+    """Is `first`, resumed by `second`, the same as `whole`? Each is a function of no arguments, or a run."""
+    programs = list(map(_function_or_run, (whole, first, second)))
+    return _ask("check-resume", lambda runner: questions.check_resume(runner, programs))
+
+
+class replay:
+    """Run a `with` block with the randomness that `run` had. It says on standard error how that went."""
+
+    def __init__(self, run: RunLike) -> None:
+        self._recording = _read(run)
+        self._say: Callable[[str], object] = _say
+
+    def __enter__(self) -> None:
+        self._folder = tempfile.mkdtemp(prefix="rngtrace-")
+        self._block = trace(os.path.join(self._folder, "run"), level=self._recording.level)
+        pins = pinning.for_replay(self._recording)
+        self._block._context.pins = pinning.write(pins, os.path.join(self._folder, "pins"))
+        self._run = self._block.__enter__()
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self._block.__exit__(kind, error, traceback)
+        try:
+            for line in describe_replay(self._recording, self._run._read()):
+                self._say(line)
+        except RngtraceError as unreadable:
+            self._say(f"cannot tell whether this was a replay: {unreadable}")
+        finally:
+            shutil.rmtree(self._folder, ignore_errors=True)

@@ -1,0 +1,1 @@
+"""What runs inside the traced program: switching tracing on, patching, and recording."""

@@ -1,0 +1,96 @@
+"""Hook each library when the program imports it, never before. Profiles say which modules to wait for."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from collections.abc import Callable, Mapping
+from importlib import import_module
+from types import ModuleType
+
+from rngtrace.format.codec import plain
+from rngtrace.format.events import BlindEvent, LibraryEvent, UnseenEvent
+from rngtrace.inside.hooks.patching import Patches
+from rngtrace.inside.record.imports import ImportWatcher
+from rngtrace.inside.record.interruptions import is_from_signal_handler
+from rngtrace.inside.record.recorder import guarded, recorder
+from rngtrace.isolation.own_imports import own_imports
+from rngtrace.libraries.known import PROFILES, SEEDERS, UNTRACED
+from rngtrace.libraries.profile import Profile
+
+
+def _is_standard(module: ModuleType) -> bool:
+    folder = importlib.__path__[0].removesuffix("importlib")
+    return str(getattr(module, "__file__", folder)).startswith(folder)  # a built-in module has no file
+
+
+def _record_version(package: str) -> None:
+    if version := getattr(sys.modules.get(package), "__version__", None):
+        recorder.state_fact(LibraryEvent(name=package, version=str(version)))
+
+
+class Installer:
+    """`table` gives a profile's hooks, which are functions in the file `plug_in` beside it."""
+
+    def __init__(self, plug_in: str, table: Callable[[Profile], Mapping[str, str]]) -> None:
+        self._plug_in = plug_in
+        self._hooks = {
+            module: (library, function)
+            for library, profile in PROFILES.items()
+            for module, function in table(profile).items()
+        }
+        self._installed: dict[str, Patches] = {}
+        self._watcher = ImportWatcher(frozenset(self._hooks), lambda module: self.hook(module.__name__, module, True))
+
+    @guarded
+    def hook(self, name: str, module: ModuleType, fresh: bool) -> None:
+        if name in self._installed or (name in sys.stdlib_module_names and not _is_standard(module)):
+            return
+        (library, function), package = self._hooks[name], name.partition(".")[0]
+        patches = self._installed[name] = Patches()
+        _record_version(package)
+        try:
+            with own_imports():
+                hooks = import_module(f"rngtrace.libraries.{library}.{self._plug_in}")
+            getattr(hooks, function)(module, patches, fresh)
+            self.prepare_for_results()
+        except Exception as error:  # a version whose internals have moved
+            patches.undo()
+            if is_from_signal_handler(error):
+                raise
+            recorder.state_fact(BlindEvent(name=name, reason=plain(f"{type(error).__name__}: {error}")))
+
+    @guarded
+    def prepare_for_results(self) -> None:
+        for patches in self._installed.values() if recorder.context.results else ():
+            while patches.for_results:
+                patches.for_results.pop()()
+
+    @property
+    def is_on(self) -> bool:
+        return self._watcher in sys.meta_path
+
+    def install(self, fresh: bool) -> None:
+        sys.meta_path.insert(0, self._watcher)
+        for name in self._hooks:
+            if (module := sys.modules.get(name)) is not None:
+                self.hook(name, module, fresh)
+
+    def undo(self) -> None:
+        if self.is_on:
+            sys.meta_path.remove(self._watcher)
+        while self._installed:
+            self._installed.popitem()[1].undo()
+
+    def take_stock(self) -> None:
+        """Record how the libraries are set, and which of those that are loaded no hook sees."""
+        for patches in self._installed.values():
+            if patches.settings:
+                patches.settings()
+        if recorder.ran_out_of_stack:
+            recorder.state_fact(BlindEvent(name="a call", reason="it came within a few frames of the recursion limit"))
+        for name in SEEDERS:
+            _record_version(name)
+        for name in UNTRACED:
+            if name in sys.modules:
+                recorder.state_fact(UnseenEvent(name=name))

@@ -1,0 +1,156 @@
+"""What a process must know to join a run, and the name that it takes there."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields, replace
+
+from rngtrace.errors import RngtraceError
+from rngtrace.format import LEVELS, RUN_VARIABLE, SEED_VARIABLE
+from rngtrace.isolation.stdlib import json, os, re
+from rngtrace.libraries.known import LAUNCHERS, RANK_LAUNCHERS
+from rngtrace.libraries.multiprocessing.profile import FORKSERVER
+from rngtrace.libraries.profile import RANK
+
+_RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID")
+LOG_TARGETS = ("logging", "structlog")
+ABOUT_TO_EXEC = "exec"  # the role of a fork that only passes the trace on
+
+
+@dataclass
+class Context:
+    """Travels to child processes as JSON, in a variable or with multiprocessing's own start-up data."""
+
+    runs: list[str] = field(default_factory=list)  # outermost first
+    level: str = "draws"
+    pins: str | None = None  # a file of seeds to hand out
+    results: bool = False  # digest what optimizers and envs produce
+    strict: bool = False
+    debug: bool = False  # break into the debugger where a replay leaves its recording
+    log: str | None = None
+    seed: int | None = None  # stands in for OS entropy
+    seed_label: str = ""  # goes into the seeds too, such as the name of a test
+    seed_is_a_pin: bool = False  # an experiment chose it, so the streams that it holds are still faults
+    secret: str = field(default="", repr=False)  # for an experiment's made-up entropy; never write it to a file
+    stores: bool = True  # if not, the run's folder is a temporary one that only gives processes their names
+    whole_chains: bool = False  # tell all draws apart by their whole call chain
+    states: bool = False  # log the state before each draw in place of its arguments, and each result by itself
+    owners: list[str] = field(default_factory=list)  # classes whose constructors are watched
+    keeper: list[str] | None = None  # the address and the storage of the keeper that guards the user's files
+    scratch: str | None = None  # in a check's runs after the first, a folder for what trackers would have sent away
+    parent: str | None = None  # the id of the nearest traced ancestor
+    launch: int | None = None  # which of its launches led here
+    prefix: str = ""
+    name: str | None = None
+    role: str | None = None
+    rank: str | None = None  # the ancestor's variable, which a rank's own workers inherit
+    uninvited: bool = False  # the program chose this process's environment, so `os.environ` must not show the context
+
+    def covering(self, outer: Context) -> Context:
+        """These settings, raised so that they record all that `outer` asks for too."""
+        return replace(
+            self,
+            level=max(self.level, outer.level, key=LEVELS.index),
+            results=self.results or outer.results,
+            strict=self.strict or outer.strict,
+            log=self.log or outer.log,
+            keeper=self.keeper or outer.keeper,
+            scratch=self.scratch or outer.scratch,
+            secret=self.secret or outer.secret,
+            seed=outer.seed if self.seed is None else self.seed,
+        )
+
+    def dumps(self) -> str:
+        return json.dumps(vars(self))
+
+    @classmethod
+    def loads(cls, text: str) -> Context:
+        values = json.loads(text)
+        return cls(**{item.name: values[item.name] for item in fields(cls) if item.name in values})
+
+
+def _choice(value: str | None, variable: str, choices: Sequence[str]) -> str | None:
+    source = "" if value else f" in {variable}"
+    value = value or os.environ.get(variable) or None
+    if value is not None and value not in choices:
+        raise RngtraceError(f"unknown value {value!r}{source}; choose {' or '.join(choices)}")
+    return value
+
+
+def parse_seed(value: object, where: str = "") -> int:
+    text = str(value).strip()
+    if not (text.isascii() and text.isdigit() and len(text) <= 39):
+        raise RngtraceError(f"the seed{where} must be a whole number from 0 up, not {text[:50]!r}")
+    return int(text)
+
+
+def configure(
+    level: str | None = None, strict: bool = False, log: str | None = None, seed: int | None = None
+) -> Context:
+    """The settings for a new run: the arguments, or else the environment's."""
+    if "t" in getattr(sys, "abiflags", ""):
+        raise RngtraceError("free-threaded Python is not supported; use a build that has the GIL")
+    if seed is None and (given := os.environ.get(SEED_VARIABLE)):
+        seed = parse_seed(given, f" in {SEED_VARIABLE}")
+    return Context(
+        level=_choice(level, "RNGTRACE_LEVEL", LEVELS) or "draws",
+        strict=strict or os.environ.get("RNGTRACE_STRICT", "") not in ("", "0"),
+        log=_choice(log, "RNGTRACE_LOG", LOG_TARGETS),
+        seed=None if seed is None else parse_seed(seed),
+    )
+
+
+def _is_one_of_slurms_tasks() -> bool:
+    """Slurm also numbers a batch script, and a step of one task, as 0."""
+    if os.environ["SLURM_PROCID"] != "0" or os.environ.get("SLURM_STEP_NUM_TASKS", "1") != "1":
+        return True
+    return RUN_VARIABLE in os.environ and "SLURM_JOB_ID" not in os.environ  # others join the run, by another launcher
+
+
+def current_rank() -> str | None:
+    """Such as `RANK=3`. The variable counts, since a launcher that is Slurm's task 0 starts a rank 0 of its own."""
+    name = next((name for name in _RANK_VARIABLES if os.environ.get(name, "").isdigit()), None)
+    return (
+        None
+        if name is None or (name == "SLURM_PROCID" and not _is_one_of_slurms_tasks())
+        else f"{name}={os.environ[name]}"
+    )
+
+
+def program_name(command: Sequence[str]) -> str:
+    """The script or module that a Python command line runs. Its arguments may be secret, and are left out."""
+    words = iter(command[1:])
+    for word in words:
+        if word in ("-W", "-X"):
+            next(words, None)
+        elif not word.startswith("-"):
+            return re.sub(r"(?i)\.exe$", "", os.path.basename(word))  # a console script on Windows
+        elif word.startswith("-m") and len(word) > 2:
+            return word[2:]
+        elif not word.startswith("--") and word.endswith("m"):
+            return next(words, "python")
+        elif not word.startswith("--") and "c" in word[:3] and word[1] not in "WX":
+            break
+    return "python"
+
+
+def is_rngtrace(command: Sequence[str]) -> bool:
+    return program_name(command) in ("rngtrace", "rngtrace.running.notebook", "rngtrace.keeper")
+
+
+def name_process(context: Context) -> None:
+    """Fill in the name of a freshly started interpreter, unless its parent chose one."""
+    rank, program = current_rank(), program_name(sys.orig_argv)
+    command = " ".join(sys.orig_argv)
+    if launcher := next((each for each in LAUNCHERS if program in each.programs and each.argument in command), None):
+        context.name, context.role = launcher.name, launcher.role.name
+    elif "multiprocessing.forkserver import main" in command:
+        context.name, context.role = f"{context.prefix}forkserver", FORKSERVER.name
+    elif rank is not None and rank != context.rank:
+        number = rank.partition("=")[2]
+        context.name, context.role = (
+            (f"launcher-{number}", None) if program in RANK_LAUNCHERS else (f"rank-{number}", RANK.name)
+        )
+    elif context.name is None:
+        context.name = f"{context.prefix}{program}" if context.parent else "main"

@@ -1,0 +1,1 @@
+"""Keep rngtrace's own use of the standard library apart from the program's mocks and modules."""

@@ -1,0 +1,1 @@
+"""Say what a run's results are, and where those of two runs first differ."""

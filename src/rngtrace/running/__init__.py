@@ -1,0 +1,1 @@
+"""Run the user's program as a plan says, and undo what it wrote."""

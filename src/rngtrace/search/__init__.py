@@ -1,0 +1,1 @@
+"""Find the line at which a variation comes in, by running experiments."""

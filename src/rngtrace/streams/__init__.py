@@ -1,0 +1,1 @@
+"""Compare the random streams of runs, and tell causes from their echoes."""

@@ -1,0 +1,103 @@
+"""Evidence in a trace that an unseeded stream's numbers were thrown away.
+
+Equal results alone don't acquit: an unseeded split can score 1.00 twice. Nor does this evidence alone, since a trace
+can't show where a number went. An unseeded draw is harmless when both hold.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
+from typing import NamedTuple
+
+from rngtrace.model import blame
+from rngtrace.model.trace import Slot, Stream, Trace
+from rngtrace.streams.excuses import Excuse, first_excuse
+
+_SEED_SIZED = 1 << 20  # an index into data is rarely as large
+_CONSTRUCTORS = ("__init__", "__post_init__")
+
+
+def _in_a_constructor(slot: Slot) -> bool:
+    return any(frame.function in _CONSTRUCTORS for frame in blame.own_frames(slot.stack))
+
+
+def _marks(stream: Stream) -> list[Hashable]:
+    """A later stream that shares one of these takes this one's place."""
+    made = blame.acting(stream.stack).file_line
+    return [("generator", stream.generator), *[("owner", stream.owner)] * bool(stream.owner), *[made] * bool(made)]
+
+
+class _Later:
+    """When seeded streams last did the things that can replace an unseeded one's work."""
+
+    def __init__(self, trace: Trace) -> None:
+        self._times: dict[Hashable, float] = {}
+        self.seed_sized: set[Slot] = set()
+        for stream in (stream for stream in trace.streams if not stream.unseeded):
+            self._times.update(((stream.process, mark), stream.time) for mark in _marks(stream))
+            for slot in (slot for slot in stream.drawn_slots if not _in_a_constructor(slot)):
+                self._times[slot.process, "draw", blame.acting(slot.stack).file_line] = slot.time
+        for process in trace.processes:
+            for drawn in (drawn for drawn in process.values if drawn.value >= _SEED_SIZED and drawn.stream.unseeded):
+                self.seed_sized.update([slot for slot in drawn.stream.slots if slot.time <= drawn.time][-1:])
+
+    def replace(self, slot: Slot, stream: Stream) -> bool:
+        return any(self._times.get((slot.process, mark), 0) > slot.time for mark in _marks(stream))
+
+    def draw_again(self, slot: Slot) -> bool:
+        return self._times.get((slot.process, "draw", blame.acting(slot.stack).file_line), 0) > slot.time
+
+
+class Draw(NamedTuple):
+    slot: Slot
+    stream: Stream
+    later: _Later
+
+
+def _is_an_unused_seed(draw: Draw) -> bool:
+    """What a sequence hands out is for C code to use, so there the lack of a traced user shows nothing."""
+    frame = blame.acting(draw.slot.stack).frame
+    by_a_library = frame is not None and not frame.user
+    return by_a_library and draw.slot in draw.later.seed_sized and not draw.stream.is_sequence
+
+
+def _is_a_placeholder(draw: Draw) -> bool:
+    owner, frames = draw.stream.owner_kind, draw.slot.stack
+    inside = frames[: blame.nearest_user(frames).depth]
+    return owner is not None and any(frame.function in owner.placeholder_in for frame in inside)
+
+
+def _is_replaced(draw: Draw) -> bool:
+    """Seeding a global stream replaces nothing that was built from it: a model keeps its first weights."""
+    return _in_a_constructor(draw.slot) and not draw.stream.name and draw.later.replace(draw.slot, draw.stream)
+
+
+EXCUSES: tuple[Excuse[Draw], ...] = (
+    Excuse("replaced", _is_replaced, "a constructor drew them, and a seeded generator then took this one's place"),
+    Excuse(
+        "drawn-again",
+        lambda draw: _in_a_constructor(draw.slot) and draw.later.draw_again(draw.slot),
+        "a constructor drew them, and the same lines drew anew once there was a seed",
+    ),
+    Excuse("placeholder", _is_a_placeholder, "an env sampled its own space for a placeholder"),
+    Excuse(
+        "unused-seed",
+        _is_an_unused_seed,
+        "a library drew a seed that no traced generator went on to use",
+    ),
+)
+
+
+class Discards:
+    def __init__(self, trace: Trace) -> None:
+        self._later = _Later(trace)
+        self._families: dict[Stream, list[Stream]] = defaultdict(list)
+        for stream in (stream for stream in trace.streams if stream.unseeded):
+            self._families[stream.root].append(stream)
+
+    def reason(self, roots: Iterable[Stream]) -> Excuse[Draw] | None:
+        """The first draw's, if every draw from these streams and their descendants was thrown away."""
+        family = (stream for root in roots for stream in self._families[root])
+        excuses = [first_excuse(EXCUSES, Draw(slot, stream, self._later)) for stream in family for slot in stream.uses]
+        return excuses[0] if excuses and all(excuses) else None

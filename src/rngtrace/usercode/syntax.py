@@ -1,0 +1,42 @@
+"""Parse a program's source without its noticing."""
+
+from __future__ import annotations
+
+import warnings
+from functools import lru_cache
+
+from rngtrace.isolation.stdlib import ast, re
+
+Block = ast.If | ast.While | ast.For | ast.AsyncFor
+_FILE_NAME = "<parsed by rngtrace>"
+_SILENCER = ("ignore", None, Warning, re.compile(_FILE_NAME), 0)
+
+
+@lru_cache(maxsize=8)
+def nodes_of(source: str) -> list[ast.AST]:
+    """An outer node comes before those inside it. There are none if the source does not parse."""
+    # The program has had this file's warnings already. `catch_warnings` would reach its other threads too.
+    filters: list[object] = warnings.filters  # type: ignore[assignment]
+    filters.insert(0, _SILENCER)
+    try:
+        return list(ast.walk(ast.parse(source, _FILE_NAME)))
+    except (SyntaxError, ValueError, RecursionError):
+        return []
+    finally:
+        filters.remove(_SILENCER)
+
+
+def name_of(node: ast.AST) -> str:
+    """The last name in `a`, `a.b` or `a.b()`."""
+    node = node.func if isinstance(node, ast.Call) else node
+    return node.attr if isinstance(node, ast.Attribute) else node.id if isinstance(node, ast.Name) else ""
+
+
+def lines_of(block: Block) -> range:
+    """From the header to the end of the body, without any `else`."""
+    return range(block.lineno, (block.body[-1].end_lineno or block.lineno) + 1)
+
+
+def blocks_around(source: str, line: int) -> list[Block]:
+    """Innermost first."""
+    return [node for node in reversed(nodes_of(source)) if isinstance(node, Block) and line in lines_of(node)]

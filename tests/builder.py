@@ -10,11 +10,11 @@
 
 import json
 from array import array
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
-from rngtrace.diagnosis import diagnose
-from rngtrace.diagnosis.diff import diff as diff_of
+from rngtrace.diagnosis import stored_runs
 from rngtrace.diagnosis.ignores import Settings
 from rngtrace.diagnosis.reporting import build_report
 from rngtrace.format import FORMAT, events
@@ -192,9 +192,11 @@ class Run:
         self._command = [events.CommandEvent(format=FORMAT, status=status, time=self.clock, **fields)]
         return self
 
-    def trace(self):
+    def trace(self, **ending):
+        """`ending` has what only the check that ran it knows, such as the text of its output."""
         files = [(Path(f"/nowhere/{process.name}.jsonl"), process.lines()) for process in self.processes]
-        return build_trace(Path("/nowhere"), [*files, (Path("/nowhere/_command.jsonl"), _stored(self._command))])
+        trace = build_trace(Path("/nowhere"), [*files, (Path("/nowhere/_command.jsonl"), _stored(self._command))])
+        return replace(trace, ending=trace.ending._replace(**ending)) if ending else trace
 
 
 def _built(program, number, **options):
@@ -204,11 +206,11 @@ def _built(program, number, **options):
 
 
 def audit(run):
-    return build_report(diagnose.audit(run.trace()), Settings())
+    return build_report(stored_runs.audit(run.trace()), Settings())
 
 
 def diff(first, second):
-    return build_report(diff_of(first.trace(), second.trace()), Settings())
+    return build_report(stored_runs.diff(first.trace(), second.trace()), Settings())
 
 
 def once(program, **options):

@@ -12,9 +12,9 @@ from rngtrace.format import encoding
 from rngtrace.format.codec import decode_seed
 from rngtrace.format.pins import SourcePins
 from rngtrace.format.values import LineValue
+from rngtrace.running.plan import Trial
 from rngtrace.running.runner import Runner
-from rngtrace.steps.pin import find_causes
-from rngtrace.steps.prove import prove
+from rngtrace.steps import commands
 
 
 class _Stopped(Exception):
@@ -31,40 +31,45 @@ class Scripted(Runner):
     starts_processes = True
 
     def __init__(self, program, max_runs=40, interrupt_at=None, seconds=0, **header):
-        super().__init__("", max_runs=max_runs)
+        super().__init__("", None, self._tell, max_runs=max_runs)
         self._program, self._header, self._interrupt_at, self._seconds = program, header, interrupt_at, seconds
         self.stopped_early = []  # the numbers of those runs
+        self.told = []
 
-    def run(self, variant):
-        self.runs += 1
+    def _tell(self, line):
+        self.told.append(line)
+
+    def _trace(self, plan):
         if self.runs == self._interrupt_at:
             raise Interrupted(2)
-        holds = variant.holds()
-        pins = variant.pins(holds)
-        self.hash = 0 if "PYTHONHASHSEED" in holds.variables or "hash_seed" in self._header else self.runs
-        self._pins, self.sources = pins.values.get("main", {}) if pins else {}, holds.sources or SourcePins()
-        self._run, self._stop, self._output, self.status = Run(**self._header), variant.lookout, "", 0
+        hold, pins = plan.hold, plan.pins()
+        self.hold = hold
+        self.hash = 0 if "PYTHONHASHSEED" in hold.variables or "hash_seed" in self._header else self.runs
+        self._pins, self.sources = pins.values.get("main", {}) if pins else {}, hold.sources or SourcePins()
+        self._run, self._stop, self._output, self.status = Run(**self._header), plan.stop, "", 0
         self._main = self._run.main
         try:
-            last = self._program(self._main, self)
+            last = (plan.program or self._program)(self._main, self)
         except _Stopped as stop:
-            return self._trace(stopped=True, early=stop.early)
+            return Trial(plan, self._so_far(stopped=True, early=stop.early))
         self._output += str(last)
-        return self._trace()
+        return Trial(plan, self._so_far())
 
-    def _trace(self, **how):
+    def _so_far(self, **how):
         trace = self._run.exits(self.status, output=self._output, **how).trace()
-        return replace(trace, ending=trace.ending._replace(text=self._output, seconds=self._seconds))
+        return replace(
+            trace, path=f"run-{self.runs}", ending=trace.ending._replace(text=self._output, seconds=self._seconds)
+        )
 
     def print(self, value):
         self._output += f"{value}\n"
         stop = self._stop
-        if stop and stop.until and stop.within > 0 and stop.until(self._trace(stopped=True, early=True)):
+        if stop.once and stop.within > 0 and stop.once(self._so_far(stopped=True, early=True)):
             self.stopped_early.append(self.runs)
             raise _Stopped(early=True)
 
     def hang(self):
-        assert self._stop and self._stop.limit, "nothing would ever stop this run"
+        assert self._stop.limit, "nothing would ever stop this run"
         raise _Stopped(early=False)
 
     def inherited(self, at):
@@ -106,11 +111,14 @@ class Scripted(Runner):
         return value
 
 
-def check(program, **options):
+def ask(command, program=None, settings=None, **options):
     runner = program if isinstance(program, Scripted) else Scripted(program, **options)
-    return build_report(find_causes(runner).diagnosis(), Settings())
+    return build_report(commands.gather_evidence(command, runner), settings or Settings())
+
+
+def check(program, **options):
+    return ask(commands.CHECK, program, **options)
 
 
 def proof(program, **options):
-    diagnosis, proof = prove(Scripted(program, **options))
-    return build_report(diagnosis, Settings(), proof)
+    return ask(commands.CHECK_AND_PROVE, program, **options)

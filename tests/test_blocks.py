@@ -181,9 +181,10 @@ def test_off_imports_nothing(project):
             rngtrace.probe("loss", 1.0)
         print(at_start, sorted(set(sys.modules) - before))
     """)
+    loaded = ["inside", "inside.record", "inside.record.labels", "isolation", "isolation.own_imports"]
     for value in ("", "0"):
         printed = project.python("program.py", env={"RNGTRACE": value}).stdout
-        assert printed.startswith("[] ['rngtrace', ") and len(printed.split(", ")) == 6 and "record.labels" in printed
+        assert printed == f"[] {['rngtrace', *(f'rngtrace.{name}' for name in loaded)]}\n"
     assert os.listdir() == ["program.py"]
 
 

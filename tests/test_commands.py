@@ -10,9 +10,9 @@ import pytest
 from helpers import PYTHON, ROOT, faults
 
 import rngtrace
-from rngtrace.diagnosis.diagnose import audit
 from rngtrace.diagnosis.ignores import Settings
 from rngtrace.diagnosis.reporting import build_report
+from rngtrace.diagnosis.stored_runs import audit
 from rngtrace.model.reader import read_trace
 from rngtrace.views import log
 from rngtrace.views.tree import Tree

@@ -4,8 +4,7 @@ import pytest
 from builder import Run, found, library
 from scripted import check, proof
 
-from rngtrace.diagnosis.diagnose import Comparison
-from rngtrace.steps.pin import Search
+from rngtrace.diagnosis.evidence import Evidence
 
 
 def changes(report):
@@ -155,12 +154,12 @@ def thrown_away(main, world):
     return seed
 
 
-def test_what_was_thrown_away_is_acquitted_beside_a_real_cause():
+def test_what_was_thrown_away_is_a_note_beside_a_real_cause():
     report = check(lambda main, world: (thrown_away(main, world) * 0, world.varying(2)))
     assert (found(report), len(report.runs)) == ([("unseeded", 2)], 3) and "thrown away" in report.findings[1].message
 
 
-def test_what_only_looks_thrown_away_is_convicted_by_the_result():
+def test_what_only_looks_thrown_away_is_shown_to_matter_by_the_result():
     report = check(thrown_away)
     assert (found(report), len(report.runs)) == ([("unseeded", 1)], 4)
 
@@ -195,10 +194,10 @@ def test_idle_entropy_costs_no_run_while_the_results_agree():
 def test_named_results_that_a_run_did_not_have():
     for ending, doubt in (({"lines": []}, "no line of the output"), ({"files": {}}, "wrote no file")):
         traces = [Run().exits(**ending).trace()] * 2
-        assert doubt in str(Search(traces, Comparison([])).diagnosis().doubts[-1])
+        assert doubt in str(Evidence(traces).all_doubts[-1])
 
 
-def test_numbers_that_moved_other_draws_are_pinned_and_not_put_on_trial():
+def test_numbers_that_moved_other_draws_are_pinned_and_not_left_free():
     report = check(
         lambda main, world: (count := thrown_away(main, world)) and main.seed(0, at=5).draw(6, times=count) and 0
     )

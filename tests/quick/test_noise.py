@@ -4,7 +4,6 @@ import pytest
 from builder import START, Run
 
 from rngtrace.results.outcome import outcome_of
-from rngtrace.results.printed_lines import compare_output
 from rngtrace.words import listing
 
 
@@ -14,9 +13,7 @@ def outcome(first, second, source=None, workers=False, stopped=False):
         run = Run(pid=pid, script=source and str(source))
         if workers:
             run.main.start("worker")
-        trace = run.exits(output=text, stopped=stopped).trace()
-        trace.ending = trace.ending._replace(text=text, seconds=2.0)
-        traces.append(trace)
+        traces.append(run.exits(output=text, stopped=stopped).trace(text=text, seconds=2.0))
     return outcome_of(*traces)
 
 
@@ -187,5 +184,6 @@ def test_blank_lines_do_not_count():
 
 @pytest.mark.parametrize(("printed", "differs"), [("b\na\n", False), ("b\nx\n", True), ("{2, 1}\n", False)])
 def test_a_run_that_was_stopped_early_is_compared_in_any_order(printed, differs):
-    traces = Run().exits().trace(), Run().exits(stopped=True).trace()
-    assert bool(compare_output(traces, ("a\nb\n{1, 2}\nc\n", printed), in_any_order=True).difference) is differs
+    whole = Run().exits(output="whole").trace(text="a\nb\n{1, 2}\nc\n")
+    stopped = Run().exits(output="stopped", stopped=True).trace(text=printed)
+    assert outcome_of(whole, stopped, in_any_order=True).differs is differs

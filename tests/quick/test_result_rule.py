@@ -4,8 +4,7 @@ import pytest
 from builder import Run, found, library, twice
 
 from rngtrace.format import events
-from rngtrace.model.results import Part, results_of
-from rngtrace.results.outcome import outcome_of
+from rngtrace.results.outcome import kinds_in, outcome_of
 
 
 def message(program):
@@ -62,15 +61,19 @@ def test_probes_in_a_pool_or_a_thread_may_come_in_any_order(role, thread):
     assert found(twice(lambda main, run: main.start("worker", role=role).step(run, at=1, thread=thread))) == []
 
 
+def compared(run):
+    return [type(kind).__name__ for kind in kinds_in(run.trace())]
+
+
 def test_what_the_user_names_replaces_the_default():
     run = Run().exits(output="digest")
-    assert results_of(run.trace()).parts == [Part.OUTPUT, Part.STATUS]
+    assert compared(run) == ["StandardOutput", "ExitStatus"]
     run.main.step(0, at=1)
     run.main.emit(events.ProbeEvent(name="unreadable", values={}, stack=run.main.stack(2)))
-    assert results_of(run.trace()).parts == [Part.WATCHES, Part.OUTPUT, Part.STATUS]
-    assert results_of(run.exits(output="digest", files={}).trace()).parts == [Part.FILES, Part.STATUS]
+    assert compared(run) == ["WatchedSteps", "StandardOutput", "ExitStatus"]
+    assert compared(run.exits(output="digest", files={})) == ["NamedFiles", "ExitStatus"]
     run.main.probe(0, at=2)
-    assert results_of(run.exits(output="digest", lines=[], stopped=True).trace()).parts == [Part.LINES, Part.PROBES]
+    assert compared(run.exits(output="digest", lines=[], stopped=True)) == ["NamedLines", "ProbedValues"]
     assert found(twice(lambda main, run: (main.step(run, at=1), main.probe(0, at=2)))) == []
 
 
@@ -185,17 +188,13 @@ def test_a_printed_result_is_not_put_down_to_the_first_process():
 
 def test_the_first_line_of_a_file_that_differs_unless_a_run_was_stopped():
     def outcome(**ending):
-        traces = [Run().exits(files={"a": str(run)}, **ending).trace() for run in range(2)]
-        for run, trace in enumerate(traces):
-            trace.ending = trace.ending._replace(file_texts={"a": f"head\n{run}"})
-        return outcome_of(*traces).differences
+        traces = [Run().exits(files={"a": run}, **ending).trace(file_texts={"a": f"head\n{run}"}) for run in "01"]
+        return [difference.describe()[:2] for difference in outcome_of(*traces).differences]
 
-    assert (outcome(), outcome(stopped=True)) == ([("a", 2, ("0", "1"))], [])
+    assert (outcome(), outcome(stopped=True)) == ([("line 2 of a", ("0", "1"))], [])
 
 
 def test_returned_values_are_compared_to_the_letter():
-    traces = [Run().exits(output=str(run)).trace() for run in range(2)]
-    for run, trace in enumerate(traces):
-        trace.ending = trace.ending._replace(returned=True, text=f"0.{run} s")
-    compared = outcome_of(*traces)
-    assert (compared.parts, compared.differences) == ([Part.RETURNED], [(("0.0 s", "0.1 s"),)])
+    outcome = outcome_of(*(Run().exits(output=run).trace(returned=True, text=f"0.{run} s") for run in "01"))
+    assert [kind.title for kind in outcome.kinds] == ["the returned value"]
+    assert [difference.describe().values for difference in outcome.differences] == [("0.0 s", "0.1 s")]

@@ -13,9 +13,7 @@ from typing import Any
 from rngtrace import folders
 from rngtrace.api.block import trace
 from rngtrace.api.run import Run
-from rngtrace.diagnosis import diagnose
-from rngtrace.diagnosis.diagnose import Diagnosis
-from rngtrace.diagnosis.diff import diff as diff_of
+from rngtrace.diagnosis import stored_runs
 from rngtrace.diagnosis.ignores import load_settings
 from rngtrace.diagnosis.reporting import build_report
 from rngtrace.errors import RngtraceError
@@ -27,14 +25,12 @@ from rngtrace.running import pinning
 from rngtrace.running.calls import CallRunner
 from rngtrace.running.keeping import Keeper
 from rngtrace.running.replay import describe_replay
-from rngtrace.running.runner import Runner
-from rngtrace.steps import run_each as questions
-from rngtrace.steps.commands import ask
-from rngtrace.steps.pin import find_causes
-from rngtrace.steps.run_each import Party
+from rngtrace.steps import commands
+from rngtrace.steps._step import Program
+from rngtrace.steps.commands import Command
 
 RunLike = str | os.PathLike[str]
-Program = Callable[[], object] | RunLike
+FunctionOrRun = Callable[[], object] | RunLike
 
 
 def _read(run: RunLike, keep_draws: bool = True) -> Trace:
@@ -52,34 +48,32 @@ def load(run: RunLike) -> Run:
 
 
 def audit(run: RunLike) -> Report:
-    """What one run alone shows."""
-    return build_report(diagnose.audit(_read(run, keep_draws=False)), load_settings())
+    """Report what one run alone shows."""
+    return build_report(stored_runs.audit(_read(run, keep_draws=False)), load_settings())
 
 
 def diff(first: RunLike, second: RunLike) -> Report:
-    """Where two runs first part, and why."""
-    return build_report(diff_of(_read(first), _read(second)), load_settings())
+    """Report where two runs first part, and why."""
+    return build_report(stored_runs.diff(_read(first), _read(second)), load_settings())
 
 
 def check(function: Callable[..., object], /, *args: Any, **kwargs: Any) -> Report:
     """Call `function(*args, **kwargs)` twice in this process, and again with causes pinned if those show any."""
     if not callable(function):
         raise RngtraceError(f"check needs a function to call, not {type(function).__name__}: check(train, seed=0)")
-    return _ask("check", lambda runner: find_causes(runner).diagnosis(), partial(function, *args, **kwargs))
+    return _ask("check", commands.CHECK, partial(function, *args, **kwargs))
 
 
-def _ask(name: str, question: Callable[[Runner], Diagnosis], *function: Callable[[], object]) -> Report:
-    settings = load_settings()
-    runner = CallRunner(folders.new_run_in(folders.DEFAULT_FOLDER, name), *function)
-    keeper = Keeper(runner.folder, settings.kept_paths, _say)
-    return ask(runner, keeper, lambda runner: (question(runner), None), settings)
+def _ask(name: str, command: Command, *function: Callable[[], object]) -> Report:
+    settings, folder = load_settings(), folders.new_run_in(folders.DEFAULT_FOLDER, name)
+    return commands.ask(command, CallRunner(folder, Keeper(folder, settings.kept_paths, _say), *function), settings)
 
 
 def _say(line: str) -> None:
     print(f"rngtrace: {safe(line)}", file=sys.stderr)
 
 
-def _function_or_run(program: Program) -> object:
+def _function_or_run(program: FunctionOrRun) -> object:
     if not (callable(program) or isinstance(program, str | os.PathLike)):
         raise RngtraceError(f"expected a function, a run or a path, not {type(program).__name__}")
     return program if callable(program) else _read(program)
@@ -88,25 +82,22 @@ def _function_or_run(program: Program) -> object:
 def check_seeds(program: Callable[[Any], object] | Sequence[RunLike], seeds: Iterable[Any] = (0, 1)) -> Report:
     """Does the seed reach everything? `program` is called with each seed, or is a list of runs with different seeds."""
     if callable(program):
-        parties = [Party(f"seed {seed}", partial(program, seed)) for seed in seeds]
+        programs = [Program(f"seed {seed}", partial(program, seed)) for seed in seeds]
     elif isinstance(program, list | tuple):
-        parties = [Party(os.fspath(trace.path), trace) for trace in map(_read, program)]
+        programs = [Program(os.fspath(trace.path), trace) for trace in map(_read, program)]
     else:
         raise RngtraceError(f"check_seeds needs a function of the seed or a list of runs, not {type(program).__name__}")
-    questions.require_different([party.name for party in parties])
-    return _ask("check-seeds", lambda runner: questions.check_seeds(runner, parties))
+    return _ask("check-seeds", commands.check_seeds(programs))
 
 
-def compare(first: Program, second: Program) -> Report:
+def compare(first: FunctionOrRun, second: FunctionOrRun) -> Report:
     """These should give the same result: why don't they? Each is a function of no arguments, or a run."""
-    programs = list(map(_function_or_run, (first, second)))
-    return _ask("compare", lambda runner: questions.compare(runner, programs))
+    return _ask("compare", commands.compare(_function_or_run(first), _function_or_run(second)))
 
 
-def check_resume(whole: Program, first: Program, second: Program) -> Report:
+def check_resume(whole: FunctionOrRun, first: FunctionOrRun, second: FunctionOrRun) -> Report:
     """Is `first`, resumed by `second`, the same as `whole`? Each is a function of no arguments, or a run."""
-    programs = list(map(_function_or_run, (whole, first, second)))
-    return _ask("check-resume", lambda runner: questions.check_resume(runner, programs))
+    return _ask("check-resume", commands.check_resume(*map(_function_or_run, (whole, first, second))))
 
 
 class replay:

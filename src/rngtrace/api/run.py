@@ -78,7 +78,7 @@ class Run:
 
     def plot_diff(self, other: str | os.PathLike[str]) -> Any:
         """A matplotlib figure of this run beside `other`, with the first divergence marked."""
-        from rngtrace.diagnosis.diff import diff
+        from rngtrace.diagnosis.stored_runs import diff
         from rngtrace.views.plots import plot_diff
 
         first, second = self._read(), (other if isinstance(other, Run) else Run(other))._read()

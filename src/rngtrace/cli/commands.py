@@ -14,33 +14,30 @@ from pathlib import Path
 
 from rngtrace import folders
 from rngtrace.cli import accelerators
-from rngtrace.diagnosis import diagnose
-from rngtrace.diagnosis.diff import diff as diff_of
+from rngtrace.diagnosis import stored_runs
 from rngtrace.diagnosis.ignores import load_settings
 from rngtrace.diagnosis.reporting import build_report
 from rngtrace.diagnosis.rulebook import RULES
 from rngtrace.errors import RngtraceError
 from rngtrace.format import COMMAND_FILE
+from rngtrace.format.events import Level
 from rngtrace.inside.record.context import configure
 from rngtrace.model.files import find_run
 from rngtrace.model.reader import read_trace
 from rngtrace.model.trace import Trace
 from rngtrace.report import terminal
-from rngtrace.report.findings import EXIT_STATUS
+from rngtrace.report.findings import Verdict
 from rngtrace.report.printable import Report
 from rngtrace.report.stored import REPORT_FILE, load_report
 from rngtrace.report.text import safe
-from rngtrace.running import notebook
-from rngtrace.running.holds import HashSeed
+from rngtrace.running import holds, notebook
 from rngtrace.running.keeping import Keeper
 from rngtrace.running.launch import Capture, CommandRunner, exit_status, launch, require_command
 from rngtrace.running.replay import replay_command
-from rngtrace.running.runner import MAX_RUNS
-from rngtrace.steps import run_each as questions
-from rngtrace.steps.commands import Question, ask
-from rngtrace.steps.pin import find_causes
-from rngtrace.steps.prove import prove
-from rngtrace.steps.run_each import Party
+from rngtrace.steps import commands as steps
+from rngtrace.steps._step import Program
+from rngtrace.steps.commands import Command
+from rngtrace.streams.divergence import Divergence
 from rngtrace.views import ci
 from rngtrace.views import log as log_view
 from rngtrace.views.explain import explain as explanation
@@ -49,6 +46,7 @@ from rngtrace.views.tree import Tree
 from rngtrace.words import unknown
 
 _PATIENCE_S = 1.0
+_EXIT_STATUS = {Verdict.CLEAN: 0, Verdict.FAULTY: 1, Verdict.INCONCLUSIVE: 3}
 
 
 def tell(message: str) -> None:
@@ -92,10 +90,10 @@ def _show(report: Report, options: Namespace) -> int:
         print(ci.github(report))
     else:
         print(terminal.render_report(report, terminal.paint_for(sys.stdout), options.notes))
-    return EXIT_STATUS[report.verdict]
+    return _EXIT_STATUS[report._verdict]
 
 
-def _ask(options: Namespace, question: Question) -> int:
+def _ask(options: Namespace, command: Command) -> int:
     if options.files and options.limit:
         raise RngtraceError(
             "a run that is stopped leaves its files half written, so --result-file can't be used with --for"
@@ -109,8 +107,11 @@ def _ask(options: Namespace, question: Question) -> int:
         if any(Path(folder).glob("run-[0-9]*")) or Path(folder, REPORT_FILE).exists():
             raise RngtraceError(f"{options.output} already holds a run; choose another folder")
     capture = Capture(1 if options.format == "text" else 2, options.result, options.limit, options.files)
-    runner = CommandRunner(folder, options.program, capture, tell, getattr(options, "max_runs", MAX_RUNS))
-    found = ask(runner, Keeper(folder, [*options.keep, *settings.kept_paths], tell), question, settings)
+    keeper = Keeper(folder, [*options.keep, *settings.kept_paths], tell)
+    runner = CommandRunner(folder, keeper, options.program, capture, tell, getattr(options, "max_runs", sys.maxsize))
+    if command is steps.CHECK_AND_PROVE:
+        tell(f"proving takes at most {runner.max_runs} runs, and usually one more than a check for each cause")
+    found = steps.ask(command, runner, settings)
     tell(f"the {'runs are' if runner.runs else 'report is'} in {_typed(folder)}")
     if options.format == "text":
         print()
@@ -124,7 +125,7 @@ def check(options: Namespace) -> int:
     require_command(options.program)
     if options.prove and options.limit:
         raise RngtraceError("--prove compares the results of whole runs, so it can't be used with --for")
-    return _ask(options, prove if options.prove else lambda runner: (find_causes(runner).diagnosis(), None))
+    return _ask(options, steps.CHECK_AND_PROVE if options.prove else steps.CHECK)
 
 
 def _command_or_run(text: str, options: Namespace) -> list[str] | Trace:
@@ -153,33 +154,33 @@ def check_seeds(options: Namespace) -> int:
             raise RngtraceError(
                 "the command has no {seed}; put it where the seed goes: -- python train.py --seed {seed}"
             )
-        parties = [
-            Party(f"seed {seed}", [word.replace("{seed}", seed) for word in options.program])
+        programs = [
+            Program(f"seed {seed}", [word.replace("{seed}", seed) for word in options.program])
             for seed in options.seeds or ("0", "1")
         ]
     elif all(seed.isdigit() and not os.path.exists(seed) for seed in options.seeds):
         raise RngtraceError("no command given; put it after --, as in: -- python train.py --seed {seed}")
     else:
-        parties = [Party(text, _command_or_run(text, options)) for text in options.seeds]
-    questions.require_different([party.name for party in parties])
-    return _ask(options, lambda runner: (questions.check_seeds(runner, parties), None))
+        programs = [Program(text, _command_or_run(text, options)) for text in options.seeds]
+    return _ask(options, steps.check_seeds(programs))
 
 
 def compare(options: Namespace) -> int:
     programs = [_command_or_run(text, options) for text in (options.A, options.B)]
-    return _ask(options, lambda runner: (questions.compare(runner, programs), None))
+    return _ask(options, steps.compare(*programs))
 
 
 def check_resume(options: Namespace) -> int:
     programs = [_command_or_run(text, options) for text in (options.WHOLE, options.FIRST, options.SECOND)]
-    return _ask(options, lambda runner: (questions.check_resume(runner, programs), None))
+    return _ask(options, steps.check_resume(*programs))
 
 
 def run(options: Namespace) -> int:
     require_command(options.program)
     context = configure(options.level, options.strict, seed=options.seed)
     context.runs = [folders.claim_run(options.output)]
-    variables = HashSeed.for_a_run(context.seed, options.pin_hash_seed or context.level == "sources")
+    pins_hashes = context.seed is not None or options.pin_hash_seed or context.level is Level.SOURCES
+    variables = holds.hash_seed(context.seed).variables if pins_hashes else {}
     status = launch(options.program, context, variables).status
     if any(path.name != COMMAND_FILE for path in Path(context.runs[0]).glob("*.jsonl")):
         if accelerators.would_help(context.runs[0]):
@@ -191,11 +192,11 @@ def run(options: Namespace) -> int:
 
 
 def audit(options: Namespace) -> int:
-    return _show(build_report(diagnose.audit(_read(options.run, keep_draws=False)), load_settings()), options)
+    return _show(build_report(stored_runs.audit(_read(options.run, keep_draws=False)), load_settings()), options)
 
 
 def diff(options: Namespace) -> int:
-    return _show(build_report(diff_of(*map(_read, options.runs)), load_settings()), options)
+    return _show(build_report(stored_runs.diff(*map(_read, options.runs)), load_settings()), options)
 
 
 def replay(options: Namespace) -> int:
@@ -264,10 +265,10 @@ def report(options: Namespace) -> int:
     paths = [str(run) for run in sorted(check_folder.glob("run-[12]"))] if check_folder else options.runs
     traces = list(map(_read, stored.runs[:2] if stored else paths))
     if stored and stored._on_purpose:
-        found, divergences = stored, []
+        found, divergences = stored, list[Divergence]()
     else:
-        diagnosis = diff_of(*traces) if len(traces) == 2 else diagnose.audit(traces[0])
-        found, divergences = stored or build_report(diagnosis, load_settings()), diagnosis.comparison.divergences
+        evidence = stored_runs.diff(*traces) if len(traces) == 2 else stored_runs.audit(traces[0])
+        found, divergences = stored or build_report(evidence, load_settings()), list(evidence.comparison.divergences)
     page = render_page(found, traces, divergences)
     try:
         Path(options.output).parent.mkdir(parents=True, exist_ok=True)

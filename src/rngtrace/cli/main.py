@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 from rngtrace.cli import accelerators, commands
 from rngtrace.errors import Interrupted, RngtraceError
 from rngtrace.folders import working_folder
-from rngtrace.format import LEVELS
+from rngtrace.format.events import LEVELS
 from rngtrace.report.text import safe
 from rngtrace.running.runner import MAX_RUNS
 from rngtrace.version import __version__
@@ -21,7 +21,7 @@ from rngtrace.views.log import KINDS
 from rngtrace.words import unknown
 
 _RUN = "a run's folder, a folder of runs (its newest), or one .jsonl or .jsonl.gz file"
-_PARTY = "a command in quotes, or a stored run"
+_COMMAND_OR_RUN = "a command in quotes, or a stored run"
 _EPILOG = "Commands that give a verdict exit with 0 if clean, 1 on a finding, 2 on bad input and 3 if inconclusive."
 
 
@@ -123,12 +123,12 @@ def build_parser() -> argparse.ArgumentParser:
 
     sub = add("compare", "two commands should give the same result: why don't they?")
     for name in ("A", "B"):
-        sub.add_argument(name, help=_PARTY)
+        sub.add_argument(name, help=_COMMAND_OR_RUN)
     _add_question_options(sub)
 
     sub = add("check-resume", "is FIRST, resumed by SECOND, the same as WHOLE?")
     for name in ("WHOLE", "FIRST", "SECOND"):
-        sub.add_argument(name, help=_PARTY)
+        sub.add_argument(name, help=_COMMAND_OR_RUN)
     _add_question_options(sub)
 
     sub = add("run", "trace one run, and exit with the program's status", "[options] -- CMD...")

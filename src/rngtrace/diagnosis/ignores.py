@@ -29,14 +29,14 @@ _COMMENT = re.compile(r"#\s*rngtrace:\s*ignore(?:\[([^\]]*)\]|(?![\w\[-]))")
 _LISTS = ("ignore", "ignore-paths", "ignore-packages", "keep")
 
 
-@dataclass
+@dataclass(frozen=True)
 class Settings:
     root: Path = field(default_factory=Path)
     codes: list[str] = field(default_factory=list)
     paths: list[str] = field(default_factory=list)
     packages: list[str] = field(default_factory=list)
     keep: list[str] = field(default_factory=list)
-    fail_on: str = "warning"
+    fail_on: Severity = Severity.WARNING
 
     @property
     def kept_paths(self) -> list[str]:
@@ -45,7 +45,7 @@ class Settings:
 
 
 def load_settings(start: Path | None = None) -> Settings:
-    """From the nearest pyproject.toml, in `start` or above."""
+    """Read the settings from the nearest pyproject.toml, in `start` or above."""
     start = start or Path(working_folder())
     path = next(
         (folder / "pyproject.toml" for folder in (start, *start.parents) if (folder / "pyproject.toml").is_file()), None
@@ -64,13 +64,13 @@ def load_settings(start: Path | None = None) -> Settings:
             raise unknown("setting", name, (*_LISTS, "fail-on"), str(path))
         if name in _LISTS and not (isinstance(value, list) and all(isinstance(item, str) for item in value)):
             raise RngtraceError(f"{path}: {name} must be a list of strings")
-    settings = Settings(path.parent, *(table.get(name, []) for name in _LISTS), fail_on=table.get("fail-on", "warning"))  # type: ignore[misc]
-    for code in settings.codes:
+    codes, paths, packages, keep = (table.get(name, []) for name in _LISTS)
+    for code in codes:
         if code not in RULES:
             raise unknown("code", code, RULES, str(path))
-    if settings.fail_on not in ("error", "warning"):
-        raise unknown("severity", str(settings.fail_on), ("error", "warning"), str(path))
-    return settings
+    if (fail_on := table.get("fail-on", "warning")) not in ("error", "warning"):
+        raise unknown("severity", str(fail_on), ("error", "warning"), str(path))
+    return Settings(path.parent, codes, paths, packages, keep, Severity(fail_on))
 
 
 def _commented(location: Location, code: str) -> bool:
@@ -91,7 +91,7 @@ def _under(location: Location, pattern: str, root: Path) -> bool:
 
 def is_ignored(cause: Cause, settings: Settings) -> bool:
     origin = cause.place.frame
-    sources = [frame for inlet in cause.inlets[:1] for frame in (inlet.place.frame, inlet.place.site)]
+    sources = [frame for source in cause.sources[:1] for frame in (source.place.frame, source.place.site)]
     places = [frame.location for frame in (origin, cause.place.site, *sources) if frame]
     return cause.severity is not Severity.NOTE and (
         cause.code in settings.codes

@@ -1,22 +1,20 @@
-"""The last step: causes become findings, and a diagnosis a report."""
+"""The last step: causes become findings, and the evidence a report."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 
-from rngtrace.diagnosis.diagnose import Diagnosis
+from rngtrace.diagnosis.evidence import Evidence
 from rngtrace.diagnosis.ignores import Settings, is_ignored
-from rngtrace.diagnosis.outcomes import result_for
+from rngtrace.diagnosis.outcomes import next_step, result_for
+from rngtrace.diagnosis.verdict import verdict_of
 from rngtrace.format.frames import Frame
 from rngtrace.model import blame
-from rngtrace.model.results import Part
-from rngtrace.model.sources import Inlet
+from rngtrace.model.sources import Source
 from rngtrace.model.trace import Process
-from rngtrace.report.findings import Detail, Finding, Proof, Result, SourceLine
+from rngtrace.report.findings import Detail, DetailKind, Finding, SourceLine, Verdict
 from rngtrace.report.printable import Report
-from rngtrace.results.outcome import OtherOutput, OtherReturn, Outcome
 from rngtrace.rules._rule import Cause
 from rngtrace.streams.excuses import Excused
 from rngtrace.words import listing, natural_order
@@ -28,22 +26,22 @@ def _whereabouts(place: blame.Place, processes: list[Process]) -> Iterator[Detai
         yield Detail("process" if len(names) == 1 else "processes", None, listing(names))
     starts = (*blame.thread_frames(place.stack), *(blame.launch_frames(processes[0]) if processes else ()))
     if started := blame.user_frame(starts):
-        yield Detail("started at", started.location)
+        yield Detail("started at", started.location, kind=DetailKind.QUOTED)
 
 
-def _source_line(inlet: Inlet, site: Frame | None) -> SourceLine:
-    """Inside a library it is the user's call that leads there, if the finding's site is another line of theirs."""
-    frame, caller = inlet.place.frame, inlet.place.own_site
+def _source_line(source: Source, site: Frame | None) -> SourceLine:
+    """Return the source's line; inside a library, the user's call that leads there, unless that is the site already."""
+    frame, caller = source.place.frame, source.place.own_site
     if site and site.user and caller and caller.file_line != site.file_line:
         frame = caller
-    return SourceLine(inlet.kind.value, *(frame.location if frame else (None, None, None)))
+    return SourceLine(source.kind.value, *(frame.location if frame else (None, None, None)))
 
 
 def finding_for(cause: Cause) -> Finding:
     wording, place, processes = cause.wording(), cause.place, list(dict.fromkeys(cause.processes))
     details = [detail for detail in wording.details if detail.location or detail.text]
     if place.own_site is not place.frame:
-        details.append(Detail("your code", blame.locate(place.own_site)))
+        details.append(Detail("your code", blame.locate(place.own_site), kind=DetailKind.QUOTED))
     return Finding(
         cause.code,
         cause.severity.value,
@@ -60,7 +58,7 @@ def finding_for(cause: Cause) -> Finding:
         consequences=cause.echoes,
         changes_result=cause.changes_result,
         _on_request=cause.on_request,
-        source=_source_line(cause.inlets[0], place.own_site) if cause.inlets else None,
+        source=_source_line(cause.sources[0], place.own_site) if cause.sources else None,
     )
 
 
@@ -71,54 +69,31 @@ def _worded(excused: Iterable[Excused]) -> list[str]:
     return [f"a difference in {listing(names)} was let pass: {reason}" for reason, names in by_reason.items()]
 
 
-def _unexplained(diagnosis: Diagnosis, outcome: Outcome, report: Report) -> str:
-    """Why a result that differs, with no finding to show for it, is not clean; and what to try next."""
-    name = (
-        "give what must match to rngtrace.probe"
-        if Part.RETURNED in outcome.parts
-        else "name the lines that must match with --result REGEX"
-    )
-    if report.ignored:
-        return f"the result differs, perhaps for a cause that is ignored; {name}"
-    if outcome.differences[0] == OtherOutput(None):
-        return "the output differs, perhaps only in its noise; `rngtrace check` has the text, and can tell"
-    if diagnosis.unexplained and not report.reasons:
-        return f"{diagnosis.unexplained}; if it is meant, {name}"
-    if isinstance(outcome.differences[0], OtherOutput):
-        return f"no cause was found for the difference; if it is noise, {name}"
-    if isinstance(outcome.differences[0], OtherReturn):
-        return f"no cause was found for the difference; if it is a timing, {name}"
-    return "the result differs"
-
-
-def _result(diagnosis: Diagnosis) -> Result | None:
-    outcome, ending = diagnosis.outcome, diagnosis.traces[0].ending
-    return result_for(outcome, (ending and ending.text) or "") if outcome and outcome.parts else None
-
-
-def build_report(diagnosis: Diagnosis, settings: Settings, proof: Proof | None = None) -> Report:
-    traces, first = diagnosis.traces, diagnosis.traces[0]
-    ignored = [cause for cause in diagnosis.causes if is_ignored(cause, settings)]
-    report = Report(
-        [finding_for(cause) for cause in diagnosis.causes if cause not in ignored],
-        reasons=list(map(str, diagnosis.doubts)),
-        caveats=[*diagnosis.caveats, *_worded(diagnosis.comparison.excused)],
-        runs=[*(trace.path for trace in traces), *diagnosis.experiments],
+def build_report(evidence: Evidence, settings: Settings) -> Report:
+    traces, first, outcome, question = evidence.traces, evidence.traces[0], evidence.outcome, evidence.question
+    ignored = [cause for cause in evidence.causes if is_ignored(cause, settings)]
+    verdict = verdict_of(evidence, ignored, settings.fail_on)
+    reasons, judged = list(map(str, evidence.all_doubts)), [trace.path for trace in traces]
+    if outcome.differs and verdict is Verdict.INCONCLUSIVE:
+        reasons.append(next_step(evidence, bool(ignored)))
+    return Report(
+        [finding_for(cause) for cause in evidence.causes if cause not in ignored],
+        reasons=reasons,
+        caveats=[*evidence.all_caveats, *_worded(evidence.comparison.excused)],
+        runs=[*judged, *(folder for folder in evidence.run_folders if folder not in judged)],
         streams=sum(bool(stream.series) for stream in first.streams),
         draws=min(trace.draws for trace in traces) if first.stopped else first.draws,
         processes=sum(any(stream.series for stream in p.streams.values()) for p in first.processes),
         ignored=list(map(finding_for, ignored)),
-        proof=proof,
-        result=_result(diagnosis),
-        seeds=diagnosis.seed_rows,
-        _names=diagnosis.names,
-        _all_clear=diagnosis.all_clear,
-        _on_purpose=diagnosis.all_clear is not None,
+        proof=evidence.proof,
+        result=result_for(outcome) if outcome.kinds else None,
+        seeds=evidence.seed_rows,
+        written=list(evidence.written),
+        _verdict=verdict,
+        _names=question.names,
+        _all_clear=question.all_clear,
+        _on_purpose=question.on_purpose,
         _script=first.header.script if first.processes else None,
-        _fail_on=settings.fail_on,
         _counted=all(trace.counts_draws for trace in traces),
         _file_digests={file: digest for trace in reversed(traces) for file, digest in trace.file_digests.items()},
     )
-    if diagnosis.outcome and diagnosis.outcome.differs and report.verdict != "faulty":
-        return replace(report, reasons=[*report.reasons, _unexplained(diagnosis, diagnosis.outcome, report)])
-    return report

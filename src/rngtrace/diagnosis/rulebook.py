@@ -2,26 +2,21 @@
 
 from __future__ import annotations
 
-import importlib
-import pkgutil
 from collections.abc import Sequence
 
 from rngtrace import rules
+from rngtrace.plugins import load_all
 from rngtrace.rules._rule import Cause, Rule
 from rngtrace.streams.divergence import Divergence
 from rngtrace.streams.runs import RunPair
 
-_FOUND: list[Rule] = [
-    importlib.import_module(f"{rules.__name__}.{module.name}").RULE
-    for module in pkgutil.iter_modules(rules.__path__)
-    if not module.name.startswith("_")
-]
+_FOUND: list[Rule] = load_all(rules, "RULE")
 RULES = {rule.code: rule for rule in sorted(_FOUND, key=lambda rule: rule.rank)}
 _NAMED_BY = {kind: rule for rule in _FOUND for kind in rule.names}
 
 
 def cause_of(divergences: Sequence[Divergence], runs: RunPair) -> Cause:
-    """`divergences` are of one type, and were folded into one cause."""
+    """Return the cause for divergences of one type that were folded into one."""
     kind = type(divergences[0])
     return _NAMED_BY[kind].names[kind](divergences, runs)
 

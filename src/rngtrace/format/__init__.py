@@ -1,7 +1,6 @@
 """The one place that spells out what is stored: events, the tail and the pins. docs/format.md describes it."""
 
 FORMAT = 2  # which is written; all earlier ones are read
-LEVELS = ("seeds", "draws", "sources")  # each records all that those before it do
 
 # Variables that carry tracing into other processes.
 CONTEXT_VARIABLE = "RNGTRACE_CONTEXT"

@@ -1,20 +1,23 @@
-"""Turn a stored line into a typed event, or refuse it. So the rest of the analysis can trust its input."""
+"""Turn stored JSON into a typed event or report, or refuse it. So the rest of the analysis can trust its input."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import fields as dataclass_fields
+from dataclasses import is_dataclass
 from enum import Enum
 from functools import cache
 from types import NoneType, UnionType
-from typing import Annotated, Any, ClassVar, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, ClassVar, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from rngtrace.format.encoding import OBJECT_TUPLES
 from rngtrace.format.events import KINDS, Event, ProcessEvent, SlotEvent, StreamEvent
 from rngtrace.format.record import ALWAYS, Bound
 from rngtrace.format.short_lines import Pattern
 
+T = TypeVar("T")
 Decoder = Callable[[Any], Any]  # raises ValueError for a value that does not fit
-_SCALARS: dict[type, list[type]] = {bool: [bool], int: [int], float: [int, float], str: [str]}
+_SCALARS: dict[type, list[type]] = {bool: [bool], int: [int], float: [int, float], str: [str], NoneType: [NoneType]}
 
 
 def _exactly(*types: type, bounds: Sequence[Bound] = ()) -> Decoder:
@@ -50,10 +53,12 @@ _list, _dict = _exactly(list), _exactly(dict)
 
 @cache
 def _fields_of(cls: Any) -> Callable[..., Any]:
-    """Fields that this version does not know are passed over. The error names the field."""
+    """Return the decoder for a class that is stored as an object. It passes over unknown fields, and names a bad one."""
     hints = get_type_hints(cls, include_extras=True)
     hints = {name: hint for name, hint in hints.items() if get_origin(hint) is not ClassVar}
     defaults = getattr(cls, "_field_defaults", dir(cls))
+    if is_dataclass(cls):
+        defaults = [*defaults, *(field.name for field in dataclass_fields(cls) if callable(field.default_factory))]
     required = {name for name, hint in hints.items() if name not in defaults or ALWAYS in get_args(hint)}
     decoders = {name: _decoder_for(hint) for name, hint in hints.items()}
     plain = {name: kind for name, hint in hints.items() for kind in (str, bool) if hint in (kind, kind | None)}
@@ -75,6 +80,18 @@ def _fields_of(cls: Any) -> Callable[..., Any]:
     return decode
 
 
+def _items_of(cls: Any) -> Decoder:
+    """Return the decoder for a named tuple that is stored as an array. Items that have a default may be left out."""
+    items = [_decoder_for(hint) for hint in get_type_hints(cls, include_extras=True).values()]
+
+    def decode(stored: Any) -> Any:
+        if not len(items) - len(cls._field_defaults) <= len(_list(stored)) <= len(items):
+            raise ValueError
+        return cls(*(item(each) for item, each in zip(items, stored, strict=False)))
+
+    return decode
+
+
 def _annotated(hint: Any, bounds: list[Bound]) -> Decoder:
     if hint in _SCALARS:
         return _exactly(*_SCALARS[hint], bounds=bounds)
@@ -86,8 +103,8 @@ def _decoder_for(hint: Any) -> Decoder:
     origin, arguments = get_origin(hint), get_args(hint)
     if origin is Annotated:
         return _annotated(arguments[0], [mark for mark in arguments if isinstance(mark, Bound)])
-    if origin in (Union, UnionType):  # None stands for a field that is left out, and is never stored
-        return _either(*(_decoder_for(option) for option in arguments if option is not NoneType))
+    if origin in (Union, UnionType):
+        return _either(*map(_decoder_for, arguments))
     if origin in (list, Sequence):
         item, collect = _decoder_for(arguments[0]), list if origin is list else tuple
         return lambda value: collect(map(item, _list(value)))
@@ -102,12 +119,17 @@ def _decoder_for_class(cls: Any) -> Decoder:
         return lambda value: value
     if issubclass(cls, Enum):
         return cls  # type: ignore[no-any-return]
-    if cls in OBJECT_TUPLES:
+    if hasattr(cls, "__dataclass_fields__"):
         return _fields_of(cls)
     if issubclass(cls, tuple):
-        items = [_decoder_for(hint) for hint in get_type_hints(cls, include_extras=True).values()]
-        return lambda value: cls(*(item(each) for item, each in zip(items, _list(value), strict=True)))
+        return _either(_fields_of(cls), _items_of(cls)) if cls in OBJECT_TUPLES else _items_of(cls)
     return _exactly(*_SCALARS[cls])
+
+
+def decode_as(cls: type[T], stored: Any) -> T:
+    """Return `stored` as an object of this class. Raises ValueError."""
+    decoded: T = _decoder_for(cls)(stored)
+    return decoded
 
 
 class EventDecoder:

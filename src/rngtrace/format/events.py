@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar, NamedTuple
 
-from rngtrace.format import LEVELS
 from rngtrace.format.codec import EncodedSeed
 from rngtrace.format.frames import Frame, Location
 from rngtrace.format.record import ALWAYS, Bound, Count, Hex, Id, Record, Time, Word
@@ -15,6 +14,17 @@ _Frames = Annotated[Sequence[Frame], Bound(lambda frames: len(frames) <= 1000)]
 _BlockSize = Annotated[Count, Bound(lambda count: count <= 64 * BLOCK_DRAWS)]
 UNSEEN = "(unseen)"  # the method of a draw that showed only as a state that had moved
 EXEC = "exec"  # the `how` of a launch by which a process replaces itself
+
+
+class Level(Word):
+    """How much a trace records. Each level records all that those before it do."""
+
+    SEEDS = "seeds"
+    DRAWS = "draws"
+    SOURCES = "sources"
+
+
+LEVELS = tuple(level.value for level in Level)
 
 
 class Action(Word):
@@ -119,7 +129,7 @@ class ProcessEvent(Event, kind="process"):
     format: Count
     id: str
     name: str
-    level: Annotated[str, Bound(LEVELS.__contains__)]
+    level: Level
     rngtrace: str | None = None
     run: str | None = None
     role: str | None = None
@@ -135,6 +145,7 @@ class ProcessEvent(Event, kind="process"):
     hash_seed: str | None = None
     seed: Hex | None = None
     states: bool | None = None
+    opens_objects: bool = False  # its probes look inside models, tables and the like
 
 
 class BlockEvent(Event, kind="block"):
@@ -308,6 +319,7 @@ class BlindEvent(Event, kind="blind"):
 
 class UnseenEvent(Event, kind="unseen"):
     name: str
+    library: str | None = None  # if it is some of this library's generators
 
 
 class TickEvent(Event, kind="tick"):

@@ -11,7 +11,7 @@ from typing import Any
 from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
 from rngtrace.format.codec import EncodedSeed
-from rngtrace.format.record import Record
+from rngtrace.format.record import Record, Word
 
 SOURCES_FILE = "sources.json"  # `SourcePins`, less the readings
 SEEN_FILE = "seen"  # `seen_digest` of each seed in `Pins.seen`, sorted, as 64-bit numbers
@@ -26,7 +26,11 @@ class ExpectedDraws(Record):
     digests: str
 
 
-THREADS_SWITCH, KERNELS_SWITCH = "threads", "kernels"
+class Switch(Word):
+    """A setting that makes native code repeat."""
+
+    KERNELS = "kernels"  # only deterministic ones
+    THREADS = "threads"  # only one
 
 
 class SourcePins(Record):
@@ -44,7 +48,7 @@ class SourcePins(Record):
     pace: float = 1.0  # of clocks, if they are free
     shifts: Mapping[str, int] = {}  # nanoseconds to add to the held clock at these sites
     carry: bool = False  # add them to all later readings too
-    switches: Sequence[str] = ()
+    switches: Sequence[Switch] = ()
     values: str | None = None  # a scratch folder, for the values after each line
 
 

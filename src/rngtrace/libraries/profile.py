@@ -129,6 +129,7 @@ class Profile(NamedTuple):
     # Tracing.
     hooks: Mapping[str, str] = _NOTHING  # for each module, the function of hooks.py to call once it is imported
     source_hooks: Mapping[str, str] = _NOTHING  # the same for sources.py, at level `sources` only
+    objects: Sequence[str] = ()  # packages whose objects the library's values.py reads; see reading.py
     untraced: bool = False  # it has generators that no hook sees
 
     # Frames.

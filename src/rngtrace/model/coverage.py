@@ -34,11 +34,14 @@ class Doubt(NamedTuple):
         return self.text if self.run is None else f"in run {self.run}, {self.text}"
 
 
+def signal_name(number: int) -> str:
+    return next((known.name for known in signal.Signals if known == number), f"signal {number}")
+
+
 def _failure(status: int) -> Doubt:
     if status >= 0:
         return Doubt(f"the program exited with status {status}", Ground.EXIT_STATUS)
-    name = next((known.name for known in signal.Signals if known == -status), f"signal {-status}")
-    return Doubt(f"the program was killed by {name}", Ground.CUT_SHORT)
+    return Doubt(f"the program was killed by {signal_name(-status)}", Ground.CUT_SHORT)
 
 
 def _unfinished(trace: Trace) -> Iterator[Doubt]:

@@ -10,8 +10,10 @@ from pathlib import Path
 from rngtrace.errors import RngtraceError
 from rngtrace.format import events, tail
 from rngtrace.format.codec import decode_path_part, decode_seed, pack
+from rngtrace.format.events import Level
 from rngtrace.format.frames import Frame, Stack
 from rngtrace.libraries.bookkeeping import reason_for_draw
+from rngtrace.libraries.known import PROFILES
 from rngtrace.model.trace import (
     Chain,
     DrawnValue,
@@ -65,7 +67,7 @@ class ProcessReader:
         self.process.blind[event.name] = event.reason
 
     def _on_unseen(self, event: events.UnseenEvent) -> None:
-        self.process.unseen.append(event.name)
+        self.process.unseen[event.name] = event.name if event.name in PROFILES else event.library
 
     def _as_in_the_parent(self, frame: Frame) -> Frame:
         """A spawned worker renames the main module, and cloudpickle drops the script's file name."""
@@ -235,7 +237,7 @@ class ProcessReader:
             self._read_tail(tail_path)
         process.ended = process.ended or (self._about_to_exec and process.has_tail)
         # Where the log says nothing, a slot still stands for its first draw.
-        if process.header.level == "seeds" or not (process.ended or process.has_tail):
+        if process.header.level is Level.SEEDS or not (process.ended or process.has_tail):
             for slot in process.slots.values():
                 if not slot.count and slot.stream:
                     slot.count = 1

@@ -7,6 +7,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from rngtrace.errors import RngtraceError
@@ -19,15 +20,16 @@ from rngtrace.model.trace import Ending, Process, Trace
 _MAX_DAMAGE = 1000
 
 
-def _take_file(trace: Trace, path: Path, lines: Iterable[Line | Damage], keep_draws: bool) -> None:
+def _take_file(trace: Trace, path: Path, lines: Iterable[Line | Damage], keep_draws: bool) -> Ending | None:
+    """Add a file's processes to the trace. Return how the command ended, if this is the file that says so."""
     readers: list[ProcessReader] = []
+    ending = None
     for line in lines:
         if isinstance(line, Damage):
             (trace.cut_lines if line.cut else trace.damage).append(f"{line.where}: {line.reason}")
         elif isinstance(event := line.event, CommandEvent):
-            trace.ending = Ending(
-                event.status, event.stopped, event.output, event.lines, event.files, event.left, event.time
-            )._replace(early=bool(event.early))
+            fields = event.status, event.stopped, event.output, event.lines, event.files, event.left, event.time
+            ending = Ending(*fields, early=bool(event.early))
         else:
             if isinstance(event, ProcessEvent):
                 readers.append(ProcessReader(trace, event, path, keep_draws))
@@ -43,6 +45,7 @@ def _take_file(trace: Trace, path: Path, lines: Iterable[Line | Damage], keep_dr
     tail = path.with_name(path.name.removesuffix(".gz").removesuffix(".jsonl") + ".tail")
     for reader in readers:
         reader.finish(tail if len(readers) == 1 else None)
+    return ending
 
 
 def _link_processes(trace: Trace) -> None:
@@ -78,8 +81,8 @@ def _nothing_collected() -> Iterator[None]:
 def build_trace(folder: Path, files: Iterable[tuple[Path, Iterable[Line | Damage]]], keep_draws: bool = True) -> Trace:
     trace = Trace(str(folder))
     with _nothing_collected():
-        for path, lines in files:
-            _take_file(trace, path, lines, keep_draws)
+        endings = [_take_file(trace, path, lines, keep_draws) for path, lines in files]
+        trace = replace(trace, ending=next(filter(None, endings), None))
         if not (trace.processes or trace.ending or trace.damage or trace.cut_lines):
             raise RngtraceError(f"{folder} is empty")
         _link_processes(trace)

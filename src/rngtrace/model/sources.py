@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from rngtrace.format.events import SourceKind
 from rngtrace.format.frames import Frame, Location
+from rngtrace.format.pins import Switch
 from rngtrace.model.blame import Place
 from rngtrace.model.trace import Process, SourceSite
 
@@ -23,21 +24,26 @@ class OtherValue(NamedTuple):
     may_be_late: bool = False  # a loop before it was not followed to its end
 
 
-class Inlet(NamedTuple):
+class Source(NamedTuple):
+    """What varies from run to run, and the line at which it comes in."""
+
     kind: SourceKind
     place: Place = Place()
     call: str = ""
     process: Process | None = None
     also: Sequence[Location] = ()  # other lines that read the same set
     value: OtherValue | None = None
+    switch: Switch | None = None  # with which the program repeats
 
 
-def inlet_at(site: SourceSite, others: Sequence[SourceSite] = ()) -> Inlet:
+def source_at(site: SourceSite, others: Sequence[SourceSite] = ()) -> Source:
+    """Return the source that is read at `site`. `others` read the same set."""
     place = Place(site.slot.stack, site.depth)
     also = (Place(other.slot.stack, other.depth).location for other in others)
     lines = [location for location in dict.fromkeys(also) if location and location != place.location]
-    return Inlet(site.kind, place, site.call, site.slot.process, lines)
+    return Source(site.kind, place, site.call, site.slot.process, lines)
 
 
-def inlet_of(kind: SourceKind, value: OtherValue | None) -> Inlet:
-    return Inlet(kind, Place((Frame(*value.location, user=True),)), value=value) if value else Inlet(kind)
+def source_of_value(kind: SourceKind, value: OtherValue | None) -> Source:
+    """Return a source that is known only by the first value that differs, if by that."""
+    return Source(kind, Place((Frame(*value.location, user=True),)), value=value) if value else Source(kind)

@@ -9,13 +9,14 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Any, NamedTuple, TypeVar
 
-from rngtrace.format import LEVELS
 from rngtrace.format.codec import Seed, join_words, unpack
 from rngtrace.format.events import (
     EXEC,
+    LEVELS,
     UNSEEDED,
     Action,
     DrawsEvent,
+    Level,
     Population,
     ProbedValue,
     ProcessEvent,
@@ -144,7 +145,6 @@ class Stream(StreamFacts):
     series: Series | None = None
     holder: int | None = None  # the object that its owner belongs to, as a space does to an env
     owner_stack: Stack = ()  # where its owner was built, if that may have taken a seeded one's place
-    built: Stream | None = None  # for a lazy one, its twin in a run that saw where the owner was built
 
     # Set by `lineage`.
     parent: Stream | None = None
@@ -226,6 +226,10 @@ class Stream(StreamFacts):
         """It is drawn from in the traced code, but got its state before that, in a way that may be sound."""
         outside = self.inherited or (self.action is Action.FORK and self.parent is None)
         return outside and not self.unseeded and self.first_use is not None
+
+    @property
+    def can_be_pinned(self) -> bool:
+        return self.key is not None and (self.snapshot if self.inherited else self.seed) is not None
 
     @property
     def in_a_pool(self) -> bool:
@@ -345,7 +349,7 @@ class Process:
     versions: dict[str, str] = field(default_factory=dict)
     settings: dict[str, bool | int | str] = field(default_factory=dict)
     blind: dict[str, str] = field(default_factory=dict)  # what could not be traced, and why
-    unseen: list[str] = field(default_factory=list)  # what is never traced
+    unseen: dict[str, str | None] = field(default_factory=dict)  # what is never traced, and whose generators that is
 
     @cached_property
     def role(self) -> Role:
@@ -408,9 +412,9 @@ class Ending(NamedTuple):
     file_texts: Mapping[str, str] | None = None
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, frozen=True)
 class Trace:
-    """One run."""
+    """One run. Nothing changes it once the reader is done."""
 
     path: str
     processes: list[Process] = field(default_factory=list)
@@ -446,12 +450,12 @@ class Trace:
         return sum(stream.draws for stream in self.streams)
 
     @cached_property
-    def level(self) -> str:
-        return min((process.header.level for process in self.processes), key=LEVELS.index, default="draws")
+    def level(self) -> Level:
+        return min((process.header.level for process in self.processes), key=LEVELS.index, default=Level.DRAWS)
 
     @property
     def counts_draws(self) -> bool:
-        return self.level != "seeds"
+        return self.level is not Level.SEEDS
 
     @property
     def sites(self) -> list[SourceSite]:
@@ -490,8 +494,8 @@ class Trace:
         return self._merged(lambda process: process.blind)
 
     @property
-    def unseen(self) -> list[str]:
-        return list(dict.fromkeys(name for process in self.processes for name in process.unseen))
+    def unseen(self) -> dict[str, str | None]:
+        return self._merged(lambda process: process.unseen)
 
     @cached_property
     def _sources(self) -> dict[str, str]:

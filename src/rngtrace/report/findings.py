@@ -15,10 +15,22 @@ class Severity(Word):
     WARNING = "warning"
     NOTE = "note"
 
+    @property
+    def rank(self) -> int:
+        """The gravest has the lowest."""
+        return list(Severity).index(self)
 
-SEVERITIES = tuple(severity.value for severity in Severity)
-VALUE_LABELS = ("value 1", "value 2")  # of details that show the user's data, and so are never stored
-EXIT_STATUS = {"clean": 0, "faulty": 1, "inconclusive": 3}
+
+class Verdict(Word):
+    CLEAN = "clean"
+    FAULTY = "faulty"
+    INCONCLUSIVE = "inconclusive"
+
+
+class DetailKind(Word):
+    PLAIN = "plain"
+    QUOTED = "quoted"  # its line of code is shown
+    PRIVATE = "private"  # it shows the user's data, and so is never stored
 
 
 class Detail(NamedTuple):
@@ -27,6 +39,7 @@ class Detail(NamedTuple):
     label: str
     location: Location | None
     text: str = ""
+    kind: DetailKind = DetailKind.PLAIN
 
 
 class SourceLine(NamedTuple):
@@ -38,7 +51,7 @@ class SourceLine(NamedTuple):
     function: str | None
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, frozen=True)
 class Finding:
     """One cause. `origin` is the line to change; `site` is the nearest line of the user's own code."""
 
@@ -82,18 +95,18 @@ def _place(location: Location | None) -> dict[str, Any] | None:
     return location._asdict() if location else None
 
 
-@dataclass
+@dataclass(frozen=True)
 class Proof:
     complete: bool
     runs: int
-    rows: list[tuple[str, str]]  # what was pinned, and what came of it
+    rows: Sequence[Sequence[str]]  # what was pinned, and what came of it
     unexplained: list[str]
     compared: str
     causes: int = 0
     differed: bool = True  # whether the result differed in any of its runs
 
 
-@dataclass
+@dataclass(frozen=True)
 class NoisyLines:
     """Lines of output that differed only in one kind of noise."""
 
@@ -103,7 +116,7 @@ class NoisyLines:
     example: list[str]  # the first, as each run printed it
 
 
-@dataclass
+@dataclass(frozen=True)
 class Result:
     """Whether two runs, neither of them pinned, gave the same result."""
 
@@ -115,12 +128,22 @@ class Result:
     noise: list[NoisyLines]
 
 
+class Reach(Word):
+    """What a run's seed does to a stream."""
+
+    FOLLOWS = "follows the seed"
+    CONSTANT = "constant"
+    ENTROPY = "from entropy"
+    VARIES = "differs by itself"
+    SHARED = "shared with another seed"
+
+
 class SeedRow(NamedTuple):
     """The streams of one name that one line seeds, and whether the run's seed reaches them."""
 
     stream: str
     location: Location | None
-    status: str
+    status: Reach
     streams: int = 1
     draws: int | None = None
 
@@ -134,7 +157,7 @@ class KeptFiles(NamedTuple):
     missing: int  # for want of room or permission
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, frozen=True)
 class ReportData:
     findings: list[Finding] = field(default_factory=list)
     reasons: list[str] = field(default_factory=list)  # why no finding would not mean clean
@@ -151,21 +174,14 @@ class ReportData:
     _names: Sequence[str] = field(default=("run 1", "run 2"), repr=False)  # of the two runs that `result` is about
     _all_clear: str | None = field(default=None, repr=False)
     _on_purpose: bool = field(default=False, repr=False)  # its runs were meant to differ
-    _fail_on: str = field(default="warning", repr=False)
+    _verdict: Verdict = field(default=Verdict.INCONCLUSIVE, repr=False)
     _counted: bool = field(default=True, repr=False)  # false at level `seeds`
     _script: str | None = field(default=None, repr=False)
     _file_digests: dict[str, str] = field(default_factory=dict, repr=False)
 
     @property
     def verdict(self) -> str:
-        if self._failures:
-            return "faulty"
-        return "inconclusive" if self.reasons else "clean"
-
-    @property
-    def _failures(self) -> list[Finding]:
-        failing = SEVERITIES[: SEVERITIES.index(self._fail_on) + 1]
-        return [finding for finding in self.findings if finding.severity in failing]
+        return self._verdict.value
 
     def to_dict(self) -> dict[str, Any]:
         report = {
@@ -184,7 +200,9 @@ class ReportData:
         if self.result:
             report["result"] = asdict(self.result)
         if self.seeds is not None:
-            report["seeds"] = [{**row._asdict(), "location": _place(row.location)} for row in self.seeds]
+            report["seeds"] = [
+                {**row._asdict(), "location": _place(row.location), "status": row.status.value} for row in self.seeds
+            ]
         if proof := self.proof:
             report["proof"] = {
                 "complete": proof.complete,

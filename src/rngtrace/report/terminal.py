@@ -6,12 +6,13 @@ Plain escape codes, not rich: reports are printed inside traced programs, and im
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import IO
 
 from rngtrace.folders import from_here
 from rngtrace.format.frames import Location
-from rngtrace.report.findings import SEVERITIES, Finding, Proof, ReportData, Result, SeedRow
+from rngtrace.report.findings import DetailKind, Finding, Proof, Reach, ReportData, Result, SeedRow, Severity, Verdict
 from rngtrace.report.text import place, safe
 from rngtrace.usercode.files import is_edited, source_line
 from rngtrace.words import listing, plural
@@ -20,8 +21,7 @@ Paint = Callable[[str, str], str]  # a style and a text
 _CODES = {"error": "1;31", "warning": "1;33", "note": "1;36", "good": "1;32", "frame": "1;34", "bold": "1", "dim": "2"}
 _MAX_SOURCE = 160
 _MAX_SEED_ROWS = 30
-_FOLLOWS = "follows the seed"
-_QUOTED = ("source", "time check", "your call", "your code", "started at")  # details whose line is shown
+_VERDICT_STYLES = {Verdict.CLEAN: "good", Verdict.FAULTY: "error", Verdict.INCONCLUSIVE: "warning"}
 
 
 def no_colour(style: str, text: str) -> str:
@@ -69,9 +69,9 @@ def _row(label: str, text: str, paint: Paint) -> str:
 def render_finding(finding: Finding, file_digests: dict[str, str], paint: Paint = no_colour) -> str:
     lines = [paint(finding.severity, f"{finding.severity}[{finding.code}]") + paint("bold", f": {finding.message}")]
     lines += _excerpt(finding, file_digests, paint)
-    for label, location, text in finding.details:
+    for label, location, text, kind in finding.details:
         lines.append(_row(label, ": ".join(filter(None, (location and place(location), text))), paint))
-        if location and location != finding.origin and label in _QUOTED:
+        if location and location != finding.origin and kind is DetailKind.QUOTED:
             lines += (f"{'':12}{line}" for line in _quote(location, file_digests, paint))
     rows = []
     if finding.consequences:
@@ -86,7 +86,9 @@ def render_finding(finding: Finding, file_digests: dict[str, str], paint: Paint 
 
 def _noise_rows(result: Result, in_full: bool) -> Iterator[tuple[str, str]]:
     for noise in result.noise:
-        numbers = [*map(str, noise.lines[:4]), *[f"{noise.count - 4:,} more"] * (noise.count > 4)]
+        numbers = list(map(str, noise.lines[:4]))
+        if noise.count > 4:
+            numbers.append(f"{noise.count - 4:,} more")
         yield "noise", f"{noise.kind} in {'line' if noise.count == 1 else 'lines'} {listing(numbers, 5)}"
         if in_full:
             yield from ((f"  run {run}", text) for run, text in enumerate(noise.example, 1))
@@ -109,7 +111,7 @@ def render_result(result: Result, names: Sequence[str], paint: Paint = no_colour
 
 def render_seeds(rows: Sequence[SeedRow], paint: Paint) -> str:
     table = [("stream", "seeded at", "draws", "")]
-    for row in sorted(rows, key=lambda row: row.status == _FOLLOWS)[:_MAX_SEED_ROWS]:
+    for row in sorted(rows, key=lambda row: row.status == Reach.FOLLOWS)[:_MAX_SEED_ROWS]:
         name = safe(row.stream) + (f" ({row.streams:,})" if row.streams > 1 else "")
         draws = "" if row.draws is None else f"{row.draws:,}"
         table.append((name, safe(place(row.location)) if row.location else "", draws, row.status))
@@ -117,10 +119,11 @@ def render_seeds(rows: Sequence[SeedRow], paint: Paint) -> str:
     lines = []
     for name, where, draws, status in table:
         text = f"  {name:{widths[0]}}  {where:{widths[1]}}  {draws:>{widths[2]}}"
-        mark = paint("good" if status == _FOLLOWS else "warning", status)
+        mark = paint("good" if status == Reach.FOLLOWS else "warning", status)
         lines.append(f"{paint('', text)}  {mark}" if status else paint("dim", text))
-    more = [f"  and {len(rows) - _MAX_SEED_ROWS:,} more; --json has them all"] * (len(rows) > _MAX_SEED_ROWS)
-    return "\n".join([paint("bold", "the streams that are drawn from"), *lines, *more])
+    if len(rows) > _MAX_SEED_ROWS:
+        lines.append(f"  and {len(rows) - _MAX_SEED_ROWS:,} more; --json has them all")
+    return "\n".join([paint("bold", "the streams that are drawn from"), *lines])
 
 
 def render_proof(proof: Proof, paint: Paint) -> str:
@@ -140,16 +143,17 @@ def render_proof(proof: Proof, paint: Paint) -> str:
 
 
 def _seen(report: ReportData) -> str:
-    draws = f" and {plural(report.draws, 'draw')}" * report._counted
-    return plural(report.streams, "stream") + draws + f" in {report.processes} processes" * (report.processes > 1)
+    draws = f" and {plural(report.draws, 'draw')}" if report._counted else ""
+    processes = f" in {report.processes} processes" if report.processes > 1 else ""
+    return plural(report.streams, "stream") + draws + processes
 
 
 def summary(report: ReportData, hidden: int = 0) -> str:
-    """What follows the verdict's word."""
-    counts = [sum(finding.severity == severity for finding in report.findings) for severity in SEVERITIES[:2]]
-    found = [plural(count, severity) for count, severity in zip(counts, SEVERITIES, strict=False) if count]
+    """Return what follows the verdict's word."""
+    counts = Counter(finding.severity for finding in report.findings)
+    found = [plural(counts[severity], severity) for severity in (Severity.ERROR, Severity.WARNING) if counts[severity]]
     seen = _seen(report)
-    if report.verdict == "inconclusive":
+    if report._verdict is Verdict.INCONCLUSIVE:
         why = "the result differs" if report.result and report.result.differs else "that proves nothing"
         text = f"{listing(found) or 'no finding'}, but {why}"
     elif found:
@@ -162,8 +166,9 @@ def summary(report: ReportData, hidden: int = 0) -> str:
         text = f"no {'other ' if report.ignored else ''}fault in {seen}"
         if len(report.runs) == 1:
             text += "; counts, order and most unstable seeds show only against a second run"
-    extras = [f"{len(report.ignored)} ignored"] * bool(report.ignored)
-    extras += [f"{plural(hidden, 'note')} not shown"] * bool(hidden)
+    extras = [f"{len(report.ignored)} ignored"] if report.ignored else []
+    if hidden:
+        extras.append(f"{plural(hidden, 'note')} not shown")
     return f"{text} ({', '.join(extras)})" if extras else text
 
 
@@ -186,7 +191,7 @@ def render_report(report: ReportData, paint: Paint = no_colour, notes: bool = Fa
         parts.insert(0, render_seeds(report.seeds, paint))
     if report.proof:
         parts.append(render_proof(report.proof, paint))
-    style = {"clean": "good", "faulty": "error", "inconclusive": "warning"}[report.verdict]
+    style = _VERDICT_STYLES[report._verdict]
     ending = [paint(style, report.verdict) + paint("", f": {summary(report, len(report.findings) - len(shown))}")]
     ending += [f"  - {paint('', text)}" for text in (*report.reasons, *report.caveats, *whereabouts_of_files(report))]
     return "\n\n".join([*parts, "\n".join(ending)])

@@ -1,40 +1,24 @@
-"""The fact that a user comes with: did two runs give the same result, and if not, what differs first?"""
+"""Answer the question that a user comes with: did two runs give the same result, and if not, what differs first?"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import NamedTuple
+import math
+from dataclasses import dataclass
 
-from rngtrace.model.results import Part, results_of
 from rngtrace.model.trace import Trace
-from rngtrace.results.printed_lines import NoisyLine, OutputLine, compare_output
-from rngtrace.streams.results import What, result_divergences
+from rngtrace.plugins import load_all
+from rngtrace.results import kinds
+from rngtrace.results.kind import Difference, NoisyLine, ResultKind, Sides
 from rngtrace.streams.runs import RunPair
 
-
-class OtherStatus(NamedTuple):
-    statuses: tuple[int, int]
+KINDS: list[ResultKind] = sorted(load_all(kinds, "KIND"), key=lambda kind: kind.rank)
 
 
-class OtherOutput(NamedTuple):
-    """In output that nobody named."""
-
-    lines: tuple[OutputLine | None, OutputLine | None] | None  # None if only digests of it were kept
-
-
-class OtherReturn(NamedTuple):
-    texts: tuple[str | None, str | None]
-
-
-Difference = What | OtherStatus | OtherOutput | OtherReturn
-
-
-@dataclass
+@dataclass(frozen=True)
 class Outcome:
-    parts: list[Part]  # what was compared
-    differences: list[Difference] = field(default_factory=list)  # the earliest first
-    noisy: list[NoisyLine] = field(default_factory=list)
+    kinds: tuple[ResultKind, ...] = ()  # those that were compared
+    differences: tuple[Difference, ...] = ()  # the earliest first
+    noisy: tuple[NoisyLine, ...] = ()
 
     @property
     def differs(self) -> bool:
@@ -42,36 +26,44 @@ class Outcome:
 
     @property
     def has_results(self) -> bool:
-        """Two stored runs may have nothing but their exit status, which shows too little."""
-        return any(part is not Part.STATUS for part in self.parts)
+        """Whether more than the exit status was compared. Two stored runs may have nothing else."""
+        return any(not kind.always_counts for kind in self.kinds)
 
 
-def _in_the_output(traces: tuple[Trace, Trace], outcome: Outcome, in_any_order: bool) -> Iterator[Difference]:
-    first, second = traces[0].ending, traces[1].ending
-    if not (first and second) or first.output == second.output:
-        return
-    if Part.RETURNED in outcome.parts:
-        yield OtherReturn((first.text, second.text))
-    elif Part.OUTPUT in outcome.parts and (first.text is None or second.text is None):
-        yield OtherOutput(None)
-    elif Part.OUTPUT in outcome.parts:
-        compared = compare_output(traces, (first.text or "", second.text or ""), in_any_order)
-        outcome.noisy = compared.noisy
-        if compared.difference:
-            yield OtherOutput(compared.difference)
+def kinds_in(trace: Trace) -> list[ResultKind]:
+    """Return what counts as the run's results: what the user named, or else all that it has."""
+    present = [kind for kind in KINDS if kind.is_in(trace)]
+    if any(kind.is_named for kind in present):
+        return [kind for kind in present if kind.is_named or kind.always_counts]
+    return present
+
+
+def compare_results(sides: Sides, only_strict: bool = False) -> Outcome:
+    """Compare each kind of result that both runs have. The differences are in the order of their kinds."""
+    ours, theirs = map(kinds_in, sides.runs.traces)
+    shared = tuple(kind for kind in ours if kind in theirs and kind.can_compare(sides))
+    were_traced = all(trace.processes for trace in sides.runs.traces)
+    wanted = (kind for kind in KINDS if (were_traced if kind.is_strict else not only_strict))
+    found = [each for kind in wanted if kind in shared or kind.must_be_in_both for each in kind.compare(sides)]
+    differences = tuple(each for each in found if isinstance(each, Difference))
+    return Outcome(shared, differences, tuple(each for each in found if isinstance(each, NoisyLine)))
+
+
+def moment_of(difference: Difference) -> tuple[bool, float]:
+    """Return a key that sorts the earliest difference first."""
+    seen = difference.observation
+    return difference.is_last_resort, seen.process.time_at(seen.at) if seen.process else math.inf
 
 
 def outcome_of(first: Trace, second: Trace, in_any_order: bool = False) -> Outcome:
-    """`in_any_order` lets the printed lines, and the members of a printed set, change places."""
-    results = results_of(first), results_of(second)
-    outcome = Outcome([part for part in results[0].parts if part in results[1].parts])
-    if first.processes and second.processes:
-        found = sorted(
-            result_divergences(RunPair(first, second)), key=lambda d: (d.last_resort, d.process.time_at(d.at))
-        )
-        outcome.differences += [divergence.what for divergence in found]
-    outcome.differences += _in_the_output((first, second), outcome, in_any_order)
-    statuses = results[0].status, results[1].status
-    if statuses[0] is not None and statuses[1] is not None and statuses[0] != statuses[1]:
-        outcome.differences.append(OtherStatus((statuses[0], statuses[1])))
-    return outcome
+    """Compare two runs that should give the same results."""
+    found = compare_results(Sides(RunPair(first, second), in_any_order=in_any_order))
+    return Outcome(found.kinds, tuple(sorted(found.differences, key=moment_of)), found.noisy)
+
+
+def resumed_outcome(whole: Trace, first_leg: Trace, resumed: Trace) -> Outcome:
+    """Compare the results of a resumed run with the end of the whole run's."""
+    if whole.stopped or resumed.stopped:  # they have no ends to line up
+        return Outcome()
+    found = compare_results(Sides(RunPair(whole, resumed), first_leg))
+    return Outcome(found.kinds, tuple(sorted(found.differences, key=lambda each: each.is_last_resort)), found.noisy)

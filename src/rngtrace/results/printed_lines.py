@@ -3,45 +3,34 @@
 from __future__ import annotations
 
 import re
-from collections import Counter, defaultdict, deque
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from bisect import bisect_left
+from collections import Counter
 from functools import cached_property
 from itertools import zip_longest
-from typing import NamedTuple
 
 from rngtrace.model.trace import Ending, Trace
 from rngtrace.results import noise
+from rngtrace.results.kind import NoisyLine
 from rngtrace.results.noise import NoiseKind, RunFacts
+from rngtrace.results.observation import Observation, Timeline
+from rngtrace.results.pairings import Partners, first_difference, in_order, without_twins
 from rngtrace.results.prints import Prints
 
 _IN_FLIGHT = 50  # lines near the end of a stopped run, whose twins another worker may not have printed yet
 _SMALLEST_PID = 100  # below that, as in a container, too many counts are equal to one
-_PRINTED_SET = re.compile(r"(?<=\{)[^{}\n]*(?=\})")
 _CELLS = re.compile(r"\s*[|│]\s*|\s+")
 
 
-class OutputLine(NamedTuple):
-    number: int
-    text: str
-
-
-class NoisyLine(NamedTuple):
-    kinds: tuple[NoiseKind, ...]
-    number: int  # in the first run
-    texts: tuple[str, str]
-
-
-@dataclass
-class OutputComparison:
-    difference: tuple[OutputLine | None, OutputLine | None] | None = None  # the first that is no noise
-    noisy: list[NoisyLine] = field(default_factory=list)
-
-
-def _lines(trace: Trace, text: str) -> list[OutputLine]:
+def shown_lines(trace: Trace, text: str) -> Timeline:
+    """Return the lines that a terminal would show for this text, less the blank ones."""
     printed = text.replace("\r\n", "\n").split("\n")
-    shown = map(noise.as_shown, printed[:-1] if trace.stopped else printed)
-    return [OutputLine(number, line) for number, line in enumerate(shown, 1) if line.strip()]
+    shown = list(map(noise.as_shown, printed[:-1] if trace.stopped else printed))
+    numbers = [number for number, line in enumerate(shown, 1) if line.strip()]
+    return Timeline.of_lines([shown[number - 1] for number in numbers], numbers)
+
+
+def _text(line: Observation) -> str:
+    return line.text or ""
 
 
 def _facts(trace: Trace) -> RunFacts:
@@ -50,21 +39,25 @@ def _facts(trace: Trace) -> RunFacts:
     return RunFacts(ending.time - ending.seconds, ending.seconds, pids)
 
 
-class _Comparer:
-    def __init__(self, traces: tuple[Trace, Trace], texts: tuple[str, str]) -> None:
-        self._traces = traces
-        self._lines = _lines(traces[0], texts[0]), _lines(traces[1], texts[1])
+class LineComparer:
+    """Compares the lines of two runs, and keeps those that it let pass in `noisy`."""
+
+    def __init__(self, traces: tuple[Trace, Trace], lines: tuple[Timeline, Timeline]) -> None:
+        self._traces, self._lines = traces, lines
         self._runs = list(map(_facts, traces))
         self._stopped = any(trace.stopped for trace in traces)
+        self.noisy: list[NoisyLine] = []
 
     @cached_property
     def _prints(self) -> Prints:
         return Prints(self._traces[0].source_texts())
 
-    def _under_a_heading(self, index: int, first: str, second: str) -> bool:
-        """Whether two rows of a table differ only in columns such as `fit_time`, counted from the right."""
-        rows = [_CELLS.split(text.strip(" |│")) for text in (first, second)]
-        above = (line.text for line in reversed(self._lines[0][max(index - 500, 0) : index]))
+    def _under_a_heading(self, first: Observation, second: Observation) -> bool:
+        """Return whether two rows of a table differ only in columns such as `fit_time`, counted from the right."""
+        rows = [_CELLS.split(_text(line).strip(" |│")) for line in (first, second)]
+        ours = self._lines[0]
+        index = bisect_left(range(len(ours)), first.step or 0, key=lambda index: ours.observation(index).step or 0)
+        above = map(str, reversed(ours.digests[max(index - 500, 0) : index]))
         heading = next(
             (text for text in above if re.search("[a-zA-Z]", text) and not re.search(r"(?<![\w.])\d", text)), ""
         )
@@ -74,8 +67,9 @@ class _Comparer:
             for one, other, label in columns
         )
 
-    def _kinds_of_noise(self, first: str, second: str) -> tuple[NoiseKind, ...]:
-        """None of them if the lines really differ."""
+    def _kinds_of_noise(self, our_line: Observation, their_line: Observation) -> tuple[NoiseKind, ...]:
+        """Return the kinds of noise in which two lines differ, or nothing if they really differ."""
+        first, second = _text(our_line), _text(their_line)
         judged = self._prints.judge(first, second)
         (one, ours), (other, theirs) = map(noise.without_noise, judged.without_timings, self._runs)
         kinds = [kind for kind in ours if ours[kind] != theirs.get(kind)]
@@ -87,83 +81,57 @@ class _Comparer:
             NoiseKind.TIMINGS if judged.without_timings != (first, second) else NoiseKind.PADDING,
         )
 
-    def in_order(self) -> OutputComparison:
-        compared = OutputComparison()
-        for index, (first, second) in enumerate(zip_longest(*self._lines)):
-            if first is None or second is None:
-                compared.difference = None if self._stopped else (first, second)
-                break
-            if first.text != second.text:
-                kinds = self._kinds_of_noise(first.text, second.text)
-                if not kinds and self._under_a_heading(index, first.text, second.text):
-                    kinds = (NoiseKind.TIMINGS,)
-                if not kinds:
-                    compared.difference = first, second
-                    break
-                compared.noisy.append(NoisyLine(kinds, first.number, (first.text, second.text)))
-        return compared
+    def _passes_as_noise(self, first: Observation, second: Observation) -> bool:
+        kinds = self._kinds_of_noise(first, second)
+        if not kinds and self._under_a_heading(first, second):
+            kinds = (NoiseKind.TIMINGS,)
+        if kinds:
+            self.noisy.append(NoisyLine(kinds, (first, second)))
+        return bool(kinds)
 
-    def _without_twins(self, lines: Sequence[list[OutputLine]], noisy: bool) -> list[list[OutputLine]]:
-        """The lines of each run that the other does not have: to the letter, or but for noise."""
-        waiting: dict[str, deque[OutputLine]] = defaultdict(deque)
-        for line in lines[1]:
-            waiting[noise.without_noise(line.text, self._runs[1])[0] if noisy else line.text].append(line)
-        left = []
-        for line in lines[0]:
-            twins = waiting[noise.without_noise(line.text, self._runs[0])[0] if noisy else line.text]
-            if twins and (not noisy or self._kinds_of_noise(line.text, twins[0].text)):
-                twins.popleft()
-            else:
-                left.append(line)
-        return [left, sorted(line for twins in waiting.values() for line in twins)]
-
-    def _characters(self, lines: list[OutputLine], run: int, only_pids: bool) -> Counter[str]:
-        """Less the noise, which is easier to see once the words that lines start with stand apart again."""
-        text = " ".join(line.text for line in lines)
+    def _characters(self, lines: list[Observation], run: int, only_pids: bool) -> Counter[str]:
+        """Count the characters less the noise, which shows once the words that start lines stand apart again."""
+        text = " ".join(map(_text, lines))
         for pid in self._runs[run].pids:
             text = text.replace(str(pid), "\0")
         if not only_pids:
-            starts = {word[0] for line in self._lines[run] if (word := re.match(r"\[?[A-Za-z]{3,}", line.text))}
+            starts = {word[0] for line in self._lines[run] if (word := re.match(r"\[?[A-Za-z]{3,}", _text(line)))}
             pieces = re.split(f"(?={'|'.join(map(re.escape, starts))})", text) if starts else [text]
             text = "".join(noise.without_noise(piece, self._runs[run])[0] for piece in pieces)
         return Counter(re.sub(r"[\s\0]", "", text))
 
-    def _were_glued(self, first: list[OutputLine], second: list[OutputLine]) -> bool:
-        """Unbuffered, `print` writes its words and the line's end apart, so workers' lines can run into each other.
+    def _were_glued(self, first: list[Observation], second: list[Observation]) -> bool:
+        """Return whether these hold the same characters in lines of other lengths.
 
-        They then hold the same characters in lines of other lengths.
+        Unbuffered, `print` writes its words and the line's end apart, so workers' lines can run into each other.
         """
-        if (
-            sorted(len(line.text) for line in first) == sorted(len(line.text) for line in second)
-            or len(first) + len(second) < 3
-        ):
+        ours, theirs = (sorted(len(_text(line)) for line in lines) for lines in (first, second))
+        if ours == theirs or len(first) + len(second) < 3:
             return False
         return any(self._characters(first, 0, only) == self._characters(second, 1, only) for only in (True, False))
 
-    def in_any_order(self) -> tuple[OutputLine | None, OutputLine | None] | None:
-        """A line of each run that the other has nowhere."""
-        first, second = self._without_twins(self._without_twins(self._lines, noisy=False), noisy=True)
+    def _without_noise(self, line: Observation, run: int) -> str:
+        return noise.without_noise(_text(line), self._runs[run])[0]
+
+    def _first_in_any_order(self) -> Partners | None:
+        """Return a line of each run that the other has nowhere."""
+        first, second = without_twins(*without_twins(*self._lines), self._without_noise, self._kinds_of_noise)
         if self._traces[1].stopped and not self._traces[0].stopped:  # whatever it printed, the first has too
             first = first[: len(second)]
         elif self._stopped:
-            reached = min(len(lines) for lines in self._lines) - _IN_FLIGHT
-            first, second = ([line for line in left if line.number <= reached] for left in (first, second))
-        for one, other in zip_longest(first, second):
-            if not (one and other and self._kinds_of_noise(one.text, other.text)):
-                return None if self._were_glued(first, second) else (one, other)
-        return None
+            reached = min(map(len, self._lines)) - _IN_FLIGHT
+            first, second = ([line for line in left if (line.step or 0) <= reached] for left in (first, second))
+        pair = first_difference(Timeline.of(*first), Timeline.of(*second), in_order, self._kinds_of_noise)
+        return None if pair and self._were_glued(first, second) else pair
 
-
-def _with_sets_sorted(text: str) -> str:
-    return _PRINTED_SET.sub(lambda match: ", ".join(sorted(match[0].split(", "))), text)
-
-
-def compare_output(traces: tuple[Trace, Trace], texts: tuple[str, str], in_any_order: bool = False) -> OutputComparison:
-    comparer = _Comparer(traces, (_with_sets_sorted(texts[0]), _with_sets_sorted(texts[1])) if in_any_order else texts)
-    compared = comparer.in_order()
-    if compared.difference and (in_any_order or any(trace.has_workers for trace in traces)):
-        first, second = compared.difference
-        compared.difference = comparer.in_any_order()
-        if first and second and not compared.difference:
-            compared.noisy.append(NoisyLine((NoiseKind.ORDER,), first.number, (first.text, second.text)))
-    return compared
+    def first_difference(self, in_any_order: bool) -> Partners | None:
+        """Return the first lines that differ in more than noise. Those of workers may always come in any order."""
+        pair = first_difference(*self._lines, in_order, self._passes_as_noise)
+        if pair is None or (None in pair and self._stopped):
+            return None
+        if not (in_any_order or any(trace.has_workers for trace in self._traces)):
+            return pair
+        anywhere, (one, other) = self._first_in_any_order(), pair
+        if one and other and not anywhere:
+            self.noisy.append(NoisyLine((NoiseKind.ORDER,), (one, other)))
+        return anywhere

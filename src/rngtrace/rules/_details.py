@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from rngtrace.format.events import UNSEEN, Action
 from rngtrace.format.frames import Location
 from rngtrace.model import blame
-from rngtrace.model.trace import Slot, Stream
+from rngtrace.model.trace import Slot, Stream, Trace
 from rngtrace.report.findings import Detail
 from rngtrace.words import in_scope
 
@@ -34,6 +34,13 @@ def started_at(stream: Stream, label: str | None = None, text: str = "") -> Deta
 def construction(stream: Stream) -> Location | None:
     """The line that made the generator, if the stream began there."""
     return blame.acting(stream.stack).location if stream.action is Action.NEW else None
+
+
+def other_surroundings(first: Trace, second: Trace) -> list[str]:
+    """Return a sentence for each version or setting that differs between two runs."""
+    one, other = ({"Python": trace.header.python, **trace.versions, **trace.settings} for trace in (first, second))
+    names = (name for name in one if one[name] != other.get(name, one[name]))
+    return [f"{name} is {one[name]} in one run and {other[name]} in the other" for name in names]
 
 
 def also_at(places: Iterable[blame.Place]) -> list[Detail]:

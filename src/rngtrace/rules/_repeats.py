@@ -35,7 +35,8 @@ class RepeatCause(Cause):
         message = f"one {first.library} key was used {times(count)}, so its numbers repeat"
         earlier = first_draw(first.first_draw, "first used")
         details = [started_at(first.parent, "made at")] if first.parent else []
-        details += [earlier] * (earlier.location != self.place.location)
+        if earlier.location != self.place.location:
+            details.append(earlier)
         return self.worded(message, first.profile.advice.reused_help, "used again here", details)
 
     def worded(self, message: str, help: str, label: str, details: Sequence[Detail]) -> Wording:

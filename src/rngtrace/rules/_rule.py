@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from textwrap import dedent
 from typing import Any, ClassVar, NamedTuple
@@ -10,13 +11,16 @@ from typing import Any, ClassVar, NamedTuple
 from rngtrace.format.frames import Location
 from rngtrace.libraries.known import REMEDIES, lookup
 from rngtrace.model.blame import Place, inside_the_call
-from rngtrace.model.sources import Inlet
+from rngtrace.model.sources import Source
 from rngtrace.model.trace import Process, Stream, Trace
 from rngtrace.report.findings import Detail, Severity
+from rngtrace.results.outcome import Outcome
 from rngtrace.streams.divergence import Divergence
 from rngtrace.streams.excuses import Excuse
 from rngtrace.streams.known import Varies
+from rngtrace.streams.resume import Resumption
 from rngtrace.streams.runs import RunPair
+from rngtrace.streams.seed_reach import SeedReach
 
 
 class Wording(NamedTuple):
@@ -26,13 +30,17 @@ class Wording(NamedTuple):
     details: Sequence[Detail] = ()
 
 
-@dataclass(eq=False, kw_only=True)
+@dataclass(eq=False, frozen=True, kw_only=True)
 class Cause:
-    """A rule's working result. A subclass adds its evidence, and words it only when the report is made."""
+    """One reason why a program's result may differ, as a rule found it.
+
+    A subclass adds what it saw, and words it only when the report is made. A cause never changes: what later runs show
+    goes into a copy, made by `revised`.
+    """
 
     code: ClassVar[str]
     makes_runs_differ: ClassVar[bool] = True  # false for a fault that is the same in every run
-    may_not_recur: ClassVar[bool] = False  # so a later run that lacks it does not acquit
+    may_not_recur: ClassVar[bool] = False  # so it stands even if a later run lacks it
     takes_a_source: ClassVar[bool] = False  # it is a symptom, and experiments look for what is behind it
 
     severity: Severity = Severity.ERROR
@@ -41,16 +49,24 @@ class Cause:
     scope: Sequence[str] = ()
     varies: Varies | None = None
     streams: Sequence[Stream] = ()  # those that it makes vary
-    made_at: Location | None = None  # a further line at which an ignore comment counts
-    acquittal: Excuse[Any] | None = None  # evidence that its numbers were thrown away; equal results must confirm it
-    thrown_away: bool = False  # they have
+    made_at: Location | None = None  # the line that made or reseeded the generator
+    looks_thrown_away: Excuse[Any] | None = None  # why its numbers seem unused; equal results must confirm that
     on_request: bool = False  # a note that is shown only with --notes
     rank: int = 0  # among the causes of rules that share a rank
+
+    # What further runs have shown.
+    thrown_away: bool = False
     echoes: int = 0
     changes_result: bool | None = None
-    inlets: Sequence[Inlet] = ()  # where the variation comes in; nearly always one line at most
+    sources: Sequence[Source] = ()  # where the variation comes in; nearly always one line at most
     was_searched: bool = False  # experiments have tested the usual sources
     first_run_only: bool = False  # the later runs agreed with each other
+
+    def revised(self, **changes: Any) -> Cause:
+        """Return a copy with other values for some fields. `dataclasses.replace` can't call a subclass's constructor."""
+        cause = copy(self)
+        vars(cause).update(changes)
+        return cause
 
     def wording(self) -> Wording:
         raise NotImplementedError
@@ -67,23 +83,24 @@ class Cause:
 
     @property
     def is_note_by_itself(self) -> bool:
-        """An acquittal does not change which cause it is."""
+        """Whether it is a note for another reason than that its numbers were thrown away."""
         return self.severity is Severity.NOTE and not self.thrown_away
 
-    def acquit(self) -> None:
-        self.thrown_away, self.severity = True, Severity.NOTE
-
-    def add_echoes(self, count: int) -> None:
-        self.echoes += count
+    def streams_to_pin(self, recording: Trace) -> list[Stream]:
+        """Return the streams of `recording` with which this cause would make no difference."""
+        if self.varies not in (Varies.ENTROPY, Varies.SEED):
+            return []
+        processes = set(recording.processes)
+        return [stream for stream in self.streams if stream.process in processes and stream.can_be_pinned]
 
     def identity(self) -> Hashable:
-        """The same for one cause as two runs show it, even from two folders."""
+        """Return a key that is the same for one cause as two runs show it, even from two folders."""
         frame = self.place.frame
         line = frame and (frame.file.rpartition("/")[2], frame.line, frame.function)
         return self.code, line, self.is_note_by_itself
 
     def is_superseded(self, causes: Sequence[Cause]) -> bool:
-        """Whether another of the report's causes says all that this one does."""
+        """Return whether another of the report's causes says all that this one does."""
         return False
 
 
@@ -109,6 +126,15 @@ class SoFar(NamedTuple):
     causes: Sequence[Cause]
 
 
+class TwoCommands(NamedTuple):
+    """Runs that should give the same result, though their code or their settings differ."""
+
+    first: Trace
+    second: Trace
+    outcome: Outcome
+    names: Sequence[str]
+
+
 def _nothing(subject: object) -> tuple[()]:
     return ()
 
@@ -127,6 +153,11 @@ class Rule:
     in_two_runs: Callable[[RunPair], Iterable[Divergence]] = _nothing
     # For each type of divergence that has this code: the cause, given those that were folded into one.
     names: Mapping[type[Divergence], Callable[[Sequence[Any], RunPair], Cause]] = field(default_factory=dict)
+
+    # For runs that differ on purpose.
+    across_seeds: Callable[[SeedReach], Iterable[Cause]] = _nothing
+    in_two_commands: Callable[[TwoCommands], Iterable[Cause]] = _nothing
+    in_a_resume: Callable[[Resumption], Iterable[Cause]] = _nothing
 
     # What is only worth saying if the rest has not said it.
     at_the_end: Callable[[SoFar], Iterable[Cause]] = _nothing

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from rngtrace.format.events import SourceKind
+from rngtrace.format.pins import Switch
 from rngtrace.libraries.known import DETERMINISTIC_HELP
 from rngtrace.model.blame import locate
-from rngtrace.model.sources import Inlet, OtherValue
-from rngtrace.report.findings import VALUE_LABELS, Detail
+from rngtrace.model.sources import OtherValue, Source
+from rngtrace.report.findings import Detail, DetailKind
 
 
 class _Words(NamedTuple):
@@ -62,23 +63,22 @@ _WORDS = {
         "memory that is read before it is written, or a file that changes",
     ),
 }
-ON_ONE_THREAD = "one thread"  # the `call` of an inlet that closed when native code was kept to one thread
 _ONE_THREAD_HELP = "it repeats on one thread: set OMP_NUM_THREADS=1, or the library's own number of threads to 1"
 _IN_A_LIBRARY = "this is inside {}: look for an argument of your call that fixes it, such as a name, a seed or a count"
 _HASH_SEED_HELP = "until that is fixed there, set PYTHONHASHSEED=0, which holds sets of text still"
 
 
-def noun_for(inlet: Inlet) -> str:
-    return _WORDS[inlet.kind].noun
+def noun_for(source: Source) -> str:
+    return _WORDS[source.kind].noun
 
 
-def help_for(inlet: Inlet) -> str:
-    frame = inlet.place.frame
-    if inlet.call == ON_ONE_THREAD:
+def help_for(source: Source) -> str:
+    frame = source.place.frame
+    if source.switch is Switch.THREADS:
         return _ONE_THREAD_HELP
     if frame is None or frame.user:
-        return _WORDS[inlet.kind].help
-    if inlet.kind in (SourceKind.SET_ORDER, SourceKind.HASH):
+        return _WORDS[source.kind].help
+    if source.kind in (SourceKind.SET_ORDER, SourceKind.HASH):
         return f"if you passed {frame.package} a set, pass sorted() of it. If the set is its own, {_HASH_SEED_HELP}"
     return _IN_A_LIBRARY.format(frame.package)
 
@@ -91,24 +91,25 @@ def _of_value(value: OtherValue) -> str:
     return f"{value.name if ' ' in value.name else f'`{value.name}`'} is the first value to differ"
 
 
-def label_for(inlet: Inlet) -> str:
-    return _of_value(inlet.value) if inlet.value else _WORDS[inlet.kind].label.format(inlet.call)
+def label_for(source: Source) -> str:
+    return _of_value(source.value) if source.value else _WORDS[source.kind].label.format(source.call)
 
 
-def context_of(inlet: Inlet) -> Iterator[Detail]:
-    if value := inlet.value:
+def context_of(source: Source) -> Iterator[Detail]:
+    if value := source.value:
         if value.texts[0] != value.texts[1]:
-            yield from (Detail(label, None, text) for label, text in zip(VALUE_LABELS, value.texts, strict=True))
+            yield from (Detail(f"value {run + 1}", None, value.texts[run], DetailKind.PRIVATE) for run in (0, 1))
         elif value.name:
-            yield Detail(VALUE_LABELS[0], None, f"{value.texts[0]}; the other run's differs further in")
+            yield Detail("value 1", None, f"{value.texts[0]}; the other run's differs further in", DetailKind.PRIVATE)
         if value.may_be_late:
             yield Detail("or earlier", None, "a long loop before this line was followed only for its first turns")
-    yield from (Detail("same set", location) for location in inlet.also[:3])
+    yield from (Detail("same set", location) for location in source.also[:3])
 
 
-def source_details(inlet: Inlet, label: str = "source") -> Iterator[Detail]:
-    """For a finding that points at another line first."""
-    yield Detail(label, inlet.place.location, label_for(inlet) if inlet.place.frame else noun_for(inlet))
-    if inlet.place.site is not inlet.place.frame:
-        yield Detail("your call", locate(inlet.place.site))
-    yield from context_of(inlet)
+def source_details(source: Source, label: str = "source") -> Iterator[Detail]:
+    """Yield the lines that show the source, for a finding that points at another line first."""
+    text = label_for(source) if source.place.frame else noun_for(source)
+    yield Detail(label, source.place.location, text, DetailKind.QUOTED)
+    if source.place.site is not source.place.frame:
+        yield Detail("your call", locate(source.place.site), kind=DetailKind.QUOTED)
+    yield from context_of(source)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from rngtrace.format.events import SourceKind
 from rngtrace.model import blame
-from rngtrace.model.sources import Inlet
+from rngtrace.model.sources import Source
 from rngtrace.report.findings import Detail
 from rngtrace.rules import _details
 from rngtrace.rules._draws import DrawCause
@@ -25,16 +25,17 @@ class DrawCount(DrawCause[OtherCount]):
     code = "draw-count"
 
     def __init__(self, divergences: Sequence[OtherCount], runs: RunPair) -> None:
-        super().__init__(divergences, runs)
-        self.made_at = _details.construction(self.first.stream) if isinstance(self.first.how, ExtraStream) else None
+        first = divergences[0]
+        made_at = _details.construction(first.stream) if isinstance(first.how, ExtraStream) else None
+        super().__init__(divergences, runs, made_at=made_at)
 
-    def source_label(self, inlet: Inlet) -> str:
-        return "time check" if inlet.kind is SourceKind.CLOCK else "source"
+    def source_label(self, source: Source) -> str:
+        return "time check" if source.kind is SourceKind.CLOCK else "source"
 
-    def help_with(self, inlet: Inlet) -> str:
-        if inlet.kind is SourceKind.CLOCK:
+    def help_with(self, source: Source) -> str:
+        if source.kind is SourceKind.CLOCK:
             return _TIME_HELP
-        return _THREAD_HELP if inlet.kind is SourceKind.THREADS and not inlet.value else super().help_with(inlet)
+        return _THREAD_HELP if source.kind is SourceKind.THREADS and not source.value else super().help_with(source)
 
     def _help(self) -> str:
         if self.first.process.pooled:

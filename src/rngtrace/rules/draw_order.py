@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator, Sequence
 
 from rngtrace.format.events import Origin, SourceKind
 from rngtrace.model import blame
-from rngtrace.model.sources import Inlet
+from rngtrace.model.sources import Source
 from rngtrace.model.trace import Process, Slot, Stream, Trace
 from rngtrace.report.findings import Detail
 from rngtrace.rules import _details
@@ -38,9 +38,11 @@ class DrawOrder(DrawCause[OtherOrder]):
     may_not_recur = True
 
     def __init__(self, divergences: Sequence[OtherOrder], runs: RunPair) -> None:
-        super().__init__(divergences, runs)
-        if self.first.racers:  # the trace itself shows them, and no experiment could hold them still
-            self.varies, self.inlets = Varies.THREADS, [Inlet(SourceKind.THREADS, self.place)]
+        if divergences[0].racers:  # the trace itself shows them, and no experiment could hold them still
+            source = Source(SourceKind.THREADS, blame.acting(divergences[0].slot.stack))
+            super().__init__(divergences, runs, varies=Varies.THREADS, sources=[source])
+        else:
+            super().__init__(divergences, runs)
 
     def _drew(self, run: int) -> Detail:
         slot, other = self.first.slots[run], self.first.slots[1 - run]
@@ -72,8 +74,8 @@ class ReseedingRace(Cause):
             scope=self._slot.scope,
             varies=Varies.THREADS,
             streams=[stream for stream, _ in draws],
+            sources=[Source(SourceKind.THREADS, blame.acting(self._slot.stack))],
         )
-        self.inlets = [Inlet(SourceKind.THREADS, self.place)]
 
     def wording(self) -> Wording:
         details = [

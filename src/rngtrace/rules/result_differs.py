@@ -2,25 +2,26 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
 
 from rngtrace.format.frames import Location
-from rngtrace.libraries.known import PROFILES, SUSPECTS
+from rngtrace.libraries.known import SUSPECTS
 from rngtrace.model import blame
-from rngtrace.model.sources import Inlet
+from rngtrace.model.sources import Source
 from rngtrace.model.trace import Trace
 from rngtrace.report.findings import Detail
-from rngtrace.results.outcome import OtherOutput, OtherReturn, OtherStatus, Outcome
+from rngtrace.results.kind import Difference, Sides
+from rngtrace.results.outcome import Outcome, compare_results
 from rngtrace.rules import _sources
-from rngtrace.rules._details import ASYNCHRONOUS_HELP, LEFTOVER_HELP
+from rngtrace.rules._details import ASYNCHRONOUS_HELP, LEFTOVER_HELP, other_surroundings
 from rngtrace.rules._rule import Cause, Explanation, Rule, Wording
-from rngtrace.streams import results
-from rngtrace.streams.results import OtherResult
+from rngtrace.streams.divergence import Divergence, Stage
 from rngtrace.streams.runs import RunPair
-from rngtrace.words import in_scope, times
+from rngtrace.words import in_scope
 
 CODE = "result-differs"
+_AT_THE_END = 1 << 62
 _HELP = "the cause is not a random generator that was traced; probe earlier values to close in on it"
 
 
@@ -30,38 +31,37 @@ def _hash_seed_varies(traces: Sequence[Trace]) -> bool:
     return (None in hash_seeds or len(hash_seeds) > 1) and len({header.id for header in headers}) > 1
 
 
-def other_surroundings(first: Trace, second: Trace) -> Iterator[str]:
-    one, other = ({"Python": trace.header.python, **trace.versions, **trace.settings} for trace in (first, second))
-    for name in one:
-        if one[name] != other.get(name, one[name]):
-            yield f"{name} is {one[name]} in one run and {other[name]} in the other"
-
-
 def _suspects(first: Trace, second: Trace, was_searched: bool) -> Iterator[str]:
-    """What the traces show that is known to change results, and that no run has ruled out."""
+    """Yield what the traces show that is known to change results, and that no run has ruled out."""
     yield from other_surroundings(first, second)
     for suspect in () if was_searched else SUSPECTS:
         if (value := first.settings.get(suspect.setting, suspect.safe_value)) != suspect.safe_value:
             yield suspect.text.format(value)
     if _hash_seed_varies((first, second)) and not was_searched:
         yield "PYTHONHASHSEED is not fixed, so sets of strings change their order"
-    for name in filter(_names_a_library, first.unseen):
-        yield f"{name} was loaded, and is not traced" if name in PROFILES else f"not traced: {name}"
+    for name, library in first.unseen.items():
+        if library:
+            yield f"{name} was loaded, and is not traced" if name == library else f"not traced: {name}"
     yield f"{'' if was_searched else 'the clock, or '}files that changed between the runs"
 
 
 def _although(traces: Sequence[Trace]) -> str:
-    untraced = any(_names_a_library(name) for trace in traces for name in trace.unseen)
+    untraced = any(library for trace in traces for library in trace.unseen.values())
     return "although no traced generator differed" if untraced else "although the randomness was identical"
 
 
-def _names_a_library(unseen: str) -> bool:
-    """And so some of its generators, not a result or a process."""
-    return not PROFILES.keys().isdisjoint(re.findall(r"\w+", unseen.lower()))
+@dataclass(eq=False, kw_only=True)
+class OtherResult(Divergence):
+    stage = Stage.RESULT
+    key: Hashable = None  # all results that differ are one cause
+    difference: Difference
 
 
-def _in_each_run(texts: Sequence[str | None]) -> list[Detail]:
-    return [Detail(f"run {run}", None, "nothing" if text is None else text[:300]) for run, text in enumerate(texts, 1)]
+def _other_results(runs: RunPair) -> Iterator[OtherResult]:
+    for difference in compare_results(Sides(runs), only_strict=True).differences:
+        seen = difference.observation
+        process, at = (seen.process, seen.at) if seen.process else (runs.traces[0].processes[0], _AT_THE_END)
+        yield OtherResult(process=process, at=at, difference=difference, last_resort=difference.is_last_resort)
 
 
 class ResultDiffers(Cause):
@@ -69,76 +69,62 @@ class ResultDiffers(Cause):
     takes_a_source = True
 
     def __init__(self, divergences: Sequence[OtherResult], runs: RunPair) -> None:
-        first, self._traces = divergences[0], runs.traces
-        self._what = first.what
-        printed = isinstance(first.what, results.PrintedLine | results.FileContent | results.FileList)  # by any process
-        processes = [] if printed else [divergence.process for divergence in divergences]
-        super().__init__(place=blame.nearest_user(first.stack), processes=processes, scope=first.scope)
+        self._difference, self._traces = divergences[0].difference, runs.traces
+        seen = self._difference.observation
+        super().__init__(
+            place=blame.nearest_user(seen.stack),
+            processes=[divergence.process for divergence in divergences] if seen.process else [],
+            scope=() if self._difference.is_in_length else seen.scope,
+        )
 
     @property
     def subject(self) -> str:
-        match what := self._what:
-            case results.PrintedLine(number):
-                return f"result line {number} of the output differs"
-            case results.FileContent(path, line):
-                return f"{f'line {line:,} of ' if line else ''}{path} differs"
-            case results.FileList():
-                return "the runs wrote different numbers of files"
-            case results.WatchedStep(name, step):
-                subject = f"step {step:,} is the first to differ in {name}"
-            case results.WatchedLength(name, (one, other)):
-                subject = f"one run has {one:,} steps of {name} and the other {other:,}"
-            case results.ProbedLength(name, (one, other)):
-                subject = f"`{name}` was probed {times(one)}, then {times(other)}"
-            case results.ProbedStep():
-                subject = f"`{what.leaf}` " + (f"first differs at step {what.step:,}" if what.step else "differs")
-        return subject + in_scope(self.scope)
+        described = self._difference.describe()
+        return (described.sentence or f"{described.where} differs") + in_scope(self.scope)
 
     def wording(self) -> Wording:
-        what, message = self._what, f"{self.subject}, {_although(self._traces)}"
+        message, label = f"{self.subject}, {_although(self._traces)}", ""
+        texts = ["nothing" if value is None else str(value) for value in self._difference.describe().values or ()]
         details = [Detail("suspect", None, text) for text in _suspects(*self._traces, self.was_searched)]
-        help, label = ASYNCHRONOUS_HELP if self._traces[0].is_asynchronous else _HELP, ""
-        match what:
-            case results.PrintedLine(_, texts):
-                details[:0] = _in_each_run(texts)
-            case results.FileContent(_, line, texts):
-                details[:0] = _in_each_run(texts) if line else ()
-            case results.FileList(paths):
-                details[:0] = _in_each_run(paths)
-            case _:
-                message += " up to there"
-                label = ", then ".join(what.texts or ()) if isinstance(what, results.ProbedStep) else ""
+        if self._difference.observation.process:
+            message += " up to there"
+            label = "" if self._difference.is_in_length else ", then ".join(texts)
+        else:
+            details[:0] = [Detail(f"run {run}", None, text[:300]) for run, text in enumerate(texts, 1)]
+        help = ASYNCHRONOUS_HELP if self._traces[0].is_asynchronous else _HELP
         return Wording(message, LEFTOVER_HELP if self.first_run_only else help, label, details)
 
 
 def in_the_draws(causes: Sequence[Cause]) -> list[Cause]:
-    """The symptoms that show in a seed or a draw, and not only in a result."""
+    """Return the symptoms that show in a seed or a draw, and not only in a result."""
     return [cause for cause in causes if cause.takes_a_source and not isinstance(cause, ResultDiffers)]
 
 
 class ResultFollows(Cause):
-    """Only experiments show this. `shown` is where the result then first differed, unless that was in the output."""
+    """A source that changes the result and no draw. `shown` is where the result first differed, if not in the output."""
 
     code = CODE
 
-    def __init__(self, inlet: Inlet, shown: ResultDiffers | None) -> None:
+    def __init__(self, source: Source, shown: ResultDiffers | None) -> None:
         self._shown = shown
         super().__init__(
-            place=inlet.place if inlet.place.frame or not shown else shown.place,
-            processes=[inlet.process] if inlet.process else [],
+            place=source.place if source.place.frame or not shown else shown.place,
+            processes=[source.process] if source.process else [],
             scope=shown.scope if shown else (),
-            made_at=shown.place.location if shown else None,
-            inlets=[inlet],
+            sources=[source],
         )
 
     def wording(self) -> Wording:
-        inlet, subject = self.inlets[0], self._shown.subject if self._shown else "the result differs"
-        message = f"{subject}: it follows {_sources.noun_for(inlet)}"
-        details = [*_sources.context_of(inlet), Detail("shows at", self.made_at)]
-        if not inlet.value:
-            return Wording(message, self.remedy or _sources.help_for(inlet), _sources.label_for(inlet), details)
-        process = Detail("process", None, "" if inlet.value.process == "main" else inlet.value.process)
-        return Wording(f"{message}; {_sources.label_for(inlet)}", _sources.help_for(inlet), "", [*details, process])
+        source, subject = self.sources[0], self._shown.subject if self._shown else "the result differs"
+        message = f"{subject}: it follows {_sources.noun_for(source)}"
+        details = [
+            *_sources.context_of(source),
+            Detail("shows at", self._shown.place.location if self._shown else None),
+        ]
+        if not source.value:
+            return Wording(message, self.remedy or _sources.help_for(source), _sources.label_for(source), details)
+        process = Detail("process", None, "" if source.value.process == "main" else source.value.process)
+        return Wording(f"{message}; {_sources.label_for(source)}", _sources.help_for(source), "", [*details, process])
 
 
 class SameDrawsOtherResult(Cause):
@@ -155,26 +141,19 @@ class SameDrawsOtherResult(Cause):
         resumed: bool = False,
     ) -> None:
         self._although, self._set_up, self._resumed = although, set_up, resumed
-        self._suspects = list(other_surroundings(traces[0], traces[1]))
-        first = outcome.differences[0]
-        stacks = [first.first.stack] if isinstance(first, results.ProbedStep) else []
-        if isinstance(first, results.WatchedStep | results.WatchedLength):
-            watches = (pair for process in traces[0].processes for pair in process.watches.items())
-            stacks = [series.slot(0).stack for watch, series in watches if series and watch.name == first.name]
-        super().__init__(place=blame.nearest_user(next(iter(stacks), ())))
+        self._suspects = other_surroundings(traces[0], traces[1])
+        super().__init__(place=blame.nearest_user(outcome.differences[0].observation.stack))
 
     @classmethod
     def if_telling(cls, traces: Sequence[Trace], outcome: Outcome, although: str) -> list[Cause]:
-        """Unnamed output may well differ between two settings."""
+        """Return it, unless all that differs is unnamed output, as may well be between two settings."""
         cause = cls(traces, outcome, although)
-        named = any(not isinstance(each, OtherOutput | OtherReturn | OtherStatus) for each in outcome.differences)
-        return [cause] if named or cause._suspects else []
+        return [cause] if cause._suspects or any(each.kind.is_strict for each in outcome.differences) else []
 
     def wording(self) -> Wording:
         details = [Detail("suspect", None, text) for text in self._suspects]
-        details.append(
-            Detail("suspect", self._set_up, "draws other numbers as the resumed run sets up" * bool(self._set_up))
-        )
+        if self._set_up:
+            details.append(Detail("suspect", self._set_up, "draws other numbers as the resumed run sets up"))
         help = "no generator is to blame: look at what else differs between the commands, at or before that value"
         if self._resumed:
             help = "no generator is to blame: the checkpoint may lack an optimizer, a schedule, an env or the place in the data"
@@ -188,7 +167,7 @@ class SameDrawsOtherResult(Cause):
 RULE = Rule(
     code=CODE,
     rank=80,
-    in_two_runs=results.result_divergences,
+    in_two_runs=_other_results,
     names={OtherResult: ResultDiffers},
     explanation=Explanation(
         "The randomness was identical, and a result still differs.",

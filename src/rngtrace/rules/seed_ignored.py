@@ -83,6 +83,7 @@ def find(reach: SeedReach) -> Iterator[Cause]:
 RULE = Rule(
     code=SeedIgnored.code,
     rank=130,
+    across_seeds=find,
     explanation=Explanation(
         "A stream that is drawn from is the same whatever the seed.",
         "Runs with several seeds are meant to show how much the result varies. A constant keeps part of that hidden, "

@@ -40,17 +40,18 @@ class SeedOverlap(Cause):
         return Wording(message, help + first.profile.advice.independent_seeds, f"both runs seed with {seeds}", details)
 
 
-def find(reach: SeedReach, names: Sequence[str]) -> Iterator[Cause]:
+def find(reach: SeedReach) -> Iterator[Cause]:
     by_line: dict[Hashable, list[Overlap]] = defaultdict(list)
     for overlap in reach.overlaps:
         site = blame.seeding(overlap.streams[0].stack).site
         by_line[site and site.file_line].append(overlap)
-    return (SeedOverlap(overlaps, names) for overlaps in by_line.values())
+    return (SeedOverlap(overlaps, reach.names) for overlaps in by_line.values())
 
 
 RULE = Rule(
     code=SeedOverlap.code,
     rank=140,
+    across_seeds=find,
     explanation=Explanation(
         "Runs with different seeds share a stream.",
         "With `seed + rank`, rank 1 of seed 0 is rank 0 of seed 1. The runs are then more alike than their seeds "

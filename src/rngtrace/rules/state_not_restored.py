@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
 
 from rngtrace.format.codec import show_seed
 from rngtrace.model import blame
@@ -11,7 +12,7 @@ from rngtrace.model.blame import Place
 from rngtrace.model.trace import Stream
 from rngtrace.rules import _details
 from rngtrace.rules._rule import Cause, Explanation, Rule, Wording
-from rngtrace.streams.resume import Lapse, Misplaced
+from rngtrace.streams.resume import Lapse, Misplaced, Resumption
 from rngtrace.usercode.files import source_line
 from rngtrace.words import plural
 
@@ -37,8 +38,8 @@ _SAYS = {
 }
 
 
-def place_of(misplaced: Misplaced) -> Place:
-    """Where it was made, or reseeded, or moved."""
+def _place_of(misplaced: Misplaced) -> Place:
+    """Return where it was made, or reseeded, or moved."""
     instead = misplaced.instead.track
     if misplaced.lapse is Lapse.MOVED and misplaced.instead.number:
         return blame.acting(instead.slot(0).stack)
@@ -61,11 +62,7 @@ class StateNotRestored(Cause):
 
     def __init__(self, alike: Sequence[Misplaced]) -> None:
         self._first, self._count = alike[0], len(alike)
-        super().__init__(
-            place=place_of(alike[0]),
-            processes=[each.due.track.process for each in alike],
-            made_at=blame.acting(alike[0].due.slot.stack).location,
-        )
+        super().__init__(place=_place_of(alike[0]), processes=[each.due.track.process for each in alike])
 
     def wording(self) -> Wording:
         first, stream = self._first, self._first.due.track.stream
@@ -82,9 +79,19 @@ class StateNotRestored(Cause):
         return Wording(f"{subject} {says}", help.format(calls=_calls_for(stream)), label, details)
 
 
+def find(resumption: Resumption) -> list[Cause]:
+    groups: dict[Hashable, list[Misplaced]] = defaultdict(list)
+    for each in resumption.misplaced:
+        stream = each.due.track.stream
+        if stream.root.from_seed or not stream.unseeded:
+            groups[_place_of(each).file_line, stream.library, each.lapse].append(each)
+    return [StateNotRestored(alike) for alike in groups.values()]
+
+
 RULE = Rule(
     code=StateNotRestored.code,
     rank=120,
+    in_a_resume=find,
     explanation=Explanation(
         "After a resume, a stream is not where the whole run had it.",
         "A generator's state is as much a part of a run as its weights. Left out of the checkpoint, it starts again "

@@ -9,12 +9,14 @@ from rngtrace.format.events import Origin
 from rngtrace.format.frames import Frame
 from rngtrace.model import blame
 from rngtrace.report.findings import Detail
+from rngtrace.results.outcome import Outcome
 from rngtrace.rules import _details
-from rngtrace.rules._rule import Cause, Explanation, Rule, Wording
-from rngtrace.streams.shifts import Elsewhere, Extra, OtherState, Shift, TrackDraw
+from rngtrace.rules._rule import Cause, Explanation, Rule, TwoCommands, Wording
+from rngtrace.streams.shifts import Elsewhere, Extra, OtherCall, OtherState, Shift, Shifts, TrackDraw
 from rngtrace.usercode.evaluation import is_evaluation
 from rngtrace.words import plural
 
+_SAME_STEP = 8  # draws by which a result may show an extra evaluation before its first draw does
 _OWN_STREAM = "give these draws a generator of their own, or save the stream's state before them and restore it after"
 _BY_TASK = "seed by the item or the task, not by the process that happens to get it, or keep that setting the same"
 
@@ -38,13 +40,12 @@ def _only_in(draw: TrackDraw, other: TrackDraw) -> Frame | None:
 class StreamShifted(Cause):
     code = "stream-shifted"
 
-    def __init__(self, shift: Shift, names: Sequence[str], surroundings: Sequence[str]) -> None:
+    def __init__(self, shift: Shift, names: Sequence[str], surroundings: Sequence[str], echoes: int) -> None:
         self._surroundings = surroundings
         self._shift, self._names, slot = shift, names, shift.draw.slot
         self._ours, self._theirs = names[shift.draw.run], names[shift.other.run]
         place = blame.seeding(shift.draw.track.stream.stack) if _starts_anew(shift) else blame.acting(slot.stack)
-        made_at = blame.acting(slot.stack).location
-        super().__init__(place=place, processes=[slot.process], scope=slot.scope, made_at=made_at)
+        super().__init__(place=place, processes=[slot.process], scope=slot.scope, echoes=echoes)
 
     def _context(self, extra: Extra) -> Iterator[Detail]:
         reader = extra.reader or extra.other
@@ -116,9 +117,35 @@ class StreamShifted(Cause):
         )
 
 
+def _comes_first(shift: Shift, outcome: Outcome) -> bool:
+    """Return whether no result differs before it. Other results lead to other branches, whose draws are only an echo."""
+    if not outcome.differs or outcome.differences[0].is_last_resort or (isinstance(shift, Extra) and shift.is_absent):
+        return True
+    draw, result, is_a_call = shift.in_the_first, outcome.differences[0].observation, isinstance(shift, OtherCall)
+    if result.process is not draw.track.process:
+        return not is_a_call
+    return draw.track.positions[draw.number] <= result.at + (0 if is_a_call else _SAME_STEP)
+
+
+def find(runs: TwoCommands) -> list[Cause]:
+    """Return the first shift, if it is what makes the runs differ."""
+    shifts, outcome = Shifts(runs.first, runs.second), runs.outcome
+    results_agree = not outcome.differs and outcome.has_results
+    # Other arguments need not move the stream, and a setting that gives them is meant to.
+    found = [s for s in shifts.in_order() if not results_agree or (s.is_certain and not isinstance(s, OtherCall))]
+    if not found or not (outcome.differs or found[0].is_likely):
+        return []
+    shift, loose = found[0], (track for track in shifts.loose if track.process in runs.first.processes)
+    after_entropy = any(track.time(0) <= shift.in_the_first.time for track in loose)
+    if (after_entropy and not (isinstance(shift, Extra) and shift.is_absent)) or not _comes_first(shift, outcome):
+        return []
+    return [StreamShifted(shift, runs.names, _details.other_surroundings(runs.first, runs.second), len(found) - 1)]
+
+
 RULE = Rule(
     code=StreamShifted.code,
     rank=110,
+    in_two_commands=find,
     explanation=Explanation(
         "One command has a draw or a seeding that the other lacks, and so moves the numbers that both use.",
         "A stream hands out its numbers in turn. One more draw, for an evaluation or a plot, gives every later line "

@@ -34,14 +34,17 @@ def _called_from(slot: Slot, place: blame.Place) -> Detail:
 class _Unseeded(Cause):
     code = CODE
 
-    def __init__(self, roots: list[Stream], draws: Mapping[Stream, int] | None) -> None:
+    def __init__(self, roots: list[Stream], draws: Mapping[Stream, int] | None, built: Stream | None = None) -> None:
+        """`built` is the first root's twin in a run that saw where its owner was built."""
         root, self._draws = roots[0], draws
-        self._root, self._lack = root, root.built or root  # the second says where the seed was left out
+        self._root, self._built, self._lack = root, built, built or root  # the last says where the seed was left out
         count = sum(draws[each] for each in roots) if draws else 0
         self._drawn = "drawn from" + (f" {times(count)}" if count else "")
         if root.first_draw is root.handed_out:
             self._drawn = "handed on to seed a generator that is not traced"
+        self._run_seed = root.process.header.seed
         super().__init__(
+            severity=Severity.NOTE if self._run_seed and all(each.from_seed for each in roots) else Severity.ERROR,
             place=blame.missing_seed(self._lack),
             processes=[each.first_draw.process for each in roots],
             scope=root.first_draw.scope,
@@ -49,18 +52,15 @@ class _Unseeded(Cause):
             streams=roots,
             made_at=blame.acting(root.stack).location,
         )
-        self._run_seed = root.process.header.seed
-        if self._run_seed and all(each.from_seed for each in roots):
-            self.severity = Severity.NOTE
 
     def wording(self) -> Wording:
         wording = self._as_a_fault()
         if self._run_seed and self._root.from_seed:
             message = f"{wording.message}, but --seed {int(self._run_seed, 16)} stood in for the entropy"
             return wording._replace(message=message, help=f"to repeat without rngtrace, {wording.help}")
-        if not (self.thrown_away and self.acquittal):
+        if not (self.thrown_away and self.looks_thrown_away):
             return wording
-        why = Detail("harmless", None, f"the results were equal, and {self.acquittal.reason}")
+        why = Detail("harmless", None, f"the results were equal, and {self.looks_thrown_away.reason}")
         message, help = (
             f"{wording.message}, but the numbers were thrown away",
             f"nothing to do; to be sure, {wording.help}",
@@ -145,7 +145,7 @@ class FromEntropy(_Unseeded):
         """The help is for whoever can edit the blamed line."""
         if owner := self._root.owner_kind:
             return owner.unseeded_label, owner.unseeded_help
-        if self._root.lazy and not self._root.built:
+        if self._root.lazy and not self._built:
             return "made with no seed here", f"pass a seed where this {self._root.lazy} is built"
         if name := self._parameter:
             return f"`{name}` is left as None here", f"pass {name}=, taken from a generator that is already seeded"
@@ -192,7 +192,7 @@ class FromEntropy(_Unseeded):
         label, help = self._label_and_help()
         made = _details.started_at(self._root)
         details = self._first_draw if made.location == self.place.location else [made, *self._first_draw]
-        if not self._root.built:
+        if not self._built:
             details += _details.also_at(map(blame.missing_seed, self.streams))
         message = f"{self._subject()} seeded from OS entropy, and {self._drawn}"
         wording = Wording(message, self._for_the_user(help), label, details)
@@ -200,10 +200,9 @@ class FromEntropy(_Unseeded):
             wording = self._as_lost(wording, lost)
         return wording._replace(help=self.remedy or wording.help)
 
-    def part(self, roots: list[Stream]) -> FromEntropy:
-        part = FromEntropy(roots, self._draws)
-        part.echoes = self.echoes if roots[0] is self._root else 0
-        return part
+    def part(self, roots: list[Stream], built: Stream | None) -> Cause:
+        """Return the same cause for other roots."""
+        return FromEntropy(roots, self._draws, built).revised(echoes=self.echoes if roots[0] is self._root else 0)
 
 
 def _line(frame: Frame, beside: blame.Place) -> str:
@@ -239,8 +238,7 @@ def _drawn_from(trace: Trace) -> Iterator[Cause]:
     for roots in sorted(groups, key=lambda roots: roots[0].first_draw.time):
         kind = NeverSeeded if roots[0].source is Origin.NEVER_SEEDED else FromEntropy
         cause = kind(roots, draws if trace.counts_draws else None)
-        cause.acquittal = discards.reason(roots) if discards else None
-        yield cause
+        yield cause.revised(looks_thrown_away=discards.reason(roots) if discards else None)
 
 
 def find(trace: Trace) -> list[Cause]:

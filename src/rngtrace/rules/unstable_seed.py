@@ -45,8 +45,8 @@ class UnstableSeed(Cause):
 
     def _context(self) -> Iterator[Detail]:
         reading = seeds.taken_in(self._first)
-        if self.inlets:
-            yield from (detail for inlet in self.inlets for detail in _sources.source_details(inlet))
+        if self.sources:
+            yield from (detail for source in self.sources for detail in _sources.source_details(source))
         elif reading and seeds.line_that_took_it_in(self._first) != self.place.file_line:
             yield Detail("taken in at", reading[1])
         yield from _details.also_at(blame.seeding(stream.stack) for stream in self.streams if stream.stack)
@@ -61,13 +61,14 @@ class UnstableSeed(Cause):
             help = "if the state comes from a checkpoint, start both runs from the same one"
             return Wording(f"{subject} given a state that differs between runs", help, "the state is set here", details)
         unknown = "", "derive the seed from one that is fixed, or make it a setting"
-        shown = self.inlets[0] if self.inlets else None
-        source, help = _LOOKS.get((shown.kind if shown else seeds.looks_like(first, other)) or "", unknown)
-        if shown and not source:
+        shown = self.sources[0] if self.sources else None
+        noun, help = _LOOKS.get((shown.kind if shown else seeds.looks_like(first, other)) or "", unknown)
+        if shown and not noun:
             help = _sources.help_for(shown)
         values = [each.text or show_seed(each.seed) for each in (first, other) if each and each.seed is not None]
         differs = "a value that differs between runs" if other else "a value that won't be the same next time"
-        origin = f"; it comes from {_sources.noun_for(shown)}" if shown else f"; it looks like {source}" * bool(source)
+        guess = f"; it looks like {noun}" if noun else ""
+        origin = f"; it comes from {_sources.noun_for(shown)}" if shown else guess
         message = f"{subject} seeded with {differs}{origin}"
         return Wording(message, help, "the seed was " + ", then ".join(values) if values else "seeded here", details)
 

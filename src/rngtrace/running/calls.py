@@ -7,16 +7,18 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
+from rngtrace.format.events import Level
 from rngtrace.inside.record.context import Context
 from rngtrace.inside.record.results import describe_returned
 from rngtrace.inside.tracing.cooperation import cooperate
 from rngtrace.inside.tracing.session import session
 from rngtrace.model.trace import Ending
-from rngtrace.running.holds import Variant
 from rngtrace.running.keeping import Keeper
 from rngtrace.running.open_files import OpenFiles, resume_logs
-from rngtrace.running.runner import Runner
+from rngtrace.running.plan import Plan
+from rngtrace.running.runner import MAX_RUNS, Runner
 
 _WAITING_FOR_WORK = {("concurrent.futures.thread", "_worker"), ("multiprocessing.pool", "worker")}
 _UNDONE = "; what the first call wrote has been undone, so make what must last before the check, or name it in `keep`"
@@ -37,7 +39,7 @@ def _with_variables(variables: Mapping[str, str]) -> Iterator[None]:
 
 
 def _busy_threads() -> list[int]:
-    """The other threads that are at some work of their own. A pool's idle one may yet be given the function's."""
+    """Return the other threads that are at some work of their own. A pool's idle one may yet be given the function's."""
     frames, found = sys._current_frames(), []
     for thread in threading.enumerate():
         frame = frames.get(thread.ident or 0)
@@ -48,21 +50,22 @@ def _busy_threads() -> list[int]:
 
 
 class CallRunner(Runner):
-    def __init__(self, folder: str, function: Callable[[], object] = lambda: None) -> None:
-        super().__init__(folder)
-        self._function = function
+    def __init__(self, folder: str, keeper: Keeper | None, function: Callable[[], object] | None = None) -> None:
+        """Without a function, each plan brings its own, and there is no search to set a limit to."""
+        super().__init__(folder, keeper, max_runs=MAX_RUNS if function else sys.maxsize)
+        self._function: Any = function
         self._open_files: OpenFiles | None = None
         self._bystanders = _busy_threads()
 
     @contextmanager
-    def guarded_by(self, keeper: Keeper | None) -> Iterator[None]:
-        """The hooks stay on between the calls, so the second knows where the first one's leftovers came from."""
-        session.hold()
-        try:
-            with super().guarded_by(keeper):
+    def guarding(self) -> Iterator[None]:
+        """Keep the hooks on between the calls, so that the second knows where the first one's leftovers came from."""
+        with super().guarding():
+            session.hold()
+            try:
                 yield
-        finally:
-            session.release()
+            finally:
+                session.release()
 
     @contextmanager
     def _telling_the_keeper(self) -> Iterator[None]:
@@ -83,23 +86,21 @@ class CallRunner(Runner):
         if self._open_files:
             resume_logs()
 
-    def execute(self, context: Context, variables: dict[str, str], variant: Variant) -> Ending | None:
+    def execute(self, context: Context, variables: dict[str, str], plan: Plan) -> Ending | str:
         with _with_variables(variables), self._telling_the_keeper():
-            return self._call(context, variant)
+            return self._call(context, plan)
 
-    def _call(self, context: Context, variant: Variant) -> Ending | None:
+    def _call(self, context: Context, plan: Plan) -> Ending | str:
         block = session.open_block(context.runs[0], context)
-        ending = self.raised = None
+        ending: Ending | str = ""
         try:
-            digest, text = describe_returned((variant.program or self._function)()) or (None, None)
+            digest, text = describe_returned((plan.program or self._function)()) or (None, None)
             ending = Ending(0, output=digest, returned=True, text=text)
         except Exception as error:
-            self.raised = type(error).__name__
-            if context.level != "sources":  # an experiment may well break it
-                misses_a_file = (
-                    isinstance(error, FileNotFoundError) and self.keeper and self.runs > 1 and not self.errors
-                )
-                self.errors.append(f"call {self.runs} raised {self.raised}: {error}{_UNDONE if misses_a_file else ''}")
+            ending = type(error).__name__
+            if context.level is not Level.SOURCES:  # an experiment may well break it
+                was_undone = isinstance(error, FileNotFoundError) and self.keeper and self.runs > 1 and not self._errors
+                self._errors.append(f"call {self.runs} raised {ending}: {error}{_UNDONE if was_undone else ''}")
         finally:
-            session.close_block(block, failed=ending is None)
+            session.close_block(block, failed=not isinstance(ending, Ending))
         return ending

@@ -7,7 +7,7 @@ import re
 import shutil
 import subprocess
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
@@ -18,9 +18,9 @@ from rngtrace.format.events import CommandEvent
 from rngtrace.inside.record.context import Context
 from rngtrace.model.trace import Ending
 from rngtrace.running.children import Supervisor
-from rngtrace.running.holds import Lookout, Variant
 from rngtrace.running.keeping import Keeper
 from rngtrace.running.pipes import OutputReader, SharedInput
+from rngtrace.running.plan import Plan, WhenToStop
 from rngtrace.running.result_files import ResultFiles
 from rngtrace.running.runner import Runner, read_run
 
@@ -82,25 +82,25 @@ def _store(ending: Ending, run: str) -> None:
 
 
 class _Watcher:
-    """Asks a lookout about a run that is under way, in a fifth of the time at most."""
+    """Looks at a run that is under way to see whether it may be stopped, for a fifth of the time at most."""
 
-    def __init__(self, lookout: Lookout, run: str, output: OutputReader, keeps_lines: bool) -> None:
-        self._lookout, self._run, self._output, self._keeps_lines = lookout, run, output, keeps_lines
+    def __init__(self, stop: WhenToStop, run: str, output: OutputReader, keeps_lines: bool) -> None:
+        self._stop, self._run, self._output, self._keeps_lines = stop, run, output, keeps_lines
         self._started = self._next = time.monotonic()
         self._answers = 0
 
     @property
     def is_sure(self) -> bool:
-        """A file that is being written can mislead once."""
+        """Whether two looks in a row said so. A file that is being written can mislead once."""
         return self._answers >= 2
 
     def __call__(self) -> bool:
         began, output = time.monotonic(), self._output
-        if self._lookout.until and self._next <= began < self._started + self._lookout.within:
+        if self._stop.once and self._next <= began < self._started + self._stop.within:
             ending = Ending(0, True, output.digest.hexdigest(), tuple(output.lines) if self._keeps_lines else None)
             ending = ending._replace(time=time.time(), early=True, seconds=began - self._started, text=output.text)
             trace = read_run(self._run, ending)
-            self._answers = self._answers + 1 if trace.processes and self._lookout.until(trace) else 0
+            self._answers = self._answers + 1 if trace.processes and self._stop.once(trace) else 0
             self._next = began + 5 * (time.monotonic() - began)
         return self.is_sure
 
@@ -108,9 +108,9 @@ class _Watcher:
 def launch(
     command: Sequence[str],
     context: Context,
-    variables: dict[str, str],
+    variables: Mapping[str, str],
     capture: Capture | None = None,
-    lookout: Lookout | None = None,
+    stop: WhenToStop | None = None,
     keeper: Keeper | None = None,
 ) -> Ending:
     """Run `command` into `context.runs[0]`. The status is negative for a signal."""
@@ -119,7 +119,7 @@ def launch(
     process = _start(command, {**os.environ, **variables, CONTEXT_VARIABLE: context.dumps()}, capture, keeper)
     output = OutputReader(process.stdout, capture.target, capture.pattern) if capture and process.stdout else None
     supervisor = Supervisor(process)
-    watcher = _Watcher(lookout, run, output, bool(capture.pattern)) if lookout and capture and output else None
+    watcher = _Watcher(stop, run, output, bool(capture.pattern)) if stop and capture and output else None
     stopped = supervisor.wait(capture.limit if capture else None, watcher)
     ending = Ending(process.returncode, stopped, time=time.time(), seconds=time.monotonic() - started)
     if capture and output:
@@ -143,18 +143,24 @@ class CommandRunner(Runner):
     starts_processes = True
 
     def __init__(
-        self, folder: str, command: Sequence[str], capture: Capture, tell: Callable[[str], None], max_runs: int
+        self,
+        folder: str,
+        keeper: Keeper,
+        command: Sequence[str],
+        capture: Capture,
+        tell: Callable[[str], None],
+        max_runs: int,
     ) -> None:
-        super().__init__(folder, tell, max_runs)
+        super().__init__(folder, keeper, tell, max_runs)
         self._command, self._capture = command, capture
 
-    def execute(self, context: Context, variables: dict[str, str], variant: Variant) -> Ending:
-        capture, lookout = self._capture, variant.lookout
-        if lookout and lookout.limit:
-            capture = replace(capture, target=None, limit=capture.limit or lookout.limit)
-        return launch(variant.program or self._command, context, variables, capture, lookout, self.keeper)
+    def execute(self, context: Context, variables: dict[str, str], plan: Plan) -> Ending:
+        capture = self._capture
+        if plan.stop.limit:
+            capture = replace(capture, target=None, limit=capture.limit or plan.stop.limit)
+        return launch(plan.program or self._command, context, variables, capture, plan.stop, self.keeper)
 
 
 def exit_status(status: int) -> int:
-    """As a shell would report it."""
+    """Return the status as a shell would report it."""
     return 128 - status if status < 0 else status

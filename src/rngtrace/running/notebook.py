@@ -37,10 +37,10 @@ def command_for(path: str) -> list[str]:
     require("nbclient", "notebook")
     name = _kernel_name(path)
     if name.lower() not in require("jupyter_client.kernelspec", "notebook").find_kernel_specs():
-        register = f" && python -m ipykernel install --user --name {shlex.quote(name)}" * (name != _DEFAULT_KERNEL)
-        raise RngtraceError(
-            f"{path} needs the kernel {name!r}, which is not installed: pip install ipykernel{register}"
-        )
+        remedy = "pip install ipykernel"
+        if name != _DEFAULT_KERNEL:
+            remedy += f" && python -m ipykernel install --user --name {shlex.quote(name)}"
+        raise RngtraceError(f"{path} needs the kernel {name!r}, which is not installed: {remedy}")
     return [sys.executable, "-m", __name__, os.path.abspath(path)]
 
 

@@ -30,10 +30,6 @@ from rngtrace.format.pins import (
 from rngtrace.model.trace import Process, Stream, Trace, unpack_block
 
 
-def can_pin(stream: Stream) -> bool:
-    return stream.key is not None and (stream.snapshot if stream.inherited else stream.seed) is not None
-
-
 def place(stream: Stream) -> str:
     return place_of(stream.key or "")
 
@@ -45,12 +41,12 @@ def _encoded(stream: Stream) -> Any:
 
 
 def build(trace: Trace, streams: Iterable[Stream]) -> Pins:
-    """An explicit seed is pinned together with all others from the same place."""
-    chosen = dict.fromkeys(filter(can_pin, streams))
+    """Return the pins for these streams. An explicit seed is pinned together with all others from the same place."""
+    chosen = dict.fromkeys(stream for stream in streams if stream.can_be_pinned)
     places = {place(stream) for stream in chosen if stream.source is Origin.SEED and not stream.inherited}
     seen: dict[str, list[Any]] = {each: [] for each in places}
     for stream in trace.streams:
-        if place(stream) in places and can_pin(stream):
+        if place(stream) in places and stream.can_be_pinned:
             chosen[stream] = None
             seen[place(stream)].append(_encoded(stream))
     values: dict[str, dict[str, Any]] = {}
@@ -60,18 +56,18 @@ def build(trace: Trace, streams: Iterable[Stream]) -> Pins:
 
 
 def is_bookkeeping(stream: Stream) -> bool:
-    """Temporary names and the like must stay fresh, or the second run would collide with the first."""
+    """Return whether it only gave temporary names and the like. Those must stay fresh, or two runs would collide."""
     return bool(stream.slots) and stream.first_use is None
 
 
 def from_outside(trace: Trace) -> list[Stream]:
-    """The streams whose state the program did not choose."""
+    """Return the streams whose state the program did not choose."""
     outside = (s for s in trace.streams if s.inherited or (s.unseeded and s.parent is None))
     return [stream for stream in outside if not is_bookkeeping(stream)]
 
 
 def for_replay(trace: Trace) -> Pins:
-    """One recording can't tell which seeds are unstable, so a replay holds them all."""
+    """Return pins for all seeds, since one recording can't tell which of them are unstable."""
     seeded = (s for s in trace.streams if s.source is Origin.SEED and not is_bookkeeping(s))
     pins = build(trace, [*from_outside(trace), *seeded])
     pins.sources = SourcePins(readings=readings(trace), starter=os.getpid())

@@ -6,11 +6,11 @@ import os
 import tempfile
 
 from rngtrace import folders
-from rngtrace.diagnosis.diagnose import find_divergences
+from rngtrace.diagnosis.comparison import find_divergences
 from rngtrace.diagnosis.rulebook import cause_of
 from rngtrace.errors import RngtraceError
 from rngtrace.format.codec import decode_seed, show_seed
-from rngtrace.format.events import SourceKind
+from rngtrace.format.events import Level, SourceKind
 from rngtrace.format.frames import Frame
 from rngtrace.inside.record.context import configure
 from rngtrace.model import blame, coverage
@@ -92,7 +92,7 @@ def describe_replay(recording: Trace, replay: Trace) -> list[str]:
     doubts = [reason for trace in (recording, replay) for reason in coverage.blind_spots(trace)]
     if divergences:
         lines.append(_departure(divergences[0], runs))
-        if divergences[0].stage is Stage.DRAW and recording.level != "sources":
+        if divergences[0].stage is Stage.DRAW and recording.level is not Level.SOURCES:
             sets = "" if recording.header.hash_seed else ", or with --pin-hash-seed if only sets are involved"
             lines.append(f"to replay clocks and orders too, record with --level sources{sets}")
     elif doubts:
@@ -112,14 +112,14 @@ def describe_replay(recording: Trace, replay: Trace) -> list[str]:
 
 
 def replay_command(recording: Trace, command: list[str], output: str | None, debug: bool) -> tuple[int, list[str]]:
-    """Returns the command's status, and the lines that describe the replay."""
+    """Return the command's status, and the lines that describe the replay."""
     pins, context = pinning.for_replay(recording), configure(recording.level)
     context.debug, context.strict = debug, False
     if debug:
         pins.draws = {process.name: pinning.expected_draws(process) for process in recording.processes}
     hash_seed = recording.header.hash_seed or ""
     variables = {"PYTHONHASHSEED": hash_seed} if hash_seed.isdigit() else {}
-    lines = [f"pinned PYTHONHASHSEED to the recorded {hash_seed}"] * bool(variables)
+    lines = [f"pinned PYTHONHASHSEED to the recorded {hash_seed}"] if variables else []
     with tempfile.TemporaryDirectory(prefix="rngtrace-", ignore_cleanup_errors=True) as scratch:
         context.runs = [folders.claim_run(output or os.path.join(scratch, "run"))]
         context.pins = pinning.write(pins, os.path.join(scratch, "pins"))

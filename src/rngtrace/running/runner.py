@@ -1,85 +1,74 @@
-"""Something that a check can run again and again."""
+"""Run plans. The runner alone owns the budget of runs, Ctrl-C, the runs' folders and the guard on the user's files."""
 
 from __future__ import annotations
 
 import os
-import re
 import shutil
 import signal
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import replace
 
 from rngtrace import folders
 from rngtrace.errors import Interrupted, RngtraceError
+from rngtrace.format.events import Level
 from rngtrace.inside.record.context import Context, configure
-from rngtrace.libraries.known import TRACKERS
 from rngtrace.model.reader import read_trace
 from rngtrace.model.trace import Ending, Trace
-from rngtrace.running import pinning
-from rngtrace.running.holds import Variant
+from rngtrace.running import holds, pinning
 from rngtrace.running.keeping import GUARDED_VARIABLE, Halted, Keeper, StartAgain
+from rngtrace.running.plan import Plan, Trial
 
 ATTEMPT_VARIABLE = "RNGTRACE_ATTEMPT"
 MAX_RUNS = 40
 _KEPT_RUNS = 2  # whose files the user gets
 
 
-def _tracker_variables(scratch: str | None) -> dict[str, str]:
-    """The switches of experiment trackers. `scratch` is the folder for what they record; the first run has none."""
-    variables: dict[str, str] = {}
-    for tracker in TRACKERS:
-        variables.update(tracker.in_every_run)
-        if scratch and (
-            tracker.only_if is None or re.match(tracker.only_if[1], os.environ.get(tracker.only_if[0], ""))
-        ):
-            variables.update({name: value.format(scratch=scratch) for name, value in tracker.off.items()})
-    return variables
+class OutOfRuns(Exception):
+    """The budget of runs is used up."""
 
 
 class Runner:
+    """The base of `CommandRunner` and `CallRunner`, which each say how to `execute` one run."""
+
     starts_processes = False  # so that a run can be given variables, and be stopped
 
-    def __init__(self, folder: str, tell: Callable[[str], None] = lambda _: None, max_runs: int = MAX_RUNS) -> None:
-        self.folder, self.tell, self.max_runs = folder, tell, max_runs
+    def __init__(
+        self, folder: str, keeper: Keeper | None, tell: Callable[[str], None] = lambda _: None, max_runs: int = MAX_RUNS
+    ) -> None:
+        """Without a keeper, the runs' changes to files stand."""
+        self.folder, self.keeper, self.tell, self.max_runs = folder, keeper, tell, max_runs
         self.runs = 0
+        self.run_folders: list[str] = []
         self.interruption: Interrupted | None = None
-        self.errors: list[str] = []  # what a function raised
-        self.keeper: Keeper | None = None  # without one, the runs' changes to files stand
-        self.raised: str | None = None  # the type of the exception that ended the latest run of a function
+        self.ran_out = False  # a run was wanted that the budget did not allow
+        self._errors: list[str] = []  # what a function raised
         self._not_before = 0.0
         self._has_run = self._has_inherited_files = self._has_warmed_up = False
 
-    @contextmanager
-    def guarded_by(self, keeper: Keeper | None) -> Iterator[None]:
-        """All runs are made inside this."""
-        self.keeper = keeper
-        yield
+    def guarding(self) -> AbstractContextManager[object]:
+        """Return the context in which all runs are to be made."""
+        return self.keeper or nullcontext()
 
-    def start_again(self) -> None:
-        """Forget the runs so far."""
-        for number in range(1, self.runs + 1):
-            shutil.rmtree(os.path.join(self.folder, f"run-{number}"), ignore_errors=True)
-        self.runs, self.errors = 0, []
-        if self.keeper:
-            self.keeper.forget_runs()
+    @property
+    def doubts(self) -> list[str]:
+        """What has gone wrong with the runs."""
+        interrupted = ["the check was interrupted"] if self.interruption else []
+        return [*interrupted, *(self.keeper.reasons if self.keeper else ()), *self._errors]
 
-    def start_again_if_warmed_up(self) -> None:
-        """For runs that differ. If only the first made files at a kept path, as by a download, the others found those."""
-        filled = self.keeper.filled if self.keeper else []
-        if filled[:1] == [True] and not any(filled[1:]) and self.max_runs >= 2 * self.runs and not self._has_warmed_up:
-            self.tell("starting again, now that run 1 has filled the paths to keep")
-            self.max_runs, self._has_warmed_up = self.max_runs - self.runs, True
-            raise StartAgain
+    @property
+    def is_stopped(self) -> bool:
+        """Whether the user has pressed Ctrl-C, or a run has changed what can't be put back."""
+        return bool(self.interruption or (self.keeper and self.keeper.reasons))
 
     @property
     def has_runs_left(self) -> bool:
         return self.runs < self.max_runs and not self.interruption
 
     @contextmanager
-    def until_interrupted(self) -> Iterator[None]:
-        """End the block at Ctrl-C, or when no further run may start, so that what is known can still be reported.
+    def until_stopped(self) -> Iterator[None]:
+        """End the block once no further run may start, so that what is known can still be reported.
 
         In a program's own process, Ctrl-C is passed on.
         """
@@ -87,86 +76,112 @@ class Runner:
             yield
         except Halted:  # the keeper has the reason
             pass
+        except OutOfRuns:
+            self.ran_out = True
         except (Interrupted, KeyboardInterrupt) as error:
             if not self.starts_processes:
                 raise
             self.interruption = error if isinstance(error, Interrupted) else Interrupted(signal.SIGINT)
 
+    def start_again(self) -> None:
+        """Forget the runs so far."""
+        for number in range(1, self.runs + 1):
+            shutil.rmtree(self.folder_of(number), ignore_errors=True)
+        self.runs, self.run_folders, self._errors = 0, [], []
+        if self.keeper:
+            self.keeper.forget_runs()
+
+    def start_again_if_warmed_up(self) -> None:
+        """Start again if only the first run made files at a kept path, as by a download. The others found them there."""
+        filled = self.keeper.filled if self.keeper else []
+        if filled[:1] == [True] and not any(filled[1:]) and self.max_runs >= 2 * self.runs and not self._has_warmed_up:
+            self.tell("starting again, now that run 1 has filled the paths to keep")
+            self.max_runs, self._has_warmed_up = self.max_runs - self.runs, True
+            raise StartAgain
+
     def wait_for_the_next_second(self) -> None:
-        """Or `int(time.time())` would give a quick program the same number twice."""
+        """Delay the next run, or `int(time.time())` would give a quick program the same number twice."""
         self._not_before = int(time.time()) + 1.001
 
-    def run(self, variant: Variant) -> Trace:
-        if self.keeper and self.keeper.reasons:
+    def folder_of(self, number: int) -> str:
+        return os.path.join(self.folder, f"run-{number}")
+
+    def run(self, plan: Plan) -> Trial:
+        """Run the program once, as the plan says, and put the user's files back."""
+        if not self.has_runs_left:
+            raise OutOfRuns
+        if self.is_stopped:
             raise Halted
         self.runs += 1
-        holds = variant.holds()
-        self.tell(f"run {self.runs}{f' of at most {self.max_runs}' if holds.sources else ''}: {variant.purpose}")
+        self.tell(f"run {self.runs}{f' of at most {self.max_runs}' if plan.hold.sources else ''}: {plan.purpose}")
+        trial = self._trace(plan)
+        self.run_folders.append(trial.trace.path)
+        return trial
+
+    def _trace(self, plan: Plan) -> Trial:
         time.sleep(min(max(self._not_before - time.time(), 0), 1.001))
-        folder = folders.claim_run(os.path.join(self.folder, f"run-{self.runs}"))
-        # A strict run would stop at the first cause, and hide the others.
+        folder, hold = folders.claim_run(self.folder_of(self.runs)), plan.hold
         context = replace(
-            configure("sources" if holds.sources else "draws"),
+            configure(Level.SOURCES if hold.sources else Level.DRAWS),
             runs=[folder],
             results=True,
-            strict=False,
+            strict=False,  # or it would stop at the first cause, and hide the others
             keeper=[self.keeper.address, self.keeper.storage] if self.keeper else None,
             scratch=os.path.join(folder, "scratch") if self._has_run else None,
-            **holds.tracer,
+            **hold.tracer,
         )
-        if pins := variant.pins(holds):
+        if pins := plan.pins():
             context.pins = pinning.write(pins, os.path.join(folder, "pins"))
-        variables = {ATTEMPT_VARIABLE: str(self.runs), **_tracker_variables(context.scratch)}
+        variables = {ATTEMPT_VARIABLE: str(self.runs), **holds.trackers(context.scratch).variables}
         if self.starts_processes:
-            variables.update(holds.variables)
+            variables.update(hold.variables)
         self._has_run = True
         try:
-            ending = self._execute_and_undo(context, variables, variant)
+            ending = self._execute_and_undo(context, variables, plan)
         finally:
             if context.scratch:
                 shutil.rmtree(context.scratch, ignore_errors=True)
         if self.starts_processes and not os.path.isdir(folder):
             raise RngtraceError(f"the program has deleted {folder}; keep the runs outside its reach with -o DIR")
-        trace = read_run(folder, ending)
-        if not holds.sources:
+        trace = read_run(folder, ending if isinstance(ending, Ending) else None)
+        if not hold.sources:
             self._not_before = int(max((stream.time for stream in trace.streams), default=0)) + 1.001
         elif context.pins:  # they are as large as the reference's readings
             shutil.rmtree(context.pins, ignore_errors=True)
-        return trace
+        return Trial(plan, trace, None if isinstance(ending, Ending) else ending)
 
-    def _execute_and_undo(self, context: Context, variables: dict[str, str], variant: Variant) -> Ending | None:
+    def _execute_and_undo(self, context: Context, variables: dict[str, str], plan: Plan) -> Ending | str:
         if not (keeper := self.keeper):
-            return self.execute(context, variables, variant)
+            return self.execute(context, variables, plan)
         is_kept = self.runs <= _KEPT_RUNS or self._has_inherited_files
         keep_in = os.path.join(context.runs[0], "files")
-        draws_on_screen = self.starts_processes and not (variant.lookout and variant.lookout.limit)
-        self._has_inherited_files = variant.leaves_files
+        draws_on_screen = self.starts_processes and not plan.stop.limit
+        self._has_inherited_files = plan.leaves_files
         keeper.begin(self.starts_processes)
         try:
-            ending = self.execute(context, {**variables, GUARDED_VARIABLE: keeper.working_folder}, variant)
+            ending = self.execute(context, {**variables, GUARDED_VARIABLE: keeper.working_folder}, plan)
         except BaseException:
             with suppress(Halted, StartAgain):  # neither may take the place of Ctrl-C
                 keeper.end(True, keep_in, is_kept, draws_on_screen)
             raise
         else:
-            was_killed = ending is not None and (ending.stopped or ending.status < 0)
-            keeper.end(not variant.leaves_files, keep_in, is_kept, draws_on_screen and was_killed)
+            was_killed = isinstance(ending, Ending) and (ending.stopped or ending.status < 0)
+            keeper.end(not plan.leaves_files, keep_in, is_kept, draws_on_screen and was_killed)
         finally:
             self.after_undo()
         return ending
 
     def after_undo(self) -> None:
-        """Called when the files have been put back."""
+        """Do what is due once the files have been put back."""
 
-    def execute(self, context: Context, variables: dict[str, str], variant: Variant) -> Ending | None:
-        """Run it once. A function that raised has no ending."""
+    def execute(self, context: Context, variables: dict[str, str], plan: Plan) -> Ending | str:
+        """Run it once. Return how it ended, or for a function that raised, the exception's type."""
         raise NotImplementedError
 
 
 def read_run(folder: str, ending: Ending | None) -> Trace:
+    """Read a run that may be unfinished, with the ending that only its runner knows in full."""
     try:
-        trace = read_trace(folder)
+        return replace(read_trace(folder), ending=ending)
     except RngtraceError as error:  # what a full disk leaves, or a run that has hardly begun
-        trace = Trace(folder, damage=[str(error)])
-    trace.ending = ending
-    return trace
+        return Trace(folder, ending=ending, damage=[str(error)])

@@ -1,61 +1,54 @@
-"""Give each finding of the first runs its source, and make a finding of each source that has none."""
+"""Give each cause from the first runs its source, and make a cause of each source that has none."""
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
-from rngtrace.diagnosis.diagnose import Comparison
+from rngtrace.diagnosis.comparison import Comparison
 from rngtrace.rules._rule import Cause
 from rngtrace.rules.result_differs import ResultDiffers, ResultFollows, in_the_draws
-from rngtrace.search.sources import Conviction
+from rngtrace.search.sources import FoundSource
 
 
-def _in_the_result(conviction: Conviction, comparison: Comparison, count: int) -> ResultDiffers | None:
-    """With one cause, the first runs show its effect as it is by itself."""
-    causes = [*comparison.causes * (count == 1), *conviction.symptom.causes]
-    return next((cause for cause in causes if isinstance(cause, ResultDiffers)), None)
-
-
-def _same_as(shown: Sequence[Cause], known: Sequence[Cause]) -> list[Cause]:
-    """A count may show as an order next time, at the same line."""
-    lines = {cause.place.file_line for cause in shown}
-    return [cause for cause in known if cause.place.file_line in lines]
-
-
-def _drop(comparison: Comparison, causes: Sequence[Cause]) -> None:
-    comparison.known = [cause for cause in comparison.known if cause not in causes]
-    comparison.new = [cause for cause in comparison.new if cause not in causes]
-
-
-def _matches(convictions: Sequence[Conviction], known: list[Cause]) -> list[list[Cause]]:
-    """For each conviction, the causes in the draws that it is behind."""
-    symptoms = [in_the_draws(conviction.symptom.causes) for conviction in convictions]
-    matches = [_same_as(shown, known) for shown in symptoms]
-    unmatched = [cause for cause in known if not cause.inlets and not any(cause in match for match in matches)]
-    for conviction, shown, match in zip(convictions, symptoms, matches, strict=True):
+def _behind(found: Sequence[FoundSource], known: list[Cause]) -> list[list[Cause]]:
+    """Return for each source the causes in the draws that it is behind."""
+    symptoms = [in_the_draws(each.symptom.causes) for each in found]
+    # By their lines alone, since a count may show as an order next time.
+    lines = [{cause.place.file_line for cause in shown} for shown in symptoms]
+    matches = [[cause for cause in known if cause.place.file_line in each] for each in lines]
+    unmatched = [cause for cause in known if not cause.sources and not any(cause in match for match in matches)]
+    for each, shown, match in zip(found, symptoms, matches, strict=True):
         # One source can show first at several lines, and a run that is cut short hides a count.
-        if not match and unmatched and (shown or not conviction.symptom.is_whole):
+        if not match and unmatched and (shown or not each.symptom.is_whole):
             match.append(unmatched.pop(0))
         elif not match and shown and known:  # with no fault in the first runs' draws, it may be an artefact
             match.append(shown[0])
     return matches
 
 
-def attribute(convictions: Sequence[Conviction], comparison: Comparison) -> list[Cause]:
-    """Changes `comparison`. Returns the cause for each conviction."""
-    matches = _matches(convictions, in_the_draws(comparison.faults))
-    causes = [
-        match[0] if match else ResultFollows(conviction.inlet, _in_the_result(conviction, comparison, len(convictions)))
-        for conviction, match in zip(convictions, matches, strict=True)
-    ]
-    for conviction, match, cause in zip(convictions, matches, causes, strict=True):
-        if conviction.inlet not in cause.inlets:
-            cause.inlets = [*cause.inlets, conviction.inlet]
-        if cause not in comparison.causes:
-            comparison.new.append(cause)
-        echoes = [other for other in match if other not in causes]
-        cause.add_echoes(len(echoes))
-        _drop(comparison, echoes)
-    if convictions:
-        _drop(comparison, [cause for cause in comparison.causes if isinstance(cause, ResultDiffers)])
-    return causes
+def with_sources(comparison: Comparison, found: Sequence[FoundSource]) -> Comparison:
+    """Return the comparison with each source on its cause. A result that merely differs is no cause any more."""
+    matches = _behind(found, in_the_draws(comparison.faults))
+    blamed = {match[0]: list(match[0].sources) for match in matches if match}
+    echoes: Counter[Cause] = Counter()
+    added: list[Cause] = []
+    for each, match in zip(found, matches, strict=True):
+        if match:
+            blamed[match[0]].append(each.source)
+            echoes[match[0]] += sum(other not in blamed for other in match)
+            added += match[:1] if match[0] not in (*comparison.causes, *added) else []
+        else:
+            # With one source, the first runs show its effect as it is by itself.
+            shown = [*(comparison.causes if len(found) == 1 else ()), *each.symptom.causes]
+            added.append(ResultFollows(each.source, next((c for c in shown if isinstance(c, ResultDiffers)), None)))
+
+    def revised(cause: Cause) -> Cause | None:
+        if cause in blamed:
+            sources = [each for index, each in enumerate(blamed[cause]) if each not in blamed[cause][:index]]
+            return cause.revised(sources=sources, echoes=cause.echoes + echoes[cause])
+        is_explained = any(cause in match for match in matches) or (found and isinstance(cause, ResultDiffers))
+        return None if is_explained else cause
+
+    return replace(comparison, new=[*comparison.new, *added]).with_each(revised)

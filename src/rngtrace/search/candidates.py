@@ -1,4 +1,4 @@
-"""Leads: the things that an experiment can set free, taken from the sites that a recording has."""
+"""Candidates: the things that an experiment can set free, taken from the sites that a recording has."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from rngtrace.format.events import SourceKind
 from rngtrace.model import blame
-from rngtrace.model.sources import Inlet, inlet_at
+from rngtrace.model.sources import Source, source_at
 from rngtrace.model.trace import SourceSite, Stream, Trace
 from rngtrace.report.text import file_line
 
@@ -19,7 +19,7 @@ Samples = dict[str, dict[str, set[str]]]  # by site and by items, what decided t
 
 
 @dataclass(frozen=True)
-class Lead:
+class Candidate:
     """Some sites, some streams, or with neither a whole kind: all clocks, or the hash seed."""
 
     kind: SourceKind
@@ -38,50 +38,50 @@ class Lead:
         return any(map(_is_users, self.sites))
 
     @property
-    def inlet(self) -> Inlet:
+    def source(self) -> Source:
         if self.streams:
             first = self.streams[0]
-            return Inlet(self.kind, blame.acting(first.stack, first.blame or 0), "OS entropy", first.process)
-        return inlet_at(self.sites[0]) if self.sites else Inlet(self.kind)
+            return Source(self.kind, blame.acting(first.stack, first.blame or 0), "OS entropy", first.process)
+        return source_at(self.sites[0]) if self.sites else Source(self.kind)
 
     @property
     def name(self) -> str:
         if self.is_whole_kind:
             return "the clocks" if self.kind is SourceKind.CLOCK else "the hash seed"
-        frame = self.inlet.place.frame
+        frame = self.source.place.frame
         return f"{self.kind} at {file_line(frame.file, frame.line)}" if frame else str(self.kind)
 
-    def parts(self) -> list[Lead]:
-        return [_lead_for([site]) for site in self.sites]
+    def parts(self) -> list[Candidate]:
+        return [_candidate_for([site]) for site in self.sites]
 
 
-CLOCKS, HASH_SEED = Lead(SourceKind.CLOCK, weight=4), Lead(SourceKind.HASH)
+CLOCKS, HASH_SEED = Candidate(SourceKind.CLOCK, weight=4), Candidate(SourceKind.HASH)
 
 
 def _is_users(site: SourceSite) -> bool:
     return site.slot.stack[site.depth].user
 
 
-def _lead_for(sites: Sequence[SourceSite], shift: int = 0, likely: bool = False) -> Lead:
+def _candidate_for(sites: Sequence[SourceSite], shift: int = 0, likely: bool = False) -> Candidate:
     weight = 1 if likely or any(map(_is_users, sites)) else _LIBRARY_WEIGHT
-    return Lead(sites[0].kind, tuple(site.key for site in sites), shift=shift, sites=tuple(sites), weight=weight)
+    return Candidate(sites[0].kind, tuple(site.key for site in sites), shift=shift, sites=tuple(sites), weight=weight)
 
 
 def sites_of(recording: Trace, *kinds: SourceKind) -> list[SourceSite]:
-    """One for each key, the user's own first."""
+    """Return one site for each key, the user's own first."""
     by_key = {site.key: site for site in reversed(recording.sites) if site.kind in kinds}
     return sorted(by_key.values(), key=lambda site: (not _is_users(site), site.slot.time))
 
 
-def site_leads(recording: Trace, kind: SourceKind) -> list[Lead]:
-    return [_lead_for([site]) for site in sites_of(recording, kind)]
+def site_candidates(recording: Trace, kind: SourceKind) -> list[Candidate]:
+    return [_candidate_for([site]) for site in sites_of(recording, kind)]
 
 
-def stream_leads(streams: Iterable[Stream]) -> list[Lead]:
+def stream_candidates(streams: Iterable[Stream]) -> list[Candidate]:
     by_line: dict[Hashable, list[Stream]] = defaultdict(list)
     for stream in streams:
         by_line[stream.stack].append(stream)
-    return [Lead(SourceKind.ENTROPY, streams=tuple(group), weight=_LIBRARY_WEIGHT) for group in by_line.values()]
+    return [Candidate(SourceKind.ENTROPY, streams=tuple(group), weight=_LIBRARY_WEIGHT) for group in by_line.values()]
 
 
 def samples_of(trace: Trace) -> Samples:
@@ -93,7 +93,7 @@ def samples_of(trace: Trace) -> Samples:
 
 
 def _may_vary(site: SourceSite, ours: Samples, theirs: Samples) -> bool:
-    """Putting in another order what always comes in the same would blame a line for nothing."""
+    """Return whether its order can differ by itself. To reorder one that can't would blame a line for nothing."""
     if site.kind is SourceKind.COMPLETION_ORDER:
         return True
     shared = ours[site.key].keys() & theirs.get(site.key, {}).keys()
@@ -101,10 +101,10 @@ def _may_vary(site: SourceSite, ours: Samples, theirs: Samples) -> bool:
     return differs or (bool(ours[site.key]) and not shared)
 
 
-def order_leads(recording: Trace, other: Samples) -> list[Lead]:
-    """`other` is from a run with another hash seed.
+def order_candidates(recording: Trace, other: Samples) -> list[Candidate]:
+    """Return the orders that can vary. `other` is from a run with another hash seed.
 
-    Lines that go through the same set are one lead. They get it in the same order, and may well rely on that.
+    Lines that go through the same set are one candidate. They get it in the same order, and may well rely on that.
     """
     ours = samples_of(recording)
     sites = [site for site in sites_of(recording, *ORDERS) if _may_vary(site, ours, other)]
@@ -114,7 +114,7 @@ def order_leads(recording: Trace, other: Samples) -> list[Lead]:
         sharing = [group for group in groups if any(not items.isdisjoint(ours[each.key]) for each in group)]
         joined = sorted([site, *(each for group in sharing for each in group)], key=sites.index)
         groups = [*(group for group in groups if group not in sharing), joined]
-    return [_lead_for(group) for group in sorted(groups, key=lambda group: sites.index(group[0]))]
+    return [_candidate_for(group) for group in sorted(groups, key=lambda group: sites.index(group[0]))]
 
 
 def reading_counts(trace: Trace) -> Counter[str]:
@@ -124,18 +124,17 @@ def reading_counts(trace: Trace) -> Counter[str]:
     return counts
 
 
-def clock_leads(recording: Trace, other: Mapping[str, int], seconds: float) -> list[Lead]:
-    """`other` counts the readings of a run whose clocks were free: a time check is read more or less often there.
+def clock_candidates(recording: Trace, other: Mapping[str, int], seconds: float) -> list[Candidate]:
+    """Return a candidate for each line that reads a clock, the likeliest first.
 
+    `other` counts the readings of a run whose clocks were free: a time check is read more or less often there.
     Each site is put forward by `seconds` to twice that, and a later one by more, so that no interval turns negative.
     The end of an interval comes before its start, being the likelier to blame.
     """
     sites = sorted(sites_of(recording, SourceKind.CLOCK), key=lambda site: site.slot.time)
     ours = reading_counts(recording)
-    leads = [
-        _lead_for(
-            [site], _TICK * int(512 * seconds * (1.05 + 0.9 * number / len(sites))), ours[site.key] != other[site.key]
-        )
-        for number, site in enumerate(sites, 1)
-    ]
-    return sorted(leads, key=lambda lead: (-lead.weight, -lead.shift))
+    candidates = []
+    for number, site in enumerate(sites, 1):
+        shift = _TICK * int(512 * seconds * (1.05 + 0.9 * number / len(sites)))
+        candidates.append(_candidate_for([site], shift, likely=ours[site.key] != other[site.key]))
+    return sorted(candidates, key=lambda candidate: (-candidate.weight, -candidate.shift))

@@ -13,20 +13,23 @@ from rngtrace.format.frames import Location
 from rngtrace.format.values import PRINTED, LineValue
 from rngtrace.model.sources import OtherValue
 from rngtrace.model.trace import SourceSite, Trace
-from rngtrace.running.holds import Variables
-from rngtrace.search.candidates import Lead
-from rngtrace.search.experiments import Bench
+from rngtrace.running.holds import Hold
+from rngtrace.running.plan import Condition
+from rngtrace.running.runner import Runner
+from rngtrace.search.candidates import Candidate
+from rngtrace.search.experiments import Setup
 from rngtrace.search.other_values import Values, first_other_value
 from rngtrace.search.pid_values import pid_effects
-from rngtrace.search.symptoms import Horizon, Symptom
+from rngtrace.search.symptoms import Symptom
 
 
-class Sighting(NamedTuple):
-    """How two runs whose values were watched differ."""
+class Watched(NamedTuple):
+    """How two runs differ whose values were watched. It is empty if they agree."""
 
-    value: OtherValue | None
-    symptom: Symptom
-    pid: SourceSite | None  # in place of a value, if all that differs follows from the pid that was read here
+    symptom: Symptom | None = None
+    value: OtherValue | None = None
+    pid: SourceSite | None = None  # in place of a value, if all that differs follows from the pid that was read here
+    breakage: str | None = None  # for the report, if watching broke the program
 
 
 def _read(folder: str, trace: Trace) -> Values:
@@ -40,30 +43,30 @@ def _read(folder: str, trace: Trace) -> Values:
     return values
 
 
-def look_at_values(
-    bench: Bench, horizon: Horizon | None, leads: Collection[Lead] = (), soil_memory: bool = False
-) -> Sighting | None:
-    """Return the first value that differs, or None if the two runs agree or watching them breaks the program.
-
-    With `soil_memory`, glibc fills new memory with other bytes in each.
-    """
-    doing = "with its values watched and its new memory filled" if soil_memory else "with its values watched"
+def watch_values(
+    runner: Runner, setup: Setup, far_enough: Condition | None, free: Collection[Candidate], fills_memory: bool
+) -> Watched:
+    """Find the first value that differs. With `fills_memory`, glibc fills new memory with other bytes in each run."""
+    doing = "with its values watched and its new memory filled" if fills_memory else "with its values watched"
     runs: list[Trace] = []
     values: list[Values] = []
     for filling in ("85", "77"):
         with tempfile.TemporaryDirectory(prefix="rngtrace-") as folder:
-            until = bench.against(runs[0], horizon) if runs else horizon
-            also = [Variables({"MALLOC_PERTURB_": filling})] if soil_memory else []
-            runs.append(bench.run("looking at the values after each line", leads, until, also, values=folder))
-            if bench.broke(doing, "the first value that differs was not found"):
-                return None
+            once = setup.has_answered(runs[0], far_enough) if runs else far_enough
+            plan = setup.plan("looking at the values after each line", free, once, values=folder)
+            if fills_memory:
+                plan = plan._replace(hold=plan.hold | Hold(variables={"MALLOC_PERTURB_": filling}))
+            trial = runner.run(plan)
+            if breakage := setup.breakage(trial, doing, "the first value that differs was not found"):
+                return Watched(breakage=breakage)
+            runs.append(setup.by_its_clocks(trial))
             values.append(_read(folder, runs[-1]))
-    if not (symptom := bench.compare(runs[0], runs[1])):
-        return None
+    if not (symptom := setup.symptom(runs[0], runs[1])):
+        return Watched()
     pooled = {process.name for run in runs for process in run.processes if process.pooled}
     effects = pid_effects(runs, values)
     value = first_other_value(values[0], effects.rest, pooled)
     # What is printed and which way a branch goes differ for any cause, so they tell less than the pid does.
     if effects.site and (value is None or value.name in (PRINTED, "")):
-        return Sighting(None, symptom, effects.site)
-    return Sighting(value, symptom, None)
+        return Watched(symptom, pid=effects.site)
+    return Watched(symptom, value)

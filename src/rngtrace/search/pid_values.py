@@ -31,7 +31,7 @@ def _is_one_variable(pair: _Pair) -> bool:
 
 
 def _statements(first: Sequence[LineValue], second: Sequence[LineValue]) -> Iterator[list[_Pair]]:
-    """The values of each statement in both runs, for as long as the runs take the same way."""
+    """Yield the values of each statement in both runs, for as long as the runs take the same way."""
     pairs = takewhile(_is_one_variable, zip(first, second, strict=False))
     return (list(group) for _, group in groupby(pairs, lambda pair: pair[0].location))
 

@@ -1,35 +1,37 @@
 """Find the line at which a variation comes in, by running the program.
 
-A reference run holds every source still. Each experiment frees the first so many leads of a list, and either repeats
-the reference or differs from it. Halving finds a lead such that freeing all before it changes nothing, and freeing it
-too does. So nothing is blamed on a hunch, and two leads that matter only together are still found. That lead is held
-from then on, and all the others are freed for one whole run: if it repeats, there is no other cause.
+A reference run holds every source still. Each experiment frees the first so many candidates of a list, and either
+repeats the reference or differs from it. Halving finds a candidate such that freeing all before it changes nothing,
+and freeing it too does. So nothing is blamed on a hunch, and two that matter only together are still found. That one
+is held from then on, and all the others are freed for one whole run: if it repeats, there is no other cause.
 
 The list is tried in tiers. Values come first, so that clocks, pids and entropy are real again in all later runs unless
-they are to blame. Then come the user's orders, and then the libraries'. All clocks are one lead, and so is the hash
-seed; their sites are only looked at once that lead is guilty. If the program differs with everything held, no lead can
-be tested, and the values after each line are compared instead.
+they are to blame. Then come the user's orders, and then the libraries'. All clocks are one candidate, and so is the
+hash seed; their lines are only looked at once that candidate is to blame. If the program differs with everything held,
+no candidate can be tested, and the values after each line are compared instead.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from itertools import accumulate
 from typing import NamedTuple
 
 from rngtrace.format.events import Origin, SourceKind
-from rngtrace.format.pins import KERNELS_SWITCH
+from rngtrace.format.pins import Switch
 from rngtrace.model import blame
-from rngtrace.model.sources import Inlet, inlet_at, inlet_of
-from rngtrace.rules._sources import ON_ONE_THREAD
+from rngtrace.model.sources import Source, source_at, source_of_value
 from rngtrace.rules.draw_count import DrawCount
 from rngtrace.running import pinning
-from rngtrace.running.holds import Variant
-from rngtrace.search import candidates as lead_lists
-from rngtrace.search.candidates import CLOCKS, HASH_SEED, Lead
-from rngtrace.search.experiments import Bench
-from rngtrace.search.first_value import look_at_values
-from rngtrace.search.symptoms import Horizon, Symptom
+from rngtrace.running.plan import Condition, Plan, Trial
+from rngtrace.running.runner import Runner
+from rngtrace.search import candidates
+from rngtrace.search.candidates import CLOCKS, HASH_SEED, Candidate, Samples
+from rngtrace.search.experiments import Setup
+from rngtrace.search.first_value import Watched, watch_values
+from rngtrace.search.symptoms import Symptom
 from rngtrace.streams.divergence import OtherCount
 from rngtrace.streams.known import Varies
 from rngtrace.words import listing, plural
@@ -39,279 +41,349 @@ _SHUFFLES = (1, 2)
 _HELD = "with its sources held still"
 
 
-class Conviction(NamedTuple):
-    inlet: Inlet
+class FoundSource(NamedTuple):
+    source: Source
     symptom: Symptom  # what freeing it did
-    lead: Lead | None = None  # None if it can't be set free by itself
+    candidate: Candidate | None = None  # None if it can't be set free by itself
+
+
+class SearchResult(NamedTuple):
+    setup: Setup  # as the search left it
+    found: Sequence[FoundSource]
+    settled: bool  # a whole run repeated the reference with only what was found held
+    harmless: Sequence[Candidate]  # what was free in that run
+    first_run_only: bool
+    is_finished: bool
+    remarks: Sequence[str]
 
 
 class _Hit(NamedTuple):
-    lead: Lead
-    innocent: list[Lead]  # what was free beside it
+    """Freeing `candidate` gave `symptom`.
+
+    Where a method returns a bare symptom in its place, the program differed with only harmless candidates free.
+    """
+
+    candidate: Candidate
+    harmless: list[Candidate]  # what was free beside it
     symptom: Symptom
 
-
-class _Unsteady(Exception):
-    """The program differs although nothing, or nothing that had mattered before, was free."""
-
-    def __init__(self, symptom: Symptom) -> None:
-        self.symptom = symptom
+    def found(self, source: Source | None = None) -> FoundSource:
+        return FoundSource(source or self.candidate.source, self.symptom, self.candidate)
 
 
-class _Broken(Exception):
+class _ProgramBroke(Exception):
     """The program fails because its sources are held, so no experiment can tell anything."""
 
 
-def _middle(leads: Sequence[Lead]) -> int:
-    """How many of two or more hold half the suspicion."""
-    sums = list(accumulate(lead.weight for lead in leads))
-    return min(range(1, len(leads)), key=lambda count: abs(2 * sums[count - 1] - sums[-1]))
+def _middle(suspects: Sequence[Candidate]) -> int:
+    """Return how many of two or more hold half the suspicion."""
+    sums = list(accumulate(each.weight for each in suspects))
+    return min(range(1, len(suspects)), key=lambda count: abs(2 * sums[count - 1] - sums[-1]))
 
 
-def _race_in(symptom: Symptom) -> Inlet | None:
-    """Threads that draw show in the trace, where the values after each line would only show their effects."""
+def _race_in(symptom: Symptom) -> Source | None:
+    """Return the race between threads that the trace shows. The values after each line would only show its effects."""
     for cause in symptom.causes:
         if cause.varies is Varies.THREADS:
-            return cause.inlets[0]
+            return cause.sources[0]
     first = next(iter(symptom.divergences), None)
     slots = first.stream.drawn_slots if isinstance(first, OtherCount) else []
     threaded = next((slot for slot in slots if slot.thread), None)
-    return Inlet(SourceKind.THREADS, blame.acting(threaded.stack)) if threaded else None
+    return Source(SourceKind.THREADS, blame.acting(threaded.stack)) if threaded else None
+
+
+def _users_first(listed: Sequence[Candidate]) -> list[list[Candidate]]:
+    return [[each for each in listed if each.is_users == is_users] for is_users in (True, False)]
 
 
 class SourceSearch:
-    def __init__(self, bench: Bench, last_variant: Variant) -> None:
-        """`last_variant` made the second of the bench's runs."""
-        self.bench, self._last_variant = bench, last_variant
-        self.convictions: list[Conviction] = []
-        self.suspects: list[Lead] = []  # while halving, those that are left
-        self.settled = False  # a whole run repeated the reference with only the convicted held
-        self.first_run_only = False
-        self.is_finished = False
-        self._guilty: set[Lead] = set()
-        self._harmless: list[frozenset[Lead]] = []  # each was free for a whole run that repeated
+    def __init__(self, runner: Runner, setup: Setup, last_plan: Plan) -> None:
+        """`last_plan` made the second of the setup's runs."""
+        self._runner, self._setup, self._last_plan = runner, setup, last_plan
+        self._found: list[FoundSource] = []
+        self._blamed: set[Candidate] = set()
+        self._suspects: list[Candidate] = []  # while halving, those that are left
+        self._harmless_sets: list[frozenset[Candidate]] = []  # each was free for a whole run that repeated
+        self._samples: Samples | None = None  # from the first experiment
+        self._breakages: list[str] = []
+        self._settled = self._first_run_only = self._is_finished = False
 
-    def _value_leads(self) -> list[Lead]:
-        reference = self.bench.reference
-        idle = (s for s in pinning.from_outside(self.bench.runs[0]) if s.source is Origin.ENTROPY and not s.first_use)
-        leads = [
-            *(lead for lead in lead_lists.site_leads(reference, SourceKind.PID) if lead.sites[0].slot.count),
-            *lead_lists.site_leads(reference, SourceKind.ENTROPY),
-            *lead_lists.stream_leads(idle),
+    def _values(self) -> list[Candidate]:
+        """Return the candidates that are values: pids, entropy, the hash seed and the clocks."""
+        reference = self._setup.reference
+        idle = (s for s in pinning.from_outside(self._setup.runs[0]) if s.source is Origin.ENTROPY and not s.first_use)
+        listed = [
+            *(each for each in candidates.site_candidates(reference, SourceKind.PID) if each.sites[0].slot.count),
+            *candidates.site_candidates(reference, SourceKind.ENTROPY),
+            *candidates.stream_candidates(idle),
         ]
-        if self.bench.hash_seed_varies:
-            leads.append(HASH_SEED)
-        if lead_lists.sites_of(reference, SourceKind.CLOCK):
-            leads.append(CLOCKS)
-        return leads
+        if self._setup.hash_seed:
+            listed.append(HASH_SEED)
+        if candidates.sites_of(reference, SourceKind.CLOCK):
+            listed.append(CLOCKS)
+        return [each for each in listed if each not in self._blamed]
 
-    def _tiers(self) -> Iterator[list[Lead]]:
-        """Lazily: which orders can vary at all is known only after the first experiment."""
-        yield [lead for lead in self._value_leads() if lead not in self._guilty]
-        if self.bench.samples is None:
-            self._require_steady([], self.bench.seen.horizon)
-        orders = lead_lists.order_leads(self.bench.reference, self.bench.samples or {})
-        for is_users in (True, False):
-            yield [lead for lead in orders if lead.is_users == is_users and lead not in self._guilty]
+    def _orders(self) -> list[list[Candidate]]:
+        """Return the user's orders and the libraries'. Which can vary at all is known only after an experiment."""
+        listed = candidates.order_candidates(self._setup.reference, self._samples or {})
+        return _users_first([each for each in listed if each not in self._blamed])
 
-    @property
-    def innocent(self) -> list[Lead]:
-        return [lead for tier in self._tiers() for lead in tier]
+    def _not_blamed(self) -> list[Candidate]:
+        return [each for tier in (self._values(), *self._orders()) for each in tier]
 
-    def _test(self, freed: list[Lead], more: Sequence[Lead], horizon: Horizon | None) -> Symptom | None:
-        leads = frozenset((*freed, *more))
-        if any(leads <= harmless for harmless in self._harmless):
+    def _experiment(
+        self, purpose: str, free: Sequence[Candidate], far_enough: Condition | None, carry: bool = False
+    ) -> tuple[Symptom | None, Trial]:
+        setup = self._setup
+        trial = self._runner.run(setup.plan(purpose, free, setup.has_answered(setup.reference, far_enough), carry))
+        if self._samples is None:
+            self._samples = candidates.samples_of(trial.trace)
+        return setup.symptom(setup.reference, setup.by_its_clocks(trial)), trial
+
+    def _broke(self, trial: Trial, doing: str, loss: str) -> bool:
+        """Return whether the run failed because of the experiment, and if so note that for the report."""
+        if breakage := self._setup.breakage(trial, doing, loss):
+            self._breakages.append(breakage)
+        return breakage is not None
+
+    def _watch(self, far_enough: Condition | None, *free: Candidate, fills_memory: bool = False) -> Watched:
+        watched = watch_values(self._runner, self._setup, far_enough, free, fills_memory)
+        if watched.breakage:
+            self._breakages.append(watched.breakage)
+        return watched
+
+    def _record_reference(self, doing: str = _HELD, loss: str = "no cause could be tested") -> bool:
+        """Make the run that later experiments are compared with. Return whether it ended as the program does."""
+        self._harmless_sets.clear()
+        setup = replace(self._setup, reference=self._setup.runs[0])  # which has no readings to hand out
+        trial = self._runner.run(setup.plan("holding every source still"))
+        self._setup = replace(setup, reference=setup.by_its_clocks(trial))
+        self._runner.wait_for_the_next_second()
+        return not self._broke(trial, doing, loss)
+
+    def _free(self, freed: list[Candidate], more: list[Candidate], far_enough: Condition | None) -> Symptom | None:
+        """Return what differs with `more` free beside `freed`."""
+        free = frozenset((*freed, *more))
+        if any(free <= harmless for harmless in self._harmless_sets):
             return None
-        names = listing(lead.name for lead in more) if len(more) <= 2 else plural(len(more), "source")
-        symptom = self.bench.test(f"freeing {names}", leads, horizon)
-        if symptom is None and not self.bench.stopped_early:
-            self._harmless.append(leads)
+        names = listing(each.name for each in more) if len(more) <= 2 else plural(len(more), "source")
+        symptom, trial = self._experiment(f"freeing {names}", [*freed, *more], far_enough)
+        if symptom is None and not (trial.trace.ending and trial.trace.ending.early):
+            self._harmless_sets.append(free)
         return symptom
 
-    def _require_steady(self, freed: list[Lead], horizon: Horizon | None) -> None:
-        symptom = self.bench.test("again, to see that it repeats", freed, horizon)
-        if self.bench.broke(_HELD, "the search could not go on"):
-            raise _Broken
-        if symptom:
-            raise _Unsteady(symptom)
+    def _differs_anyway(self, harmless: list[Candidate], far_enough: Condition | None) -> Symptom | None:
+        """Return what differs with only harmless candidates free."""
+        symptom, trial = self._experiment("again, to see that it repeats", harmless, far_enough)
+        if self._broke(trial, _HELD, "the search could not go on"):
+            raise _ProgramBroke
+        return symptom
 
-    def _halve(self, freed: list[Lead], leads: list[Lead], symptom: Symptom) -> _Hit:
-        """Freeing `leads` beside `freed` gave `symptom`."""
-        self.suspects = leads
-        while len(self.suspects) > 1:
-            middle = _middle(self.suspects)
-            first, rest = self.suspects[:middle], self.suspects[middle:]
-            if shown := self._test(freed, first, symptom.horizon):
-                self.suspects, symptom = first, shown
+    def _halve(self, freed: list[Candidate], suspects: list[Candidate], symptom: Symptom) -> _Hit | Symptom:
+        """Return the first of `suspects` that matters. Freeing them all beside `freed` gave `symptom`."""
+        self._suspects = suspects
+        while len(self._suspects) > 1:
+            middle = _middle(self._suspects)
+            first, rest = self._suspects[:middle], self._suspects[middle:]
+            if shown := self._free(freed, first, symptom.far_enough):
+                self._suspects, symptom = first, shown
             else:
-                self.suspects, freed = rest, [*freed, *first]
-        if not freed or symptom.failed:  # a failure may come from what is held, and not from what is free
-            self._require_steady(freed, symptom.horizon)
-        return _Hit(self.suspects[0], freed, symptom)
+                self._suspects, freed = rest, [*freed, *first]
+        is_in_doubt = not freed or symptom.failed  # a failure may come from what is held, and not from what is free
+        anyway = self._differs_anyway(freed, symptom.far_enough) if is_in_doubt else None
+        return anyway or _Hit(self._suspects[0], freed, symptom)
 
-    def _first_among(self, freed: list[Lead], tiers: Iterable[list[Lead]], horizon: Horizon | None) -> _Hit | None:
+    def _first_among(
+        self, freed: list[Candidate], tiers: Iterable[list[Candidate]], far_enough: Condition | None
+    ) -> _Hit | Symptom | None:
         for tier in filter(None, tiers):
-            if symptom := self._test(freed, tier, horizon):
+            if symptom := self._free(freed, tier, far_enough):
                 return self._halve(freed, tier, symptom)
             freed = [*freed, *tier]
         return None
 
-    def _confirm(self, hit: _Hit) -> None:
-        """With threads or workers, a run can differ or repeat by chance. Both sides of the answer must recur."""
-        if self.bench.reference.has_workers:
-            self._require_steady(hit.innocent, hit.symptom.horizon)
-            if not self.bench.test(f"freeing {hit.lead.name} again", [*hit.innocent, hit.lead], hit.symptom.horizon):
-                raise _Unsteady(hit.symptom)
+    def _first_of_all(self, far_enough: Condition | None) -> _Hit | Symptom | None:
+        values = self._values()
+        if not values and self._samples is None and (anyway := self._differs_anyway([], far_enough)):
+            return anyway
+        return self._first_among([], [values], far_enough) or self._first_among(values, self._orders(), far_enough)
 
-    def _clock_sites(self, gate: _Hit, seconds: float) -> Iterator[Conviction]:
-        """Putting forward the start of an interval shows too. Unlike its end, it is harmless if all later times follow."""
-        leads = lead_lists.clock_leads(self.bench.reference, gate.symptom.readings, seconds)
-        tiers = [[lead for lead in leads if lead.is_users == is_users] for is_users in (True, False)]
-        horizon = gate.symptom.horizon
-        found: list[_Hit] = []
-        while hit := self._first_among(gate.innocent, tiers, horizon):
-            tiers = [[lead for lead in tier if lead != hit.lead] for tier in tiers]
-            if any(self._acts_through(hit, earlier) for earlier in found):
-                continue
-            purpose, alone = f"freeing {hit.lead.name}, with later times following", [*gate.innocent, hit.lead]
-            if symptom := self.bench.test(purpose, alone, hit.symptom.horizon, carry=True):
-                yield Conviction(hit.lead.inlet, symptom, hit.lead)
-                tiers, horizon, found = tiers[:1], None, [*found, hit]
+    def _confirmed(self, hit: _Hit) -> _Hit | Symptom:
+        """Return the hit if both sides of it recur. With threads or workers, a run can differ or repeat by chance."""
+        if not self._setup.reference.has_workers:
+            return hit
+        if anyway := self._differs_anyway(hit.harmless, hit.symptom.far_enough):
+            return anyway
+        purpose, free = f"freeing {hit.candidate.name} again", [*hit.harmless, hit.candidate]
+        return hit if self._experiment(purpose, free, hit.symptom.far_enough)[0] else hit.symptom
 
     def _acts_through(self, hit: _Hit, check: _Hit) -> bool:
-        """Whether a reading only sets the deadline of a time check that has been found."""
-        counts = lead_lists.reading_counts(self.bench.reference)
-        moved = hit.symptom.is_whole and any(hit.symptom.readings[key] != counts[key] for key in check.lead.keys)
+        """Return whether a reading only sets the deadline of a time check that has been found."""
+        counts = candidates.reading_counts(self._setup.reference)
+        moved = hit.symptom.is_whole and any(hit.symptom.readings[key] != counts[key] for key in check.candidate.keys)
         counted = [
             {cause.place.file_line for cause in each.symptom.causes if isinstance(cause, DrawCount)}
             for each in (hit, check)
         ]
         return moved or hit.symptom.crashed or bool(counted[0] & counted[1])
 
-    def _hash_sites(self, gate: _Hit) -> Iterator[Conviction]:
-        leads, horizon = lead_lists.site_leads(self.bench.reference, SourceKind.HASH), gate.symptom.horizon
-        while hit := self._first_among(gate.innocent, [leads], horizon):
-            yield Conviction(hit.lead.inlet, hit.symptom, hit.lead)
-            leads, horizon = [lead for lead in leads if lead != hit.lead and lead.is_users], None
+    def _clock_lines(self, clocks: _Hit, seconds: float) -> Iterator[_Hit | Symptom]:
+        """Yield the lines whose reading of a clock matters, by putting each forward.
 
-    def _convict(self, hit: _Hit) -> None:
-        self._confirm(hit)
-        self._guilty.add(hit.lead)
-        if not hit.lead.is_whole_kind:
-            inlet, parts = hit.lead.inlet, hit.lead.parts()
-            if len(parts) > 1:
-                inlet = inlet_at(self._halve(hit.innocent, parts, hit.symptom).lead.sites[0], hit.lead.sites)
-            self.convictions.append(Conviction(inlet, hit.symptom, hit.lead))
-            return
-        # The kind is known, and stands if the search is cut short.
-        before = len(self.convictions)
-        self.convictions.append(Conviction(hit.lead.inlet, hit.symptom, hit.lead))
-        tries = [self._clock_sites(hit, each) for each in _SHIFTS_S] if hit.lead == CLOCKS else [self._hash_sites(hit)]
-        for sites in tries:
-            for number, conviction in enumerate(sites):
-                self.convictions[before + number :] = [conviction]
-            if self.convictions[before].lead != hit.lead:
-                return
-        if hit.lead == HASH_SEED:  # a set can be emptied or copied with no iteration to see
-            seen = look_at_values(self.bench, hit.symptom.horizon, [HASH_SEED])
-            self.convictions[before] = Conviction(
-                inlet_of(SourceKind.SET_ORDER, seen and seen.value), hit.symptom, hit.lead
+        That shows for the start of an interval too. Unlike its end, the start is harmless if all later times follow.
+        """
+        tiers = _users_first(candidates.clock_candidates(self._setup.reference, clocks.symptom.readings, seconds))
+        far_enough, found = clocks.symptom.far_enough, list[_Hit]()
+        while isinstance(hit := self._first_among(clocks.harmless, tiers, far_enough), _Hit):
+            tiers = [[each for each in tier if each != hit.candidate] for tier in tiers]
+            if any(self._acts_through(hit, earlier) for earlier in found):
+                continue
+            purpose, free = (
+                f"freeing {hit.candidate.name}, with later times following",
+                [*clocks.harmless, hit.candidate],
             )
+            if symptom := self._experiment(purpose, free, hit.symptom.far_enough, carry=True)[0]:
+                yield hit._replace(symptom=symptom)
+                tiers, far_enough, found = tiers[:1], None, [*found, hit]
+        if hit:
+            yield hit
 
-    def _new_reference(self, doing: str = _HELD, loss: str = "no cause could be tested") -> bool:
-        """Return whether the program ran as it does by itself."""
-        self._harmless.clear()
-        self.bench.record_reference()
-        return not self.bench.broke(doing, loss)
+    def _hash_lines(self, hash_seed: _Hit) -> Iterator[_Hit | Symptom]:
+        """Yield the lines whose call of `hash` matters."""
+        lines = candidates.site_candidates(self._setup.reference, SourceKind.HASH)
+        far_enough = hash_seed.symptom.far_enough
+        while isinstance(hit := self._first_among(hash_seed.harmless, [lines], far_enough), _Hit):
+            yield hit
+            lines, far_enough = [each for each in lines if each != hit.candidate and each.is_users], None
+        if hit:
+            yield hit
 
-    def _steadying_switch(self, horizon: Horizon | None) -> str | None:
-        """A switch changes results by itself, so each is tried on runs of its own."""
-        bench = self.bench
-        for switch in bench.switches_to_try():
-            bench.switches.append(switch)
-            purpose = "with deterministic kernels" if switch == KERNELS_SWITCH else "on one thread"
-            breakage = purpose, "that switch could not be tested"
-            if self._new_reference(*breakage):
-                if not any(bench.test(purpose, [], horizon) or bench.failure for _ in range(2)):
-                    return switch
-                bench.broke(*breakage)
-            bench.switches.pop()
+    def _blame_a_kind(self, hit: _Hit) -> Symptom | None:
+        """Blame the clocks or the hash seed, and then their lines in its place. Return what differs anyway."""
+        before = len(self._found)
+        self._found.append(hit.found())  # which stands if the search is cut short
+        is_clocks = hit.candidate == CLOCKS
+        for lines in [self._clock_lines(hit, each) for each in _SHIFTS_S] if is_clocks else [self._hash_lines(hit)]:
+            for number, line in enumerate(lines):
+                if isinstance(line, Symptom):
+                    return line
+                self._found[before + number :] = [line.found()]
+            if self._found[before].candidate != hit.candidate:
+                return None
+        if not is_clocks:  # a set can be emptied or copied with no iteration to see
+            value = self._watch(hit.symptom.far_enough, HASH_SEED).value
+            self._found[before] = hit.found(source_of_value(SourceKind.SET_ORDER, value))
         return None
 
-    def _explain(self, symptom: Symptom) -> bool:
-        """For a difference that no lead is behind. Returns whether it is now held still, so that the search can go on."""
-        self.suspects = []
-        if race := _race_in(symptom):
-            self.convictions.append(Conviction(race, symptom))
-            return False
-        bench, horizon = self.bench, symptom.horizon
-        seen = look_at_values(bench, horizon)
-        if not (seen or bench.failure):
-            seen = look_at_values(bench, horizon, soil_memory=True)
-        value, pid = (seen.value, seen.pid) if seen else (None, None)
-        kind = SourceKind.THREADS if value and value.thread else SourceKind.UNKNOWN
-        inlet = inlet_at(pid) if pid else inlet_of(kind, value)
-        if value or pid:
-            self.convictions.append(Conviction(inlet, symptom))
-        unstable = {cause.identity() for cause in symptom.causes if cause.varies is Varies.SEED}
-        seeds = [s for cause in bench.seen.causes if cause.identity() in unstable for s in cause.streams]
-        if not set(seeds) <= set(bench.seeds):
-            bench.seeds += seeds
-            return self._new_reference()
-        # What struck only now and then would be put down to any switch.
-        if switch := self._steadying_switch(horizon) if seen and not pid else None:
-            kind, call = (SourceKind.KERNELS, "") if switch == KERNELS_SWITCH else (SourceKind.THREADS, ON_ONE_THREAD)
-            held = Conviction(inlet._replace(kind=kind, call=call), symptom)
-            self.convictions[len(self.convictions) - bool(value) :] = [held]
-        return switch is not None
+    def _blame(self, hit: _Hit) -> Symptom | None:
+        """Blame a candidate at its line, and hold it from now on. Return what differs anyway."""
+        if isinstance(doubted := self._confirmed(hit), Symptom):
+            return doubted
+        self._blamed.add(hit.candidate)
+        if hit.candidate.is_whole_kind:
+            return self._blame_a_kind(hit)
+        parts = hit.candidate.parts()
+        part = self._halve(hit.harmless, parts, hit.symptom) if len(parts) > 1 else None
+        if isinstance(part, Symptom):
+            return part
+        self._found.append(hit.found(part and source_at(part.candidate.sites[0], hit.candidate.sites)))
+        return None
 
-    def _coax(self) -> Symptom | None:
-        """Nothing that was freed made any difference. Is it still there, and does it take another order to show?"""
-        bench = self.bench
-        again = bench.run_variant(self._last_variant._replace(purpose="once more as it is", lookout=bench.quietly))
-        self.first_run_only = bench.compare(bench.runs[1], again) is None
-        if self.first_run_only:
+    def _repeats_with(self, switch: Switch, far_enough: Condition | None) -> bool:
+        """Try a switch, and keep it if the program then repeats. It changes results, so it needs a new reference."""
+        purpose = "with deterministic kernels" if switch is Switch.KERNELS else "on one thread"
+        loss, before = "that switch could not be tested", self._setup.switches
+        self._setup = replace(self._setup, switches=[*before, switch])
+        tries = (self._experiment(purpose, [], far_enough) for _ in range(2))
+        if self._record_reference(purpose, loss):
+            if not any(self._broke(trial, purpose, loss) or symptom for symptom, trial in tries):
+                return True
+        self._setup = replace(self._setup, switches=before)
+        return False
+
+    def _explain(self, symptom: Symptom) -> bool:
+        """Explain a difference that no candidate is behind. Return whether it is now held, so that the search can go on."""
+        self._suspects = []
+        if race := _race_in(symptom):
+            self._found.append(FoundSource(race, symptom))
+            return False
+        watched = self._watch(symptom.far_enough)
+        if not (watched.symptom or watched.breakage):
+            watched = self._watch(symptom.far_enough, fills_memory=True)
+        value, pid, before = watched.value, watched.pid, len(self._found)
+        kind = SourceKind.THREADS if value and value.thread else SourceKind.UNKNOWN
+        source = source_at(pid) if pid else source_of_value(kind, value)
+        if value or pid:
+            self._found.append(FoundSource(source, symptom))
+        if seeds := self._setup.unpinned_seeds(symptom):
+            self._setup = replace(self._setup, seeds=[*self._setup.seeds, *seeds])
+            return self._record_reference()
+        # What struck only now and then would be put down to any switch.
+        for switch in (
+            self._setup.switches_to_try() if watched.symptom and not pid and self._runner.starts_processes else ()
+        ):
+            if self._repeats_with(switch, symptom.far_enough):
+                kind = SourceKind.KERNELS if switch is Switch.KERNELS else SourceKind.THREADS
+                self._found[before:] = [FoundSource(source._replace(kind=kind, switch=switch), symptom)]
+                return True
+        return False
+
+    def _look_harder(self) -> Symptom | None:
+        """Return a difference that takes other orders to show. Nothing that was freed so far has made any."""
+        again = self._runner.run(
+            self._last_plan._replace(purpose="once more as it is", stop=self._setup.when_to_stop())
+        )
+        self._first_run_only = self._setup.symptom(self._setup.runs[1], again.trace) is None
+        if self._first_run_only:
             return None
-        for bench.shuffle in _SHUFFLES if any(lead.kind in lead_lists.ORDERS for lead in self.innocent) else ():
-            self._harmless.clear()
-            if symptom := self._test([], self.innocent, None):
+        for shuffle in _SHUFFLES if any(self._orders()) else ():
+            self._setup = replace(self._setup, shuffle=shuffle)
+            self._harmless_sets.clear()
+            if symptom := self._free([], self._not_blamed(), None):
                 return symptom
-        if (seen := look_at_values(bench, None, soil_memory=True)) and seen.value:
-            self.convictions.append(Conviction(inlet_of(SourceKind.UNKNOWN, seen.value), seen.symptom))
+        watched = self._watch(None, fills_memory=True)
+        if watched.symptom and watched.value:
+            self._found.append(FoundSource(source_of_value(SourceKind.UNKNOWN, watched.value), watched.symptom))
         return None
 
     def _find_next(self, last: Symptom) -> Symptom | None:
-        """Returns what is still to be explained."""
-        hit = self._first_among([], self._tiers(), last.horizon)
-        if not hit and last is not self.bench.seen and not (hit := self._first_among([], self._tiers(), None)):
-            raise _Unsteady(last)  # it did not recur, though the same leads were free
-        if hit:
-            self._convict(hit)
-        self.suspects = []
-        symptom = self._test([], innocent, None) if (innocent := self.innocent) else None
-        if symptom is None and not self.convictions:
-            return self._coax()
-        self.settled = symptom is None
+        """Find one source. Return what is still to be explained."""
+        hit = self._first_of_all(last.far_enough)
+        if not hit and last is not self._setup.seen:
+            hit = self._first_of_all(None) or last  # which did not recur, though the same candidates were free
+        if anyway := self._blame(hit) if isinstance(hit, _Hit) else hit:
+            return self._setup.seen if self._explain(anyway) else None
+        self._suspects = []
+        symptom = self._free([], rest, None) if (rest := self._not_blamed()) else None
+        if symptom is None and not self._found:
+            return self._look_harder()
+        self._settled = symptom is None
         return symptom
 
-    def run(self) -> None:
-        if not self._new_reference():
-            return
-        symptom: Symptom | None = self.bench.seen
-        while symptom:
-            try:
-                symptom = self._find_next(symptom)
-            except _Broken:
-                return
-            except _Unsteady as unsteady:
-                symptom = self.bench.seen if self._explain(unsteady.symptom) else None
-        self.is_finished = True
-
-    def remarks(self) -> Iterator[str]:
-        yield from dict.fromkeys(self.bench.breakages)
-        if self.first_run_only:
+    def _remarks(self) -> Iterator[str]:
+        suspects = listing((each.name for each in self._suspects), 5)
+        known = f"; a cause is among {suspects}" if suspects else ", so other causes may hide"
+        if self._runner.interruption:
+            yield f"the search was not finished{known}"
+        elif self._runner.ran_out:
+            yield f"--max-runs ended the search{known}"
+        yield from dict.fromkeys(self._breakages)
+        if self._first_run_only:
             yield "only the first run differed: it may have left a file that later runs find, or that was chance"
-        if self.is_finished and self.convictions and not self.settled:
+        if self._is_finished and self._found and not self._settled:
             yield "one cause can't be held still, so others may hide behind it"
-        if any(conviction.inlet.kind is SourceKind.ENTROPY and conviction.lead for conviction in self.convictions):
+        if any(each.source.kind is SourceKind.ENTROPY and each.candidate for each in self._found):
             yield "to hold OS entropy still, the experiments were handed made-up bytes in its place"
+
+    def run(self) -> SearchResult:
+        """Search until all is explained or no further run may start, and return what is known by then."""
+        with self._runner.until_stopped(), suppress(_ProgramBroke):
+            if self._record_reference():
+                symptom: Symptom | None = self._setup.seen
+                while symptom:
+                    symptom = self._find_next(symptom)
+                self._is_finished = True
+        harmless, remarks = self._not_blamed() if self._settled else [], list(self._remarks())
+        return SearchResult(
+            self._setup, self._found, self._settled, harmless, self._first_run_only, self._is_finished, remarks
+        )

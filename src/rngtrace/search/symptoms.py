@@ -3,26 +3,24 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from rngtrace.model.trace import Trace
-from rngtrace.results.outcome import Difference, OtherOutput, OtherStatus, Outcome
+from rngtrace.results.kind import NOTHING, Difference
+from rngtrace.results.kinds import status
 from rngtrace.rules._rule import Cause
-from rngtrace.streams import results
+from rngtrace.running.plan import Condition
 from rngtrace.streams.divergence import Divergence, OtherInput, OtherOrder, OtherSeed
-
-Horizon = Callable[[Trace], bool]  # whether a run that is under way has got far enough
 
 
 def _well_past(position: int) -> int:
-    """Another order or time may take a few steps longer to show."""
+    """Return a later position, since another order or time may take a few steps longer to show."""
     return 2 * position + 3
 
 
-def _for_draws(divergence: Divergence) -> Horizon | None:
-    """A count shows only at the end."""
-    if not isinstance(divergence, OtherSeed | OtherInput | OtherOrder):
+def _past_the_draw(divergence: Divergence) -> Condition | None:
+    if not isinstance(divergence, OtherSeed | OtherInput | OtherOrder):  # a count shows only at the end
         return None
     name, needed = divergence.process.name, _well_past(divergence.at - divergence.process.header.at)
 
@@ -33,40 +31,32 @@ def _for_draws(divergence: Divergence) -> Horizon | None:
     return has_drawn
 
 
-def _for_results(difference: Difference) -> Horizon | None:
-    match difference:
-        case results.WatchedStep(name, step):
-            return lambda trace: any(
-                watch.name == name and len(series) >= _well_past(step)
-                for process in trace.processes
-                for watch, series in process.watches.items()
-            )
-        case results.ProbedStep(probe, _, int(step)):
-            return lambda trace: sum(each.name == probe.name for each in trace.probes) >= _well_past(step)
-        case results.PrintedLine(number):
-            return lambda trace: len((trace.ending and trace.ending.lines) or ()) >= _well_past(number)
-        case OtherOutput((first, second)) if first and second:
-            needed = _well_past(max(first.number, second.number))
-            return lambda trace: ((trace.ending and trace.ending.text) or "").count("\n") >= needed
-    return None
+def _past_the_result(difference: Difference) -> Condition | None:
+    one, other = difference.pair
+    if not (one and one.step and other and other.step):
+        return None
+    needed, kind = _well_past(max(one.step, other.step)), difference.kind
+    return lambda trace: any(
+        (last.step or 0) >= needed for last in kind.observe(trace).get(difference.key, NOTHING).last(1)
+    )
 
 
-@dataclass
+@dataclass(frozen=True)
 class Symptom:
-    causes: list[Cause]  # the errors and warnings that the comparison gave
-    divergences: list[Divergence]
-    outcome: Outcome
+    causes: Sequence[Cause]  # the errors and warnings that the comparison gave
+    divergences: Sequence[Divergence]
+    differences: Sequence[Difference]  # in the results
     readings: Mapping[str, int] = field(default_factory=Counter)  # how much each site of the later run read
     is_whole: bool = False  # that run was not stopped, and did not crash
     failed: bool = False  # it ended in a way that the program does not by itself
 
     @property
     def crashed(self) -> bool:
-        return any(isinstance(difference, OtherStatus) for difference in self.outcome.differences)
+        return any(difference.kind is status.KIND for difference in self.differences)
 
     @property
-    def horizon(self) -> Horizon | None:
-        """None if only a whole run will do."""
-        marks = [*map(_for_draws, self.divergences[:1]), *map(_for_results, self.outcome.differences[:1])]
+    def far_enough(self) -> Condition | None:
+        """When a run has got far enough to show this symptom too; None if only a whole run will do."""
+        marks = [*map(_past_the_draw, self.divergences[:1]), *map(_past_the_result, self.differences[:1])]
         known = [mark for mark in marks if mark]
         return (lambda trace: any(mark(trace) for mark in known)) if known else None

@@ -1,42 +1,103 @@
-"""Put a question to a program, with the user's files guarded, and make the report."""
+"""The commands that run a program. The command line, the Python functions and the pytest marker all use these."""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Callable
+import importlib
+from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
+from typing import Any, NamedTuple
 
-from rngtrace.diagnosis import diagnose
-from rngtrace.diagnosis.diagnose import Diagnosis
+from rngtrace.diagnosis.evidence import Evidence, Question
 from rngtrace.diagnosis.ignores import Settings
 from rngtrace.diagnosis.reporting import build_report
-from rngtrace.model.coverage import Doubt
-from rngtrace.model.trace import Ending
-from rngtrace.report.findings import Proof
+from rngtrace.diagnosis.stored_runs import audit
+from rngtrace.errors import RngtraceError
+from rngtrace.model.coverage import Ground
+from rngtrace.model.trace import Ending, Trace
 from rngtrace.report.printable import Report
 from rngtrace.report.stored import store_report
-from rngtrace.running.keeping import Halted, Keeper, StartAgain
+from rngtrace.running.holds import Hold
+from rngtrace.running.keeping import Halted, StartAgain
 from rngtrace.running.runner import Runner, read_run
-
-Question = Callable[[Runner], tuple[Diagnosis, Proof | None]]
-
-
-def _answer(runner: Runner, question: Question) -> tuple[Diagnosis, Proof | None]:
-    try:
-        return question(runner)
-    except StartAgain:
-        runner.start_again()
-        return _answer(runner, question)
-    except Halted:  # all that is left to say is what the first run shows by itself
-        diagnosis = diagnose.audit(read_run(os.path.join(runner.folder, "run-1"), Ending(0, stopped=True)))
-        return replace(diagnosis, doubts=[], caveats=[]), None
+from rngtrace.steps._step import Program, Progress, Step
 
 
-def ask(runner: Runner, keeper: Keeper, question: Question, settings: Settings) -> Report:
-    with keeper, runner.guarded_by(keeper):
-        diagnosis, proof = _answer(runner, question)
-    diagnosis.doubts += map(Doubt, (*keeper.reasons, *runner.errors))
-    diagnosis.caveats += keeper.caveats
-    report = replace(build_report(diagnosis, settings, proof), written=keeper.written)
+class Command(NamedTuple):
+    steps: Sequence[str]  # the names of files in this folder
+    start: Progress = Progress()
+
+
+CHECK = Command(["record", "repeat", "pin", "find_owners", "find_sources"])
+CHECK_AND_PROVE = Command([*CHECK.steps, "prove"])
+# A test need not draw at all, so long as neither run does.
+CHECK_A_TEST = Command(
+    CHECK.steps, Progress(question=Question(excuses=lambda d: d.ground is Ground.NO_DRAW and not d.run))
+)
+
+
+def check_seeds(programs: Sequence[Program]) -> Command:
+    if len(programs) < 2 or len({program.name for program in programs}) < len(programs):
+        raise RngtraceError("give at least two seeds or runs, each of them once")
+    question = Question(on_purpose=True, all_clear="the seed reaches every stream that matters")
+    return Command(["run_each", "compare_seeds"], Progress(question=question, programs=programs))
+
+
+def compare(first: Any, second: Any) -> Command:
+    question = Question(
+        ("A", "B"),
+        on_purpose=True,
+        all_clear="both commands use the same random numbers",
+        unexplained="the draws that both make are the same, so the difference lies in the code or the settings",
+    )
+    programs, hold = [Program("A", first), Program("B", second)], Hold(tracer={"whole_chains": True})
+    start = Progress(question=question, programs=programs, hold=hold)
+    return Command(["run_each", "compare_commands", "rule_out_chance"], start)
+
+
+def check_resume(whole: Any, first: Any, second: Any) -> Command:
+    question = Question(
+        ("whole", "resumed"),
+        on_purpose=True,
+        all_clear="every stream was where the whole run had it",
+        excuses=lambda doubt: doubt.run == 2 and doubt.is_about_the_end,  # a first leg may end as a crashed job does
+    )
+    programs = [
+        Program("the whole run", whole),
+        Program("the first leg", first, leaves_files=not isinstance(second, Trace), is_a_leg=True),
+        Program("the second leg", second, is_a_leg=True),
+    ]
+    start = Progress(question=question, programs=programs, hold=Hold(tracer={"whole_chains": True, "states": True}))
+    return Command(["run_each", "compare_resumed", "rule_out_chance"], start)
+
+
+def _take_steps(steps: Sequence[Step], progress: Progress, runner: Runner) -> Progress:
+    for step in steps:
+        if step.is_wanted(progress) and (step.is_required or not runner.is_stopped):
+            with nullcontext() if step.is_required else runner.until_stopped():
+                progress = step.run(runner, progress)
+    return progress
+
+
+def gather_evidence(command: Command, runner: Runner) -> Evidence:
+    """Take the command's steps in turn, with the user's files guarded."""
+    steps = [importlib.import_module(f"{__package__}.{name}").STEP for name in command.steps]
+    evidence: Evidence | None = None
+    with runner.guarding():
+        while evidence is None:
+            try:
+                evidence = _take_steps(steps, command.start, runner)
+            except StartAgain:
+                runner.start_again()
+            except Halted:  # all that is left to say is what the first run shows by itself
+                evidence = replace(audit(read_run(runner.folder_of(1), Ending(0, stopped=True))), was_abandoned=True)
+    if keeper := runner.keeper:
+        evidence = replace(evidence.with_caveats(*keeper.caveats), written=keeper.written)
+    return replace(evidence.with_doubts(*runner.doubts), run_folders=runner.run_folders)
+
+
+def ask(command: Command, runner: Runner, settings: Settings) -> Report:
+    """Run a command, and return its report, which is also stored with the runs."""
+    report = build_report(gather_evidence(command, runner), settings)
     store_report(report, runner.folder)
     return report

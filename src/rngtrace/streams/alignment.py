@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from array import array
 from collections import defaultdict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 
 from xxhash import xxh3_64
@@ -52,8 +52,8 @@ def _fingerprint(stream: Stream, sites: Sites) -> int:
     return digest.intdigest()
 
 
-def first_unequal(first: array[int], second: array[int]) -> int | None:
-    """Within the length of the shorter."""
+def first_unequal(first: Sequence[Hashable], second: Sequence[Hashable]) -> int | None:
+    """Return the index of the first items that differ, within the length of the shorter."""
     length = min(len(first), len(second))
     for start in range(0, length, _CHUNK):
         end = min(start + _CHUNK, length)

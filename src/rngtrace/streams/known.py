@@ -32,8 +32,6 @@ class KnownCause(Protocol):
     def thrown_away(self) -> bool:
         """Whether nothing follows from its streams' numbers."""
 
-    def add_echoes(self, count: int) -> None: ...
-
 
 def _generator(stream: Stream) -> Hashable:
     return stream.process.name, stream.name or blame.seeding_chain(stream)

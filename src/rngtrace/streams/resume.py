@@ -11,6 +11,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import cached_property
 
 from rngtrace.format.events import Action, Origin
 from rngtrace.libraries.known import INITIALISERS
@@ -154,21 +155,25 @@ class Resumption:
         is_later = stream.source is not Origin.STATE and stream.time >= restored.time
         return Misplaced(Lapse.RESEEDED if is_later else Lapse.NOT_RESTORED, due, instead, restored)
 
-    def misplaced(self) -> tuple[list[Misplaced], int]:
-        """Also how many tracks the resumed run was seen to go on with."""
-        found, reached = [], 0
+    @property
+    def reaches_the_rest(self) -> bool:
+        """Whether the resumed run draws at any of the lines that the whole run has after the checkpoint."""
+        return any(self._by_line[self._line(due.track, due.slot.id)] for due in self._remaining())
+
+    @cached_property
+    def misplaced(self) -> list[Misplaced]:
+        """The streams that the resumed run does not find where the whole run had them."""
+        found = []
         for due in self._remaining():
             line = self._line(due.track, due.slot.id)
-            if not (candidates := self._by_line[line]):
-                continue
-            reached += 1
-            if not any(self._is_right(due, track) for track in candidates):
+            candidates = self._by_line[line]
+            if candidates and not any(self._is_right(due, track) for track in candidates):
                 alike = [track for track in candidates if track.process.name == due.track.process.name] or candidates
                 track = next((each for each in reversed(alike) if each.key == due.track.key), alike[0])
                 found.append(self._diagnose(due, TrackDraw(1, track, self._at_line(track, line)[0])))
         # A stream that is made after the checkpoint most often takes its seed from one that was there before.
         older = [each for each in found if each.lapse is not Lapse.OTHER_SEED]
-        return older or found[:1], reached
+        return older or found[:1]
 
     def set_up_differently(self) -> TrackDraw | None:
         """A draw that both runs make only before the checkpoint, such as for a split, with other numbers."""

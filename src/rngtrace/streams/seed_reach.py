@@ -8,18 +8,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 from rngtrace.format.events import Origin
-from rngtrace.format.record import Word
 from rngtrace.model.trace import Stream, Trace
 from rngtrace.streams.sites import Sites
 from rngtrace.streams.tracks import start_of
-
-
-class Reach(Word):
-    FOLLOWS = "follows the seed"
-    CONSTANT = "constant"
-    ENTROPY = "from entropy"
-    VARIES = "differs by itself"
-    SHARED = "shared with another seed"
 
 
 class Overlap(NamedTuple):
@@ -28,8 +19,8 @@ class Overlap(NamedTuple):
 
 
 class SeedReach:
-    def __init__(self, traces: Sequence[Trace]) -> None:
-        self.traces, sites = traces, Sites(traces[0], traces[-1])
+    def __init__(self, traces: Sequence[Trace], names: Sequence[str]) -> None:
+        self.traces, self.names, sites = traces, names, Sites(traces[0], traces[-1])
         self._by_place: list[dict[Hashable, list[Stream]]] = [defaultdict(list) for _ in traces]
         for by_place, trace in zip(self._by_place, traces, strict=True):
             for stream in trace.streams:
@@ -69,6 +60,7 @@ class SeedReach:
             for stream in trace.streams:
                 if stream.series and not stream.unseeded and stream not in self.constant:
                     earlier, twin = first_with.setdefault(start_of(stream), (run, stream))
-                    found += [Overlap((earlier, run), (twin, stream))] * (earlier != run)
+                    if earlier != run:
+                        found.append(Overlap((earlier, run), (twin, stream)))
         shared = {stream for overlap in found for stream in overlap.streams}
         return [overlap for overlap in found if shared.isdisjoint(overlap.streams[1].ancestors())]

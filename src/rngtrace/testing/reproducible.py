@@ -9,13 +9,11 @@ from typing import Any
 import pytest
 from _pytest.runner import call_and_report, runtestprotocol
 
-from rngtrace.diagnosis.reporting import build_report
 from rngtrace.errors import RngtraceError
-from rngtrace.model.coverage import Ground
-from rngtrace.report.stored import store_report
+from rngtrace.report.findings import Verdict
 from rngtrace.report.terminal import render_report
 from rngtrace.running.calls import CallRunner
-from rngtrace.steps.pin import find_causes
+from rngtrace.steps.commands import CHECK_A_TEST, ask
 from rngtrace.testing.tracing import new_folder, replay_command, settings_for
 
 
@@ -58,21 +56,15 @@ def _check(item: Any) -> list[pytest.TestReport]:
         runs.append(_run_once(item))
         return [phase.passed for phase in runs[-1]]
 
-    runner = CallRunner(folder, run)
-    with runner.guarded_by(None):  # pytest and its fixtures count on the files that a test has left
-        diagnosis = find_causes(runner).diagnosis()
-    report = build_report(diagnosis, settings_for(item.config))
-    store_report(report, folder)
-    # A test need not draw at all, so long as neither run does.
-    doubtful = any(doubt.ground is not Ground.NO_DRAW or doubt.run for doubt in diagnosis.doubts)
-    doubtful = doubtful or bool(report.result and report.result.differs)
+    # With no keeper, since pytest and its fixtures count on the files that a test has left.
+    report = ask(CHECK_A_TEST, CallRunner(folder, None, run), settings_for(item.config))
     if not runs:
-        raise RngtraceError("; ".join(runner.errors))
+        raise RngtraceError("; ".join(report.reasons))
     number, reports = next((run for run in enumerate(runs, 1) if any(r.failed for r in run[1])), (1, runs[0]))
     text = f"{render_report(report)}\n\nreplay it with: {replay_command(item, f'{folder}/run-{number}')}"
     if failed := next((phase for phase in reports if phase.failed), None):
         failed.sections.append(("rngtrace", text))
-    elif len(reports) >= 3 and reports[-2].passed and (report.verdict == "faulty" or doubtful):
+    elif len(reports) >= 3 and reports[-2].passed and report.verdict != Verdict.CLEAN:
         reports[-2].outcome, reports[-2].longrepr = "failed", text
     else:
         shutil.rmtree(folder, ignore_errors=True)

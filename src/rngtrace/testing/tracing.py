@@ -15,13 +15,13 @@ import pytest
 from rngtrace import folders
 from rngtrace.api.block import trace
 from rngtrace.api.functions import replay
-from rngtrace.diagnosis import diagnose
 from rngtrace.diagnosis.ignores import Settings, load_settings
 from rngtrace.diagnosis.reporting import build_report
+from rngtrace.diagnosis.stored_runs import audit
 from rngtrace.errors import RngtraceError
 from rngtrace.model import coverage
 from rngtrace.model.reader import read_trace
-from rngtrace.report.findings import Finding
+from rngtrace.report.findings import Finding, Severity
 from rngtrace.report.terminal import render_finding
 from rngtrace.report.text import safe
 from rngtrace.rules import unseeded
@@ -81,14 +81,14 @@ class Tracing:
         """The errors and warnings so far, and how many more are ignored."""
         try:
             recorded = read_trace(self._folder or "")
-            report = build_report(diagnose.audit(recorded), self._settings)
+            report = build_report(audit(recorded), self._settings)
         except RngtraceError as error:
             self._lines.append(f"not checked: {safe(str(error))}")
             return [], 0
         doubts = (doubt for doubt in coverage.blind_spots(recorded) if doubt.ground is not coverage.Ground.NO_DRAW)
         blind = [f"not checked: {safe(doubt.text)}" for doubt in doubts]
         self._lines += [line for line in blind if line not in self._lines]
-        return [finding for finding in report.findings if finding.severity != "note"], len(report.ignored)
+        return [finding for finding in report.findings if finding.severity != Severity.NOTE], len(report.ignored)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, Any, Any]:

@@ -10,7 +10,7 @@ from urllib.parse import quote
 from rngtrace.diagnosis.rulebook import RULES
 from rngtrace.folders import working_folder
 from rngtrace.format.frames import Location
-from rngtrace.report.findings import Finding
+from rngtrace.report.findings import Finding, Verdict
 from rngtrace.report.printable import Report
 from rngtrace.report.terminal import summary
 from rngtrace.report.text import place, safe, short_path
@@ -95,7 +95,7 @@ def sarif(report: Report) -> dict[str, Any]:
     ]
     notices = [("warning", reason) for reason in report.reasons] + [("note", caveat) for caveat in report.caveats]
     invocation = {
-        "executionSuccessful": report.verdict != "inconclusive",
+        "executionSuccessful": report._verdict is not Verdict.INCONCLUSIVE,
         "toolExecutionNotifications": [{"level": level, "message": {"text": safe(text)}} for level, text in notices],
     }
     driver = {"name": "rngtrace", "version": __version__, "rules": rules}

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 
 from rngtrace.errors import RngtraceError
-from rngtrace.format import LEVELS, RUN_VARIABLE, SEED_VARIABLE
+from rngtrace.format import RUN_VARIABLE, SEED_VARIABLE
+from rngtrace.format.events import LEVELS, Level
 from rngtrace.isolation.stdlib import json, os, re
 from rngtrace.libraries.known import LAUNCHERS, RANK_LAUNCHERS
 from rngtrace.libraries.multiprocessing.profile import FORKSERVER
@@ -23,7 +24,7 @@ class Context:
     """Travels to child processes as JSON, in a variable or with multiprocessing's own start-up data."""
 
     runs: list[str] = field(default_factory=list)  # outermost first
-    level: str = "draws"
+    level: Level = Level.DRAWS
     pins: str | None = None  # a file of seeds to hand out
     results: bool = False  # digest what optimizers and envs produce
     strict: bool = False
@@ -67,6 +68,7 @@ class Context:
     @classmethod
     def loads(cls, text: str) -> Context:
         values = json.loads(text)
+        values["level"] = Level(values.get("level", Level.DRAWS))
         return cls(**{item.name: values[item.name] for item in fields(cls) if item.name in values})
 
 
@@ -94,7 +96,7 @@ def configure(
     if seed is None and (given := os.environ.get(SEED_VARIABLE)):
         seed = parse_seed(given, f" in {SEED_VARIABLE}")
     return Context(
-        level=_choice(level, "RNGTRACE_LEVEL", LEVELS) or "draws",
+        level=Level(_choice(level, "RNGTRACE_LEVEL", LEVELS) or Level.DRAWS),
         strict=strict or os.environ.get("RNGTRACE_STRICT", "") not in ("", "0"),
         log=_choice(log, "RNGTRACE_LOG", LOG_TARGETS),
         seed=None if seed is None else parse_seed(seed),

@@ -14,7 +14,7 @@ from typing import Any
 from xxhash import xxh3_64_intdigest
 
 from rngtrace.errors import UnseededError
-from rngtrace.format.events import UNSEEN, Origin, Population, SlotEvent, ValuesEvent
+from rngtrace.format.events import UNSEEN, Level, Origin, Population, SlotEvent, ValuesEvent
 from rngtrace.format.short_lines import rest_of_slot
 from rngtrace.inside.record import digests
 from rngtrace.inside.record.recorder import (
@@ -32,6 +32,7 @@ from rngtrace.inside.record.streams import LIBRARIES, Library, LiveStream, strea
 from rngtrace.usercode.evaluation import is_evaluation
 
 _SEED_CANDIDATE_DRAWS = 64
+_LEVEL_SEEDS = Level.SEEDS  # for each draw: to look a member up is slow before Python 3.12
 _MAX_SLOTS = 5000
 _SITES: dict[Hashable, Hashable | None] = {}
 _COMPILED = speedups.Hook is not None
@@ -113,7 +114,7 @@ def _site(frame: FrameType | None, method: Method, whole_chain: bool) -> Hashabl
 def _delegate(slot: LiveSlot) -> None:
     if not (slot.candidates_left or recorder.on_draw or recorder.context.states):
         slot.settled = True
-        speedups.delegate(SKIP_SITE if recorder.context.level == "seeds" else slot.id, slot.stack.from_user)
+        speedups.delegate(SKIP_SITE if recorder.context.level is Level.SEEDS else slot.id, slot.stack.from_user)
 
 
 def begin_draw(
@@ -155,7 +156,7 @@ def finish_draw(slot: LiveSlot, method: Method, args: tuple[Any, ...], kwargs: d
     """Returns the digest that was logged."""
     digest = 0
     try:
-        if recorder.context.level != "seeds":
+        if recorder.context.level is not _LEVEL_SEEDS:
             if slot.state:
                 digest = slot.state
             elif args or kwargs:
@@ -214,7 +215,7 @@ def _declare(
     stream.slots[site] = slot
     stream.drawn = True
     library.watched.pop(stream.key, None)
-    if recorder.context.level == "seeds" and not (stack.bookkeeping or slot.evaluation):
+    if recorder.context.level is Level.SEEDS and not (stack.bookkeeping or slot.evaluation):
         stream.skips_draws, stream.whole_chain_draws_left = True, 0
     return slot
 

@@ -227,6 +227,7 @@ class Recorder:
             parent=context.parent,
             launch=context.launch,
             level=context.level,
+            opens_objects=True,
             block=block,
             results=context.results or None,
             tail=file.stem in self.log.kept,

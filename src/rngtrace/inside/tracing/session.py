@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from rngtrace.format import CONTEXT_VARIABLE
+from rngtrace.format.events import Level
 from rngtrace.inside.hooks.installer import Installer
 from rngtrace.inside.record import labels, results
 from rngtrace.inside.record.context import ABOUT_TO_EXEC, Context
@@ -56,7 +57,7 @@ class Session:
 
     def _hook_sources(self, fresh: bool = False) -> None:
         """Only for as long as they are asked for, even if the other hooks stay on."""
-        wanted = recorder.on and recorder.files and recorder.context.level == "sources"
+        wanted = recorder.on and recorder.files and recorder.context.level is Level.SOURCES
         if not wanted:
             self._source_installer.undo()
         elif not self._source_installer.is_on:

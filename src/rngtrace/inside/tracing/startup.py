@@ -40,6 +40,7 @@ def _start() -> None:
         return
     from rngtrace import folders
     from rngtrace.format import CONTEXT_VARIABLE, RUN_VARIABLE
+    from rngtrace.format.events import Level
     from rngtrace.inside.record.context import Context, configure, is_rngtrace, name_process
 
     # Reading a run must not make a newer one, and a resource tracker outlives the program.
@@ -55,7 +56,7 @@ def _start() -> None:
         elif (parent := os.environ.get("RNGTRACE", "")) not in ("", "0"):
             context.runs = [folders.new_run_in(folders.DEFAULT_FOLDER if parent == "1" else parent)]
         else:  # only a seed is asked for
-            context.runs, context.stores, context.level = [folders.until_exit()], False, "seeds"
+            context.runs, context.stores, context.level = [folders.until_exit()], False, Level.SEEDS
     name_process(context)
 
     from rngtrace.inside.tracing.session import session

@@ -8,7 +8,7 @@ from functools import partial
 from types import FunctionType, ModuleType
 from typing import Any
 
-from rngtrace.format.events import UnseenEvent
+from rngtrace.format.events import Level, UnseenEvent
 from rngtrace.inside.hooks.patching import Patches
 from rngtrace.inside.hooks.wrappers import observe
 from rngtrace.inside.record import streams
@@ -65,7 +65,7 @@ def _wrap_maker(original: Any) -> Any:
 def _record_taken(name: str, key: Any, others: tuple[Any, ...], result: Any) -> None:
     value = None if _is_staged(result) else keys.on_the_host(key)
     if value is None:
-        guarded(recorder.state_fact)(UnseenEvent(name=_COMPILED))
+        guarded(recorder.state_fact)(UnseenEvent(name=_COMPILED, library="jax"))
     elif name not in _DERIVERS:
         shapes = tuple(other for other in others if type(other) in (int, tuple))
         keys.record_use(value.tobytes(), value.tobytes()[:64].hex(), KEY, name, shapes)
@@ -91,7 +91,7 @@ def _wrap_taker(name: str, original: Any) -> Any:
             raise
         finally:
             thread_state.sampling = not outermost
-        if outermost and recorder.context.level != "seeds":
+        if outermost and recorder.context.level is not Level.SEEDS:
             _record_taken(name, args[0] if args else kwargs.get("key"), args[1:], result)
         return result
 

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 from xxhash import xxh3_64_hexdigest
 
+from rngtrace.format.events import Level
 from rngtrace.inside.record.imports import hide_frame
 from rngtrace.inside.record.recorder import recorder, thread_state, unlocked
 from rngtrace.isolation.stdlib import weakref
@@ -94,7 +95,7 @@ def _is_eager() -> bool:
 
 @unlocked
 def before_first_run(parameters: Any, leaves: list[Any], function: Any, *arguments: Any) -> None:
-    wanted = _is_eager() and recorder.context.level != "seeds"
+    wanted = _is_eager() and recorder.context.level is not Level.SEEDS
     mask = _flow(parameters.params["jaxpr"].jaxpr, {}).random if wanted else None
     if mask is not None:
         positions = [index - len(leaves) for index in range(len(leaves)) if mask >> index & 1]

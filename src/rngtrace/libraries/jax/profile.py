@@ -4,6 +4,7 @@ KEY, JITTED_KEY = "key", "key of a jitted function"
 
 PROFILE = Profile(
     hooks={"jax": "install"},
+    objects=["jax", "jaxlib"],
     machinery=["jax", "jaxlib"],
     key_types=[KEY, JITTED_KEY],
     advice=Advice(

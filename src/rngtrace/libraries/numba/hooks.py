@@ -196,7 +196,7 @@ def _take_stock() -> None:
     if _this_thread.twisters and _this_thread.twisters[0].process == recorder.process_id:
         _catch_up()
     if getattr(sys.modules.get("numba.np.ufunc.parallel"), "_is_initialized", False):
-        recorder.state_fact(UnseenEvent(name="the generators of numba's parallel threads"))
+        recorder.state_fact(UnseenEvent(name="the generators of numba's parallel threads", library="numba"))
 
 
 def _test_layout() -> None:

@@ -67,7 +67,7 @@ _method = cache(partial(Method, LIBRARY))
 @guarded
 def _record_draw(generator: Any, name: str) -> None:
     if not LIBRARY.context.executing_eagerly():
-        recorder.state_fact(UnseenEvent(name="how often TensorFlow's graphs draw"))
+        recorder.state_fact(UnseenEvent(name="how often TensorFlow's graphs draw", library="tensorflow"))
         if not LIBRARY.fresh:  # a graph is built once, so a second block would lack this draw
             return
     record_draw(_method(name), generator)

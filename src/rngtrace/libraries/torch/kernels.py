@@ -14,18 +14,18 @@ from typing import Any
 
 from xxhash import xxh3_64_intdigest
 
-from rngtrace.format.events import BlindEvent, UnseenEvent
+from rngtrace.format.events import BlindEvent, Level, UnseenEvent
 from rngtrace.inside.hooks.patching import Patches
 from rngtrace.inside.hooks.wrappers import outermost
 from rngtrace.inside.record import digests
 from rngtrace.inside.record.draws import LiveSlot, Method, begin_draw, finish_draw
 from rngtrace.inside.record.imports import hide_frame
+from rngtrace.inside.record.interruptions import Passing
 from rngtrace.inside.record.recorder import guarded, recorder
-from rngtrace.inside.record.results import read_tensor
 from rngtrace.inside.record.speedups import SKIP_SITE, speedups
 from rngtrace.inside.record.stacks import LiveStack
 from rngtrace.inside.record.streams import Library
-from rngtrace.libraries.torch import native
+from rngtrace.libraries.torch import native, tensors
 
 Arguments = tuple[Any, ...]
 Keywords = dict[str, Any]
@@ -68,8 +68,10 @@ def familiar_name(leaf: str, stack: LiveStack) -> str:
 
 def _given_values(tensor: Any, limit: int) -> list[Any]:
     """A small host tensor's values, or nothing. It is an op's argument, which torch has not checked yet."""
-    reading = read_tensor(tensor, shown=limit) if tensor.is_cpu and tensor.numel() <= limit else None
-    return reading.first if reading else []
+    if tensor.is_cpu and tensor.numel() <= limit:
+        with Passing(Exception):
+            return tensors.read(tensor, may_sync=False, shown=limit).first
+    return []
 
 
 def _drawn_values(tensor: Any, limit: int) -> list[Any]:
@@ -219,7 +221,7 @@ def _native_callbacks(torch: Any, op: Any, method: Method) -> Any:
         """What to log for the same call from now on, if the kernel may do that itself."""
         slot, args, kwargs = begun
         digest = finish_draw(slot, method, args, kwargs, result) & 0xFFFF
-        return (SKIP_SITE if recorder.context.level == "seeds" else slot.id, digest) if slot.settled else None
+        return (SKIP_SITE if recorder.context.level is Level.SEEDS else slot.id, digest) if slot.settled else None
 
     return before, after, not method.gives_seeds
 

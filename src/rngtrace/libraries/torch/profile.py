@@ -16,6 +16,7 @@ PROFILE = Profile(
     deterministic_settings=[DETERMINISTIC],
     deterministic={"CUBLAS_WORKSPACE_CONFIG": ":4096:8"},
     deterministic_help="call torch.use_deterministic_algorithms(True), and on CUDA set CUBLAS_WORKSPACE_CONFIG=:4096:8",
+    objects=["torch"],
     machinery=["torch"],
     generated=["torch._inductor.", "torch.fx."],
     bookkeeping={

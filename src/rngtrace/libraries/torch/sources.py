@@ -9,14 +9,14 @@ from types import ModuleType
 from typing import Any
 
 from rngtrace.format.frames import Location
-from rngtrace.format.pins import KERNELS_SWITCH, THREADS_SWITCH
+from rngtrace.format.pins import Switch
 from rngtrace.inside.hooks.patching import Patches
 from rngtrace.inside.hooks.wrappers import calling
 from rngtrace.inside.record.imports import hide_frame
 from rngtrace.inside.record.interruptions import Passing
 from rngtrace.inside.record.recorder import guarded, recorder
 from rngtrace.inside.record.sources import values
-from rngtrace.inside.record.sources.contents import digest_of
+from rngtrace.inside.record.sources.variables import digest_of
 from rngtrace.libraries.torch import graphs
 from rngtrace.libraries.torch.hooks import hide_from_dynamo
 
@@ -41,7 +41,7 @@ def _digest_inputs(torch: Any, op: Any, args: Any, kwargs: dict[str, Any]) -> in
     with Passing(Exception):
         if _computes(op) and _has_real_values(torch):
             given = [list(args), [value for name, value in kwargs.items() if name != "out"]]
-            return digest_of(given, every_tensor=True)
+            return digest_of(given, every_array=True)
     return None
 
 
@@ -130,10 +130,10 @@ def _watch_ops(torch: Any, patches: Patches) -> None:
 def install(torch: ModuleType, patches: Patches, fresh: bool) -> None:
     pins = recorder.pins.sources
     hide_from_dynamo(torch)
-    if THREADS_SWITCH in pins.switches:
+    if Switch.THREADS in pins.switches:
         torch.set_num_threads(1)
         patches.wrap(torch, "set_num_threads", lambda original: calling(original, lambda _: (1,)))
-    if KERNELS_SWITCH in pins.switches:
+    if Switch.KERNELS in pins.switches:
         torch._C._set_deterministic_algorithms(True, warn_only=True)
         # That would also fill new tensors, and so pass uninitialised memory off as a kernel's fault.
         torch._C._set_deterministic_fill_uninitialized_memory(False)

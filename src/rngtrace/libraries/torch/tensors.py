@@ -38,12 +38,12 @@ class TensorReading(NamedTuple):
     is_one_value: bool
 
 
+def is_a(value: object, module: str, name: str) -> bool:
+    return issubclass(type(value), getattr(sys.modules.get(module), name, ()))
+
+
 def is_tensor(value: object) -> bool:
-    return issubclass(type(value), getattr(sys.modules.get("torch"), "Tensor", ()))
-
-
-def is_module(value: object) -> bool:
-    return issubclass(type(value), getattr(sys.modules.get("torch.nn"), "Module", ()))
+    return is_a(value, "torch", "Tensor")
 
 
 def state_of(module: Any) -> dict[str, Any]:
@@ -109,10 +109,6 @@ class _Unobserved:
             guard.__exit__(None, None, None)
         if self._jit_trace:
             sys.modules["torch"]._C._set_tracing_state(self._jit_trace)
-
-
-def _is_a(tensor: Any, module: str, name: str) -> bool:
-    return issubclass(type(tensor), getattr(sys.modules.get(module), name, ()))
 
 
 def _sizes(tensor: Any) -> tuple[int, ...] | None:
@@ -199,16 +195,16 @@ def _quantized_parts(tensor: Any, may_sync: bool) -> Iterator[Any]:
 def _subclass_parts(tensor: Any, may_sync: bool) -> Iterator[Any]:
     """For a subclass that has a `__torch_dispatch__`. Of a DTensor, this yields the shard that this rank holds."""
     torch = sys.modules["torch"]
-    if _is_a(tensor, "torch._subclasses.fake_tensor", "FakeTensor"):
+    if is_a(tensor, "torch._subclasses.fake_tensor", "FakeTensor"):
         raise UnreadableTensor
-    if _is_a(tensor, "torch.distributed._functional_collectives", "AsyncCollectiveTensor"):
+    if is_a(tensor, "torch.distributed._functional_collectives", "AsyncCollectiveTensor"):
         # Another thread may still be writing it, and to wait for that is to wait for the other ranks.
         if not tensor.completed and torch._C._distributed_c10d._get_work_registry_size():
             raise UnreadableTensor
         yield from _parts(tensor.elem, may_sync)
-    elif _is_a(tensor, "torch.nested._internal.nested_tensor", "NestedTensor"):
+    elif is_a(tensor, "torch.nested._internal.nested_tensor", "NestedTensor"):
         yield from _jagged_parts(tensor, may_sync)
-    elif _is_a(tensor, "torch.masked", "MaskedTensor") and tensor._masked_data.layout == torch.strided:
+    elif is_a(tensor, "torch.masked", "MaskedTensor") and tensor._masked_data.layout == torch.strided:
         (data,), (mask,) = _parts(tensor._masked_data, may_sync), _parts(tensor._masked_mask, may_sync)
         yield from (data.masked_select(mask), mask)  # what is masked out may be anything
     else:

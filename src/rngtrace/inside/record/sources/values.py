@@ -16,8 +16,8 @@ from rngtrace.format.frames import Location
 from rngtrace.format.values import MAX_VISITS, PRINTED, RETURNED, LineValue
 from rngtrace.inside.record.interruptions import is_from_signal_handler
 from rngtrace.inside.record.recorder import guarded, recorder, thread_name
-from rngtrace.inside.record.sources.contents import digest_of, short_text
 from rngtrace.inside.record.sources.keys import attributes_of
+from rngtrace.inside.record.sources.variables import digest_of, short_text
 from rngtrace.inside.record.stacks import code_of, program_frames
 from rngtrace.inside.record.system import BINARY
 from rngtrace.inside.record.writer import stem_for

@@ -1,0 +1,135 @@
+"""Take any value of the program's apart into leaves that can be digested.
+
+Probes, returned values, an env's results and watched variables all come through here. A library's folder says how to
+read its own objects. A result is read in full. A variable is read after every statement, so only roughly: in bounded
+time, with none of the user's code run, and without what differs in every run of a correct program.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import fields, is_dataclass
+from importlib import import_module
+from itertools import islice
+from pathlib import PurePath
+from types import ModuleType, SimpleNamespace
+from typing import Any
+
+from rngtrace.inside.record.interruptions import Passing
+from rngtrace.inside.record.sources.keys import attributes_of, stable_key
+from rngtrace.isolation.stdlib import ctypes, re
+from rngtrace.libraries.known import PROFILES
+from rngtrace.libraries.reading import Leaf, Parts, Request, Unread
+
+Items = Iterable[tuple[object, Any]]
+SEQUENCES = (list, tuple, deque)
+_READERS = {
+    package: import_module(f"rngtrace.libraries.{library}.values")
+    for library, profile in PROFILES.items()
+    for package in profile.objects
+}
+# Entries of a metrics dict, such as RLlib's, that differ in every run by their nature.
+_VOLATILE = re.compile(
+    r"(^|_)(time|timers?|timestamp|date|duration|elapsed|throughput|fps|pid|hostname|ip|perf|latency)(_|$)"
+    r"|_ms$|_per_sec|^trial_id$|^config$"
+)
+_FLEETING = re.compile(r"\btmp[a-z0-9_]{8}|/tmp/[^/\s]+|0x[0-9a-f]{6,}|\d+:\d\d:\d\d(?:[.,]\d+)?")
+
+
+def _is_users(kind: type) -> bool:
+    file = str(getattr(sys.modules.get(kind.__module__), "__file__", "-packages"))
+    return "-packages" not in file and kind.__module__.partition(".")[0] not in sys.stdlib_module_names
+
+
+def _may_ask_for_state(kind: type, request: Request) -> bool:
+    """Return whether to call its `state_dict`. That may do anything, so a real run never does."""
+    if not (request.may_wait and callable(getattr(kind, "state_dict", None))):
+        return False
+    if request.at_most and _is_users(kind):  # this statement may hold its lock; its attributes have the same state
+        return False
+    return not any(reader.waits_for_others() for reader in _READERS.values() if hasattr(reader, "waits_for_others"))
+
+
+def opened(value: Any, request: Request) -> Any:
+    """Return the leaf or the plain data that a library's object, or one with a `state_dict`, stands for."""
+    kind, data = type(value), value
+    readers = (_READERS.get(str(base.__module__).partition(".")[0]) for base in kind.__mro__)
+    with Passing(Exception):
+        if reader := next(filter(None, readers), None):
+            data = reader.read(value, request)
+        if data is value and _may_ask_for_state(kind, request):
+            data = value.state_dict()
+        return data if type(data) is kind else opened(data, request)
+    return Unread.NO_VALUES
+
+
+def plain_leaf(value: Any, request: Request) -> Leaf | None:
+    """Return the leaf for a number or a text. Text may be private, so only its digest is kept."""
+    kind = type(value)
+    if issubclass(kind, int) and value.bit_length() > 256:
+        return Leaf(hex(value).encode(), "a large integer")
+    if value is None or issubclass(kind, int | float | complex):
+        return Leaf(repr(value).encode(), repr(value))
+    if issubclass(kind, str):
+        text = _FLEETING.sub("", str.__str__(value)) if request.at_most else value
+        return Leaf(text.encode(errors="replace"), kind.__name__)
+    if (
+        not request.at_most
+        and isinstance(value, list | tuple)
+        and all(type(item) in (int, float, bool) for item in value)
+    ):
+        return Leaf(written := repr(value).encode(), written[:80].decode())
+    return Leaf(value, kind.__name__) if issubclass(kind, bytes) else None
+
+
+def _all_items(value: Any) -> Items | None:
+    if is_dataclass(value) and not isinstance(value, type):
+        value = {field.name: getattr(value, field.name, None) for field in fields(value)}
+    elif isinstance(value, SimpleNamespace):
+        value = vars(value)
+    if isinstance(value, Mapping):
+        keys, is_metrics = sorted(value, key=str), not isinstance(value, Parts)
+        return ((key, Unread.VARIES if is_metrics and _VOLATILE.search(str(key)) else value[key]) for key in keys)
+    return enumerate(value) if isinstance(value, list | tuple) else None
+
+
+def content_of(value: Any) -> Any:
+    """Return the text or the number that a path, a date or a C value stands for; None for anything else."""
+    kind = type(value)
+    if issubclass(kind, ctypes._SimpleCData) and kind is not ctypes.c_void_p:
+        return value.value
+    if issubclass(kind, PurePath):
+        return PurePath.__str__(value)
+    return str(value) if kind.__module__ in ("datetime", "decimal", "uuid") else None
+
+
+def _some_items(value: Any, at_most: int) -> list[Any]:
+    kind = type(value)
+    if (content := content_of(value)) is not None:
+        return [content]
+    if issubclass(kind, dict):
+        return [part for item in islice(dict.items(value), at_most) for part in item]
+    if base := next((each for each in SEQUENCES if issubclass(kind, each)), None):
+        items = list(islice(base.__iter__(value), 100 * at_most))
+        return [len(items), *items[-at_most:]]  # what was added last
+    if issubclass(kind, set | frozenset):
+        return sorted(map(stable_key, islice(value, 100 * at_most)))
+    if callable(value) or issubclass(kind, ModuleType):  # a compiled function may hold a fresh identifier
+        return []
+    # A library's object also holds handles, caches and the like. What it learnt is public, and ends in `_`.
+    is_users = _is_users(kind)
+    return [item for name, item in attributes_of(value).items() if is_users or re.fullmatch(r"[^_].*_", str(name))]
+
+
+def leaves(name: str, value: Any, request: Request, depth: int = 8) -> Iterator[tuple[str, Leaf | Unread]]:
+    """Yield each leaf of a value, with a name such as `model/head.weight`."""
+    value = opened(value, request)
+    if leaf := value if type(value) in (Leaf, Unread) else plain_leaf(value, request):
+        yield name, leaf
+    elif depth and (items := enumerate(_some_items(value, request.at_most)) if request.at_most else _all_items(value)):
+        for key, item in items:
+            yield from leaves(f"{name}/{key}", item, request, depth - 1)
+    else:
+        yield name, Unread.UNKNOWN

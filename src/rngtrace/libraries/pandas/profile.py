@@ -1,0 +1,3 @@
+from rngtrace.libraries.profile import Profile
+
+PROFILE = Profile(objects=["pandas"])

@@ -1,0 +1,1 @@
+from rngtrace.libraries.pandas.values import read as read

@@ -1,0 +1,37 @@
+"""What the `read` function in a library's `values.py` is asked, and what it may answer.
+
+It is given each object whose class, or a base of it, is from that library. It answers with a `Leaf` for an array,
+with the data that a container stands for, with `Unread`, or with the object itself if it knows nothing of it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from enum import Enum, auto
+from typing import Any, NamedTuple
+
+
+class Request(NamedTuple):
+    may_wait: bool  # for a device. Only the runs of a check may
+    shown: int = 0  # how many of an array's first numbers are wanted
+    for_probe: bool = False
+    at_most: int | None = None  # items of each container, if a rough reading will do
+
+
+class Leaf(NamedTuple):
+    """A value with nothing inside it to look into."""
+
+    data: bytes  # stands for all of it
+    text: str  # short, and never private
+    first: Sequence[Any] | None = None  # numbers, if it is an array of several
+    probe_digest: int | None = None  # if stored traces have another than that of `data`
+
+
+class Unread(Enum):
+    NO_VALUES = auto()  # an array whose values can't be had
+    UNKNOWN = auto()
+    VARIES = auto()  # it differs in every run by its nature
+
+
+class Parts(dict[str, Any]):
+    """What a library's object holds. All of it counts, whatever its names."""

@@ -1,0 +1,70 @@
+"""What the steps of `check-seeds`, `compare` and `check-resume` share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from rngtrace.diagnosis.comparison import Comparison, causes_in_one_run, causes_in_two_runs, merge
+from rngtrace.model.trace import Trace
+from rngtrace.report.findings import Severity
+from rngtrace.results.outcome import outcome_of
+from rngtrace.rules._rule import Cause
+from rngtrace.rules.result_differs import in_the_draws
+from rngtrace.running import pinning
+from rngtrace.running.holds import Hold
+from rngtrace.running.plan import Plan
+from rngtrace.running.runner import Runner
+from rngtrace.steps._step import Program, Progress
+from rngtrace.streams.known import Varies
+
+NO_DRAWS = "a run at level `seeds` has no draws to compare; record it at level `draws`"
+
+
+class Unsteadiness(NamedTuple):
+    """How a program differs by itself. It is empty if the program repeats."""
+
+    causes: Sequence[Cause] = ()  # in its draws
+    doubts: Sequence[str] = ()
+
+
+def stored_runs(progress: Progress) -> list[Trace]:
+    return [each.action for each in progress.programs if isinstance(each.action, Trace) and each.action.processes]
+
+
+def trace_of(runner: Runner, progress: Progress, program: Program, purpose: str) -> Trace:
+    """Run a program with what all of them share, unless it is a stored run."""
+    if isinstance(program.action, Trace):
+        return program.action
+    # A stored run's entropy can only be pinned, and so can the state that a function finds its streams in.
+    recording = next(iter((*stored_runs(progress), *progress.traces)), None)
+    streams = pinning.from_outside(recording) if recording else []
+    hold = progress.hold | Hold([stream for stream in streams if stream.inherited or not stream.from_seed])
+    return runner.run(Plan(purpose, hold, recording, program=program.action, leaves_files=program.leaves_files)).trace
+
+
+def run_again(runner: Runner, progress: Progress, number: int) -> Unsteadiness:
+    """Run one of the programs once more as it was, and return what differs."""
+    program, trace = progress.programs[number], progress.traces[number]
+    if program.is_a_leg or isinstance(program.action, Trace) or not trace.processes or trace.broke_off:
+        return Unsteadiness()
+    again = trace_of(runner, progress, program, f"{program.name} again, to see that it repeats")
+    known = causes_in_one_run(trace)
+    causes = in_the_draws(causes_in_two_runs(trace, again, known).new)
+    if not (causes or outcome_of(trace, again).differs):
+        return Unsteadiness()
+    if not (causes or Comparison(known).faults):  # starting again would hide those
+        runner.start_again_if_warmed_up()
+    return Unsteadiness(causes, [f"{program.name} differs from run to run by itself; `rngtrace check` finds the line"])
+
+
+def unseeded_in(*traces: Trace) -> list[Cause]:
+    """Return the unseeded streams. They were held still, so the trace alone must show which were thrown away."""
+    causes = merge(*([c for c in causes_in_one_run(trace) if c.varies is Varies.ENTROPY] for trace in traces))
+    return [c.revised(severity=Severity.NOTE, on_request=True) if c.looks_thrown_away else c for c in causes]
+
+
+def were_all_held(causes: Iterable[Cause]) -> bool:
+    """Return whether the entropy of these causes was the same in every run."""
+    faults = (cause for cause in causes if cause.severity is not Severity.NOTE)
+    return all(stream.from_seed or stream.pinned for cause in faults for stream in cause.streams)

@@ -1,0 +1,48 @@
+"""What a step is, and what it works on."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from rngtrace.diagnosis.evidence import Evidence
+from rngtrace.running.holds import Hold
+from rngtrace.running.plan import Trial
+from rngtrace.running.runner import Runner
+from rngtrace.search.sources import SearchResult
+
+
+class Program(NamedTuple):
+    """One of several programs that a command is about."""
+
+    name: str
+    action: Any  # a command, a function, or a stored `Trace`
+    leaves_files: bool = False  # for the next program
+    is_a_leg: bool = False  # of a resume, so it can't be run again by itself
+
+
+@dataclass(frozen=True)
+class Progress(Evidence):
+    """The evidence so far, with what later steps need to go on from it."""
+
+    programs: Sequence[Program] = ()
+    hold: Hold = field(default_factory=Hold)  # for every run of those programs
+    trials: Sequence[Trial] = ()  # of a check, one for each trace
+    settled: bool = False  # a run with all known causes held has given the first run's result
+    search: SearchResult | None = None
+
+    @property
+    def was_repeated(self) -> bool:
+        return len(self.traces) > 1
+
+    def with_trial(self, trial: Trial) -> Progress:
+        return replace(self, traces=[*self.traces, trial.trace], trials=[*self.trials, trial])
+
+
+class Step(NamedTuple):
+    """One stage of a command. It runs plans if it needs to, and returns the progress with what it learnt added."""
+
+    run: Callable[[Runner, Progress], Progress]
+    is_wanted: Callable[[Progress], object] = lambda progress: True
+    is_required: bool = False  # there is no report without it. Other steps are left out once the runner has stopped

@@ -13,6 +13,7 @@ from radon.complexity import cc_visit
 from rngtrace.libraries.known import PROFILES
 
 MAX_COMPLEXITY = 20
+MAX_TOP_FILES = 10
 PACKAGE = Path(__file__).parent.parent / "src" / "rngtrace"
 SOURCES = {path.relative_to(PACKAGE): path.read_text() for path in sorted(PACKAGE.rglob("*.py"))}
 
@@ -46,6 +47,11 @@ def library_names():
             yield f"{path} names {name[0]}; put what it knows in that library's profile"
 
 
+def crowded_top():
+    if (count := sum(path.is_file() for path in PACKAGE.iterdir())) > MAX_TOP_FILES:
+        yield f"{count} files are at the top of the package; move one into the folder for its job"
+
+
 def shared_class_names():
     homes = defaultdict(list)
     for path, source in SOURCES.items():
@@ -56,4 +62,6 @@ def shared_class_names():
 
 
 if __name__ == "__main__":
-    sys.exit("\n".join([*cycles(), *complex_functions(), *library_names(), *shared_class_names()]) or None)
+    sys.exit(
+        "\n".join([*cycles(), *complex_functions(), *library_names(), *crowded_top(), *shared_class_names()]) or None
+    )

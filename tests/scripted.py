@@ -31,10 +31,10 @@ class Scripted(Runner):
     starts_processes = True
 
     def __init__(self, program, max_runs=40, interrupt_at=None, seconds=0, **header):
-        super().__init__("", None, self._tell, max_runs=max_runs)
+        super().__init__("/nowhere", None, self._tell, max_runs=max_runs)
         self._program, self._header, self._interrupt_at, self._seconds = program, header, interrupt_at, seconds
         self.stopped_early = []  # the numbers of those runs
-        self.told = []
+        self.told, self.plans = [], []
 
     def _tell(self, line):
         self.told.append(line)
@@ -44,6 +44,7 @@ class Scripted(Runner):
             raise Interrupted(2)
         hold, pins = plan.hold, plan.pins()
         self.hold = hold
+        self.plans.append(plan)
         self.hash = 0 if "PYTHONHASHSEED" in hold.variables or "hash_seed" in self._header else self.runs
         self._pins, self.sources = pins.values.get("main", {}) if pins else {}, hold.sources or SourcePins()
         self._run, self._stop, self._output, self.status = Run(**self._header), plan.stop, "", 0

@@ -100,7 +100,8 @@ def _compile(torch_folder: str, target: str) -> None:
     abi = _run([sys.executable, "-c", _ABI], "torch can't be imported").split()[-1]
     headers = (f"{torch_folder}/include", sysconfig.get_path("include"))
     options = ["-std=c++2a", "-O2", "-shared", "-fPIC", "-fvisibility=hidden", f"-D_GLIBCXX_USE_CXX11_ABI={abi}"]
-    options += ["-undefined", "dynamic_lookup"] * (sys.platform == "darwin")
+    if sys.platform == "darwin":
+        options += ["-undefined", "dynamic_lookup"]
     # No search path is stored: torch has loaded these by the time the kernel is.
     libraries = [f"-L{torch_folder}/lib", "-lc10", "-ltorch_cpu", "-ltorch_python"]
     command = [*_compiler(), *options, *(f"-I{folder}" for folder in headers), native.SOURCE, *libraries, "-o", target]

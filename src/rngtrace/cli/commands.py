@@ -55,7 +55,7 @@ def tell(message: str) -> None:
 
 
 def _typed(path: str) -> str:
-    """A path as the user would type it."""
+    """Return a path as the user would type it."""
     path = folders.from_here(path)
     return shlex.quote(f"./{path}" if path.startswith("-") else path)
 
@@ -77,7 +77,7 @@ def _read(path: str, keep_draws: bool = True) -> Trace:
 
 
 def expanded(command: list[str]) -> list[str]:
-    """A notebook stands for the command that runs it."""
+    """Return the command, or for a notebook the command that runs it."""
     return notebook.command_for(command[0]) if len(command) == 1 and command[0].endswith(".ipynb") else command
 
 
@@ -247,7 +247,7 @@ def log(options: Namespace) -> int:
 
 
 def _folder_of_a_check(path: str) -> Path | None:
-    """If `path` is one, or a folder of runs whose newest is one. A run that is named itself is only that run."""
+    """Return the check's folder that `path` is, or that is the newest in it. A run that is named is only that run."""
     if Path(path, REPORT_FILE).is_file():
         return Path(path)
     run = find_run(path)[0]

@@ -11,7 +11,7 @@ from enum import Enum, auto
 from typing import Any, NamedTuple
 
 
-class Request(NamedTuple):
+class HowToRead(NamedTuple):
     may_wait: bool  # for a device. Only the runs of a check may
     shown: int = 0  # how many of an array's first numbers are wanted
     for_probe: bool = False

@@ -19,7 +19,7 @@ def safe(text: str) -> str:
 
 
 def short_path(file: str) -> str:
-    """From the package's name for installed code, from the current folder for the user's."""
+    """Return the path from the package's name for installed code, from the current folder for the user's."""
     if installed := _INSTALLED.match(file):
         return file[installed.end() :]
     if re.search(r"ipykernel_\d+[/\\]\d+\.py$", file):

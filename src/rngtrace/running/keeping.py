@@ -37,7 +37,7 @@ class StartAgain(Exception):
 
 
 def _caches() -> Iterator[str]:
-    """The profiles' caches, less those that name a variable which is not set."""
+    """Yield the profiles' caches, less those that name a variable which is not set."""
     variables = {**os.environ, "TMPDIR": tempfile.gettempdir()}
     for cache in CACHES:
         if not (match := re.match(r"\$(\w+)", cache)):
@@ -53,7 +53,7 @@ def _own_output() -> Iterator[str]:
 
 
 def _environment() -> dict[str, str]:
-    """The keeper is not traced, and runs outside the working folder."""
+    """Return the keeper's variables. It is not traced, and runs outside the working folder."""
     variables = {name: value for name, value in os.environ.items() if name not in _TRACING_VARIABLES}
     if paths := variables.get("PYTHONPATH"):
         variables["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, paths.split(os.pathsep)))
@@ -153,7 +153,7 @@ class Keeper:
         ]
 
     def note_lost(self, reasons: Mapping[str, str], saved: Sequence[str] = ()) -> None:
-        """These paths could not be put back. The originals of those in `saved` have been kept."""
+        """Note that these paths could not be put back. The originals of those in `saved` have been kept."""
         for reason in dict.fromkeys(reasons.values()):
             paths = [path for path in reasons if reasons[path] == reason]
             text = f"{_names(paths)} could not be put back, so no further run was started: {reason}"
@@ -170,13 +170,13 @@ class Keeper:
             raise Halted
 
     def watch_this_process(self, bystanders: list[int]) -> bool:
-        """Returns whether its calls are watched, but for those of the threads in `bystanders`. If not, it must announce them."""
+        """Return whether its calls are watched, but for those of the threads in `bystanders`. If not, it must announce them."""
         if self._may_watch:
             syscalls.Consent().admit(self._process.pid)
         return bool(self._ask("watch", os.getpid() if self._may_watch else None, None, bystanders))
 
     def before_exec(self, command: Sequence[str]) -> Callable[[], None] | None:
-        """What the command's process must do between fork and exec to be watched; None if it won't be."""
+        """Return what the command's process must do between fork and exec to be watched; None if it won't be."""
         words = None if is_python(command) else list(command)
         if not self._may_watch:
             self._ask("watch", None, words)
@@ -193,12 +193,12 @@ class Keeper:
         return be_watched
 
     def not_written(self, paths: Iterable[str]) -> set[str]:
-        """Those of these files that only another program can have changed."""
+        """Return those of these files that only another program can have changed."""
         whole = {os.path.abspath(path): path for path in paths}
         return {whole[path] for path in self._ask("not_written", list(whole))}
 
     def guarded(self, paths: list[str]) -> list[str]:
-        """Those of these paths that are not written for real."""
+        """Return those of these paths that are not written for real."""
         return list(self._ask("guarded", paths)) if paths else []
 
     def guard_logs(self, paths: list[str]) -> None:
@@ -207,11 +207,11 @@ class Keeper:
             raise RngtraceError(refusal[1])
 
     def changed(self, paths: list[str]) -> list[str]:
-        """Those of these paths that the run has opened for writing."""
+        """Return those of these paths that the run has opened for writing."""
         return list(self._ask("changed", paths)) if paths else []
 
     def states_of(self, paths: list[str]) -> dict[str, str | None]:
-        """Something that changes with each file. The keeper reads them: closing one here would drop our locks on it."""
+        """Return something that changes with each file. The keeper reads them: closing one here would drop our locks on it."""
         return dict(self._ask("states_of", paths)) if paths else {}
 
     def leave(self, paths: list[str], reason: str) -> None:

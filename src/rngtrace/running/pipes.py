@@ -44,7 +44,7 @@ class SharedInput:
         threading.Thread(target=self._feed, args=(pipe,), daemon=True).start()
 
     def require_whole(self) -> None:
-        """A run whose input was cut short must not count."""
+        """Raise if a run's input was cut short, since that run must not count."""
         if self._failure:
             reason = self._failure.strerror
             raise RngtraceError(f"cannot keep a copy of standard input: {reason}; choose a place for it with TMPDIR")
@@ -103,7 +103,7 @@ class OutputReader:
 
     @property
     def text(self) -> str | None:
-        """None if it was too long to keep."""
+        """The output, or None if it was too long to keep."""
         return bytes(self._kept).decode(errors="backslashreplace") if self._bytes <= _MAX_KEPT_BYTES else None
 
     def _read(self) -> None:

@@ -36,7 +36,7 @@ class ResultFiles:
         return stamps
 
     def read(self, not_written: Callable[[list[str]], Collection[str]]) -> None:
-        """`not_written` picks the files that another program has changed."""
+        """Read the files that the run has changed. `not_written` picks the files that another program has changed."""
         room = _MAX_TEXT_BYTES
         changed = [path for path, stamp in self._stamps().items() if stamp != self._before.get(path)]
         of_others = not_written(changed)

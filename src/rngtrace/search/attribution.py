@@ -38,7 +38,8 @@ def with_sources(comparison: Comparison, found: Sequence[FoundSource]) -> Compar
         if match:
             blamed[match[0]].append(each.source)
             echoes[match[0]] += sum(other not in blamed for other in match)
-            added += match[:1] if match[0] not in (*comparison.causes, *added) else []
+            if match[0] not in (*comparison.causes, *added):
+                added.append(match[0])
         else:
             # With one source, the first runs show its effect as it is by itself.
             shown = [*(comparison.causes if len(found) == 1 else ()), *each.symptom.causes]

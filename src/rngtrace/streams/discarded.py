@@ -23,9 +23,9 @@ def _in_a_constructor(slot: Slot) -> bool:
 
 
 def _marks(stream: Stream) -> list[Hashable]:
-    """A later stream that shares one of these takes this one's place."""
+    """Return its marks. A later stream that shares one takes this one's place."""
     made = blame.acting(stream.stack).file_line
-    return [("generator", stream.generator), *[("owner", stream.owner)] * bool(stream.owner), *[made] * bool(made)]
+    return [mark for mark in (("generator", stream.generator), stream.owner and ("owner", stream.owner), made) if mark]
 
 
 class _Later:

@@ -85,7 +85,7 @@ def _of_process(process: Process) -> Iterable[Track]:
     families: dict[Stream, list[Track]] = defaultdict(list)
     for stream, track in own.items():
         first_of[stream] = first_of.get(_goes_back_to(stream) or stream, stream)
-        families[first_of[stream]] += [track] * bool(track)
+        families[first_of[stream]] += [track] if track else []
     for first, drawn in families.items():
         if not drawn:
             continue

@@ -61,8 +61,8 @@ def _process_entries(process: Process, counted: bool) -> Iterator[Entry]:
         for (frame, method, thread), indices in sites.items():
             slot, count = stream.slots[indices[0]], sum(stream.slots[index].count for index in indices)
             text = f"draws{_at(frame)}, {plural(count, 'call') + ' of ' if counted else ''}{method}"
-            text += f", path {stream.path}" * bool(stream.path) + f", in {thread}" * bool(thread)
-            text += in_scope(slot.scope) + f", for {slot.bookkeeping}" * bool(slot.bookkeeping)
+            text += (f", path {stream.path}" if stream.path else "") + (f", in {thread}" if thread else "")
+            text += in_scope(slot.scope) + (f", for {slot.bookkeeping}" if slot.bookkeeping else "")
             yield Entry((process.name, "", slot.id), slot.time, process, "draws", frame, stream, text)
     for number, probe in enumerate(process.probes):
         frame = blame.acting(probe.stack).frame

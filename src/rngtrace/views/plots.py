@@ -119,7 +119,7 @@ def _draw(axes: Any, trace: Trace, names: list[str], title: str) -> None:
     curves = _curves(trace, names)
     for name, (seconds, totals) in curves.items():
         colour = _PALETTE[names.index(name)] if name in names else _GREY
-        label = _literal(name) + " (unseeded)" * (name in unseeded)
+        label = _literal(name) + (" (unseeded)" if name in unseeded else "")
         style = "--" if name in unseeded else "-"
         axes.step(
             seconds, totals, style, where="post", color=colour, label=label, marker="o", markersize=4, markevery=[-1]

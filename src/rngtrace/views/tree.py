@@ -176,7 +176,7 @@ class Tree:
             lines.append(paint("dim", margin) + mark + "  ".join(filter(None, parts)))
         if most is not None and len(lines) > most:
             lines[most:] = [f"... and {plural(len(lines) - most, 'more line')}; see `rngtrace tree`"]
-        notes = ["! descends from OS entropy"] * any(node.first.unseeded for node in self.roots)
+        notes = ["! descends from OS entropy"] if any(node.first.unseeded for node in self.roots) else []
         if self.left_out:
             notes.append(
                 f"{plural(self.left_out, 'stream')} that the program never drew from, or only a library did, left out"
@@ -200,7 +200,8 @@ class Tree:
 def run_html(trace: Trace) -> str:
     """How a run shows in Jupyter: its counts, and the top of its tree."""
     counts = [plural(sum(bool(stream.series) for stream in trace.streams), "stream") + " drawn from"]
-    counts += [plural(trace.draws, "draw")] * trace.counts_draws
+    if trace.counts_draws:
+        counts.append(plural(trace.draws, "draw"))
     counts.append(plural(len(trace.processes), "process", "processes"))
     heading = f"{paint_html('bold', short_path(trace.path))}: {', '.join(counts)}"
     return preformatted(f"{heading}\n\n{Tree(trace).render(paint_html, 30)}")

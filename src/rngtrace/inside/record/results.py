@@ -14,7 +14,7 @@ from rngtrace.inside.record.recorder import guarded, open_scopes, recorder, scop
 from rngtrace.inside.record.stacks import current_stack, program_frames, this_thread
 from rngtrace.inside.record.walker import leaves
 from rngtrace.libraries.known import BOOKKEEPING_WITHIN
-from rngtrace.libraries.reading import Leaf, Request, Unread
+from rngtrace.libraries.reading import HowToRead, Leaf, Unread
 from rngtrace.libraries.torch import graphs
 
 _MAX_LEAVES = 2000
@@ -70,8 +70,8 @@ def _record_probe(name: object, value: object) -> None:
     values: dict[str, ProbedValue] = {}
     unread = []
     try:
-        request = Request(recorder.context.results, shown=1, for_probe=True)
-        for number, (part, leaf) in enumerate(islice(leaves(name, value, request), _MAX_LEAVES + 1)):
+        how = HowToRead(recorder.context.results, shown=1, for_probe=True)
+        for number, (part, leaf) in enumerate(islice(leaves(name, value, how), _MAX_LEAVES + 1)):
             if number == _MAX_LEAVES:
                 unread.append(f"{name} past its first {_MAX_LEAVES} entries")
             elif isinstance(leaf, Leaf):
@@ -112,7 +112,7 @@ recorder.on_change.append(_watches.clear)
 def _feed(digest: xxh3_64, value: object) -> bool:
     """Add a value to a digest. Return whether all of it could be read."""
     whole = True
-    for _, leaf in leaves("", value, Request(recorder.context.results)):
+    for _, leaf in leaves("", value, HowToRead(recorder.context.results)):
         if isinstance(leaf, Leaf):
             digest.update(leaf.data)
         elif leaf is not Unread.VARIES:
@@ -125,7 +125,7 @@ def describe_returned(value: object) -> ProbedValue:
     digest = xxh3_64()
     if not _feed(digest, value):
         recorder.emit(UnseenEvent(name="objects in the returned value"))
-    first = islice(leaves("", value, Request(recorder.context.results, shown=1)), 8)
+    first = islice(leaves("", value, HowToRead(recorder.context.results, shown=1)), 8)
     return ProbedValue(digest.hexdigest(), ", ".join(leaf.text for _, leaf in first if isinstance(leaf, Leaf)))
 
 

@@ -21,7 +21,7 @@ from rngtrace.inside.record.interruptions import Passing
 from rngtrace.inside.record.sources.keys import attributes_of, stable_key
 from rngtrace.isolation.stdlib import ctypes, re
 from rngtrace.libraries.known import PROFILES
-from rngtrace.libraries.reading import Leaf, Parts, Request, Unread
+from rngtrace.libraries.reading import HowToRead, Leaf, Parts, Unread
 
 Items = Iterable[tuple[object, Any]]
 SEQUENCES = (list, tuple, deque)
@@ -43,29 +43,29 @@ def _is_users(kind: type) -> bool:
     return "-packages" not in file and kind.__module__.partition(".")[0] not in sys.stdlib_module_names
 
 
-def _may_ask_for_state(kind: type, request: Request) -> bool:
+def _may_ask_for_state(kind: type, how: HowToRead) -> bool:
     """Return whether to call its `state_dict`. That may do anything, so a real run never does."""
-    if not (request.may_wait and callable(getattr(kind, "state_dict", None))):
+    if not (how.may_wait and callable(getattr(kind, "state_dict", None))):
         return False
-    if request.at_most and _is_users(kind):  # this statement may hold its lock; its attributes have the same state
+    if how.at_most and _is_users(kind):  # this statement may hold its lock; its attributes have the same state
         return False
     return not any(reader.waits_for_others() for reader in _READERS.values() if hasattr(reader, "waits_for_others"))
 
 
-def opened(value: Any, request: Request) -> Any:
+def opened(value: Any, how: HowToRead) -> Any:
     """Return the leaf or the plain data that a library's object, or one with a `state_dict`, stands for."""
     kind, data = type(value), value
     readers = (_READERS.get(str(base.__module__).partition(".")[0]) for base in kind.__mro__)
     with Passing(Exception):
         if reader := next(filter(None, readers), None):
-            data = reader.read(value, request)
-        if data is value and _may_ask_for_state(kind, request):
+            data = reader.read(value, how)
+        if data is value and _may_ask_for_state(kind, how):
             data = value.state_dict()
-        return data if type(data) is kind else opened(data, request)
+        return data if type(data) is kind else opened(data, how)
     return Unread.NO_VALUES
 
 
-def plain_leaf(value: Any, request: Request) -> Leaf | None:
+def plain_leaf(value: Any, how: HowToRead) -> Leaf | None:
     """Return the leaf for a number or a text. Text may be private, so only its digest is kept."""
     kind = type(value)
     if issubclass(kind, int) and value.bit_length() > 256:
@@ -73,13 +73,9 @@ def plain_leaf(value: Any, request: Request) -> Leaf | None:
     if value is None or issubclass(kind, int | float | complex):
         return Leaf(repr(value).encode(), repr(value))
     if issubclass(kind, str):
-        text = _FLEETING.sub("", str.__str__(value)) if request.at_most else value
+        text = _FLEETING.sub("", str.__str__(value)) if how.at_most else value
         return Leaf(text.encode(errors="replace"), kind.__name__)
-    if (
-        not request.at_most
-        and isinstance(value, list | tuple)
-        and all(type(item) in (int, float, bool) for item in value)
-    ):
+    if not how.at_most and isinstance(value, list | tuple) and all(type(item) in (int, float, bool) for item in value):
         return Leaf(written := repr(value).encode(), written[:80].decode())
     return Leaf(value, kind.__name__) if issubclass(kind, bytes) else None
 
@@ -123,13 +119,13 @@ def _some_items(value: Any, at_most: int) -> list[Any]:
     return [item for name, item in attributes_of(value).items() if is_users or re.fullmatch(r"[^_].*_", str(name))]
 
 
-def leaves(name: str, value: Any, request: Request, depth: int = 8) -> Iterator[tuple[str, Leaf | Unread]]:
+def leaves(name: str, value: Any, how: HowToRead, depth: int = 8) -> Iterator[tuple[str, Leaf | Unread]]:
     """Yield each leaf of a value, with a name such as `model/head.weight`."""
-    value = opened(value, request)
-    if leaf := value if type(value) in (Leaf, Unread) else plain_leaf(value, request):
+    value = opened(value, how)
+    if leaf := value if type(value) in (Leaf, Unread) else plain_leaf(value, how):
         yield name, leaf
-    elif depth and (items := enumerate(_some_items(value, request.at_most)) if request.at_most else _all_items(value)):
+    elif depth and (items := enumerate(_some_items(value, how.at_most)) if how.at_most else _all_items(value)):
         for key, item in items:
-            yield from leaves(f"{name}/{key}", item, request, depth - 1)
+            yield from leaves(f"{name}/{key}", item, how, depth - 1)
     else:
         yield name, Unread.UNKNOWN

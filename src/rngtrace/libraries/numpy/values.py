@@ -1,7 +1,7 @@
 import sys
 from typing import Any
 
-from rngtrace.libraries.reading import Leaf, Request, Unread
+from rngtrace.libraries.reading import HowToRead, Leaf, Unread
 
 
 def _lost_its_memory(array: Any) -> bool:
@@ -12,15 +12,15 @@ def _lost_its_memory(array: Any) -> bool:
     return bool(mmap and isinstance(array, mmap.mmap) and array.closed)
 
 
-def read(value: Any, request: Request) -> Any:
+def read(value: Any, how: HowToRead) -> Any:
     numpy = sys.modules["numpy"]
     if not isinstance(value, numpy.ndarray | numpy.generic):
         return value
     if value.dtype.hasobject:
-        return (value.ravel()[: request.at_most] if request.at_most else value).tolist()
+        return (value.ravel()[: how.at_most] if how.at_most else value).tolist()
     if _lost_its_memory(value):
         return Unread.NO_VALUES
     data = str(value.shape).encode() + value.tobytes()
-    if request.shown and value.size == 1:
+    if how.shown and value.size == 1:
         return Leaf(data, repr(value.item()))
-    return Leaf(data, f"array{value.shape}", value.flat[: request.shown].tolist() if request.shown else ())
+    return Leaf(data, f"array{value.shape}", value.flat[: how.shown].tolist() if how.shown else ())

@@ -1,5 +1,5 @@
 from typing import Any
 
 
-def read(value: Any, request: object) -> Any:
+def read(value: Any, how: object) -> Any:
     return value.to_numpy() if hasattr(type(value), "to_numpy") else value

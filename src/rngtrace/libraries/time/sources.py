@@ -12,11 +12,11 @@ from rngtrace.inside.hooks.internals import untraced_twin
 from rngtrace.inside.hooks.patching import Patches
 from rngtrace.inside.hooks.wrappers import warning_as_caller
 from rngtrace.inside.record.imports import hide_frame
-from rngtrace.inside.record.sources.clocks import Timeline
+from rngtrace.inside.record.sources.clocks import HeldClock
 from rngtrace.inside.record.sources.sites import LiveSite, site_here
 
 _CLOCKS = ("time", "monotonic", "perf_counter", "process_time", "thread_time")
-_timelines: dict[str, Timeline] = {}
+_clocks: dict[str, HeldClock] = {}
 _untraced: dict[str, Any] = {}  # the functions of `time`, by name
 
 
@@ -28,13 +28,13 @@ def _is_frozen(clock: str = "time") -> bool:
 
 def _wrap_clock(name: str) -> Callable[[Any], Any]:
     def make(original: Any) -> Any:
-        call, timeline, in_nanoseconds = f"time.{original.__name__}", _timelines[name], _untraced[f"{name}_ns"]
+        call, held, in_nanoseconds = f"time.{original.__name__}", _clocks[name], _untraced[f"{name}_ns"]
         is_in_seconds = original.__name__ == name
 
         def read(*args: Any, **kwargs: Any) -> Any:
             if not (args or kwargs or _is_frozen(name)) and (site := site_here(SourceKind.CLOCK, call)):
                 now = in_nanoseconds()
-                now = timeline.read(site, now) or now
+                now = held.read(site, now) or now
                 return now / 10**9 if is_in_seconds else now
             try:
                 return original(*args, **kwargs)
@@ -49,7 +49,7 @@ def _wrap_clock(name: str) -> Callable[[Any], Any]:
 
 def _seconds(site: LiveSite) -> float:
     now: int = _untraced["time_ns"]()
-    return (_timelines["time"].read(site, now) or now) // 1000 / 1e6
+    return (_clocks["time"].read(site, now) or now) // 1000 / 1e6
 
 
 def _wrap_calendar(moment: Callable[[float], Any], other_arguments: int) -> Callable[[Any], Any]:
@@ -79,7 +79,7 @@ def install(time: ModuleType, patches: Patches, fresh: bool) -> None:
     makers: dict[str, Any] = {}
     for name in _CLOCKS:
         if f"{name}_ns" in real:
-            _timelines[name] = Timeline(name)
+            _clocks[name] = HeldClock(name)
             makers |= dict.fromkeys((name, f"{name}_ns"), _wrap_clock(name))
     if "time_ns" in real and "localtime" in real:
         makers |= dict.fromkeys(("localtime", "gmtime", "ctime"), _wrap_calendar(float, 0))

@@ -3,7 +3,7 @@
 import sys
 from typing import Any
 
-from rngtrace.libraries.reading import Leaf, Parts, Request, Unread
+from rngtrace.libraries.reading import HowToRead, Leaf, Parts, Unread
 from rngtrace.libraries.torch import tensors
 
 
@@ -13,17 +13,17 @@ def waits_for_others() -> bool:
     return bool(distributed and distributed.is_available() and distributed.is_initialized())
 
 
-def _tensor(tensor: Any, request: Request) -> Leaf:
-    reading = tensors.read(tensor, may_sync=request.may_wait, shown=request.shown, with_shape=request.for_probe)
+def _tensor(tensor: Any, how: HowToRead) -> Leaf:
+    reading = tensors.read(tensor, may_sync=how.may_wait, shown=how.shown, with_shape=how.for_probe)
     data, digest = reading.shape.encode() + reading.digest.digest(), reading.digest.intdigest()
     if reading.is_one_value:
         return Leaf(data, repr(reading.first[0]), None, digest)
     return Leaf(data, f"tensor{reading.shape}", reading.first, digest)
 
 
-def read(value: Any, request: Request) -> Any:
+def read(value: Any, how: HowToRead) -> Any:
     if tensors.is_tensor(value):
-        return _tensor(value, request)
+        return _tensor(value, how)
     if tensors.is_a(value, "torch.nn", "Module"):
         return Parts(tensors.state_of(value))
     if tensors.is_a(value, "torch.optim", "Optimizer"):

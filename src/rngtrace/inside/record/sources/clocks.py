@@ -61,7 +61,7 @@ _tracks: dict[LiveSite, _Track] = {}
 recorder.on_change += [_rounds.clear, _tracks.clear]
 
 
-class Timeline:
+class HeldClock:
     """One clock as the program sees it. A forked child goes on with its parent's."""
 
     def __init__(self, name: str) -> None:

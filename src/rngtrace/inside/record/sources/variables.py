@@ -9,11 +9,11 @@ from xxhash import xxh3_64
 
 from rngtrace.format.codec import plain
 from rngtrace.inside.record.walker import SEQUENCES, content_of, leaves, opened, plain_leaf
-from rngtrace.libraries.reading import Leaf, Request, Unread
+from rngtrace.libraries.reading import HowToRead, Leaf, Unread
 
 _MAX_LEAVES, _MAX_DEPTH = 2000, 4
 _SHOWN_ITEMS, _SHOWN = 4, 70
-_FOR_A_DIGEST = Request(may_wait=True, at_most=1000)
+_FOR_A_DIGEST = HowToRead(may_wait=True, at_most=1000)
 _FOR_A_TEXT = _FOR_A_DIGEST._replace(shown=_SHOWN_ITEMS)
 
 

@@ -1,5 +1,6 @@
 """Run `check` and `--prove` on programs that are functions of their pins, in milliseconds."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,6 +23,17 @@ class _Stopped(Exception):
         self.early = early
 
 
+class StandInKeeper(nullcontext):
+    """In place of the process that guards files. A program says here what became of them."""
+
+    def __init__(self):
+        super().__init__()
+        self.reasons, self.filled, self.caveats, self.written = [], [], [], []
+
+    def forget_runs(self):
+        self.filled.clear()
+
+
 class Scripted(Runner):
     """`program(main, world)` returns the last of its output. The world is this object.
 
@@ -31,7 +43,7 @@ class Scripted(Runner):
     starts_processes = True
 
     def __init__(self, program, max_runs=40, interrupt_at=None, seconds=0, **header):
-        super().__init__("/nowhere", None, self._tell, max_runs=max_runs)
+        super().__init__("/nowhere", StandInKeeper(), self._tell, max_runs=max_runs)
         self._program, self._header, self._interrupt_at, self._seconds = program, header, interrupt_at, seconds
         self.stopped_early = []  # the numbers of those runs
         self.told, self.plans = [], []
@@ -48,6 +60,7 @@ class Scripted(Runner):
         self.hash = 0 if "PYTHONHASHSEED" in hold.variables or "hash_seed" in self._header else self.runs
         self._pins, self.sources = pins.values.get("main", {}) if pins else {}, hold.sources or SourcePins()
         self._run, self._stop, self._output, self.status = Run(**self._header), plan.stop, "", 0
+        self.ending = {}  # further fields of it
         self._main = self._run.main
         try:
             last = (plan.program or self._program)(self._main, self)
@@ -57,7 +70,7 @@ class Scripted(Runner):
         return Trial(plan, self._so_far())
 
     def _so_far(self, **how):
-        trace = self._run.exits(self.status, output=self._output, **how).trace()
+        trace = self._run.exits(self.status, output=self._output, **{**self.ending, **how}).trace()
         return replace(
             trace, path=f"run-{self.runs}", ending=trace.ending._replace(text=self._output, seconds=self._seconds)
         )
@@ -69,14 +82,19 @@ class Scripted(Runner):
             self.stopped_early.append(self.runs)
             raise _Stopped(early=True)
 
+    def downloads(self):
+        """Return whether this is the run that fills a kept path."""
+        self.keeper.filled.append(len(self.plans) == 1)
+        return self.keeper.filled[-1]
+
     def hang(self):
         assert self._stop.limit, "nothing would ever stop this run"
         raise _Stopped(early=False)
 
-    def inherited(self, at):
+    def inherited(self, at, **fields):
         """Draw from a stream that each run finds in another state, unless it is pinned."""
         state = self._pins.get("None#1") or f"state {self.runs}"
-        self._main.inherit(state).draw(at)
+        self._main.inherit(state, **fields).draw(at)
         return state
 
     def varying(self, line, source="entropy", drawn=True):

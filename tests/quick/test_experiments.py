@@ -2,7 +2,7 @@
 
 import pytest
 from builder import Run, found, library
-from scripted import check, proof
+from scripted import Scripted, check, proof
 
 from rngtrace.diagnosis.evidence import Evidence
 
@@ -212,3 +212,111 @@ def test_a_race_that_shows_as_a_count_in_the_pinned_run_is_one_cause():
             rng.draw(3, thread=thread)
 
     assert found(check(program)) == [("unseeded", 1), ("draw-count", 3)]
+
+
+def test_a_proof_says_what_it_compared_and_what_it_will_cost():
+    def program(main, world):
+        main.probe(str((world.varying(1), world.varying(2), world.varying(3))), at=4)
+
+    runners = Scripted(program), Scripted(program, max_runs=5)
+    assert [proof(runner).proof.compared for runner in runners] == ["the probed values"] * 2
+    assert [runner.told[3] for runner in runners] == [
+        f"freeing 3 causes in turn takes at most {n} more runs" for n in (4, 2)
+    ]
+    runner = Scripted(lambda main, world: (world.varying(1) * 0, world.varying(2) * 0))
+    assert not proof(runner).proof.differed and len(runner.told) == 3
+
+
+def test_many_causes_are_freed_by_halves():
+    rows = proof(lambda main, world: [world.varying(line) * (line == 5) for line in range(1, 6)]).proof.rows
+    assert rows[1] == ("all but unseeded at program.py:1 and unseeded at program.py:2", "identical")
+
+
+def test_a_proof_doubts_only_a_result_that_still_differs():
+    still = "standard output still differed with every cause pinned"
+    unsettled = proof(lambda main, world: (world.varying(1) * 0, world.runs == 3), max_runs=3)
+    assert still in unsettled.reasons and unsettled.proof.differed
+    settled = proof(lambda main, world: world.varying(1))
+    assert settled.reasons == [] and settled.proof.differed
+    assert proof(lambda main, world: main.run.processes.clear()).proof.complete is False
+    assert proof(lambda main, world: world.varying(1), interrupt_at=2).reasons == ["the check was interrupted"]
+
+
+def test_a_source_that_is_not_held_takes_no_part_in_a_proof():
+    report = proof(lambda main, world: (world.varying(1), world.assign("noise", world.runs, at=3)))
+    assert report.proof.unexplained == ["result-differs at program.py:3"]
+
+
+def test_a_switch_is_proved_by_the_search(monkeypatch):
+    def program(main, world):
+        return world.varying(1), world.assign("noise", 0 if world.sources.switches else world.runs, at=3)
+
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    monkeypatch.setattr("os.cpu_count", lambda: 2)
+    report = proof(program)
+    assert changes(report) == {1: True, 3: True} and "OMP_NUM_THREADS=1" in report.findings[1].help
+
+
+def test_pinned_runs_say_how_many_seeds_they_hold_and_come_to_an_end():
+    def program(main, world):
+        for line in range(1, 9):
+            seed = world.varying(line, "seed") if line < world.runs else main.seed(100 * line + 1, at=line).draw(line)
+        return seed and 0
+
+    runner = Scripted(program, max_runs=7)
+    check(runner)
+    seeds = ["1 unstable seed", "2 unstable seeds", "3 unstable seeds", "4 unstable seeds"]
+    assert [plan.purpose for plan in runner.plans if "entropy" in plan.purpose] == [
+        f"with the first run's entropy and {n}" for n in seeds
+    ]
+
+
+def test_one_pinned_run_is_enough_if_there_is_nothing_more_to_pin():
+    runner = Scripted(lambda main, world: (world.varying(1), world.runs))
+    check(runner)
+    assert [plan.purpose for plan in runner.plans if "entropy" in plan.purpose] == ["with the first run's entropy"]
+
+
+def test_a_race_that_shows_at_another_line_in_the_pinned_run_is_one_cause():
+    def program(main, world):
+        world.varying(1)
+        for line in (3, 4):
+            rng = main.seed(line, at=10 + line)
+            for thread in "ba" if world.runs == line - 1 else "ab":
+                rng.draw(line, thread=thread)
+
+    assert found(check(program)) == [("unseeded", 1), ("draw-order", 4)]
+
+
+def test_a_count_that_the_pinned_run_lacks_was_an_echo():
+    def program(main, world):
+        main.seed(0, at=2).draw(3, times=1 + (world.runs == 2))
+        world.varying(1)
+
+    assert found(check(program)) == [("unseeded", 1)]
+
+
+def test_asynchronous_training_is_not_searched():
+    def program(main, world):
+        main.launch(None, library("ray.rllib.algorithms.impala"), how="other")
+        return main.seed(0, at=1).draw(2) and world.runs
+
+    assert len(check(program).runs) == 2
+
+
+def test_what_a_cause_that_cannot_be_pinned_explains_is_not_searched():
+    report = check(lambda main, world: main.seed(None, at=1, key=None).draw(2) and world.runs)
+    assert len(report.runs) == 3 and "was not held still" in report.caveats[0]
+
+
+def test_a_hash_seed_is_held_only_if_it_varies_and_can_be():
+    def holds_it(runner):
+        check(runner)
+        return any("PYTHONHASHSEED" in plan.hold.variables for plan in runner.plans)
+
+    def program(main, world):
+        return main.seed(0, at=1).draw(2) and world.read("set-order", 2)
+
+    function = Scripted(program)
+    function.starts_processes = False
+    assert list(map(holds_it, (Scripted(program), Scripted(program, hash_seed="0"), function))) == [True, False, False]

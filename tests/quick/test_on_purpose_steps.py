@@ -1,11 +1,12 @@
 """What `check-seeds`, `compare` and `check-resume` run, and what they make of it, on scripted programs."""
 
 import pytest
-from builder import Run, found, library, notes
-from scripted import Scripted, ask
+from builder import START, Run, found, library, notes, user
+from scripted import Scripted, ask, check
 
-from rngtrace.errors import RngtraceError
+from rngtrace.errors import Interrupted, RngtraceError
 from rngtrace.format import events
+from rngtrace.format.frames import Reading
 from rngtrace.steps import commands
 from rngtrace.steps._step import Program
 
@@ -222,3 +223,138 @@ def test_legs_that_do_not_belong_to_the_whole_run():
 def test_a_stored_resume_with_no_results():
     legs = [stored(leg(*steps, weights=None)) for steps in ((0, 6), (0, 3), (3, 6))]
     assert ask(commands.check_resume(*legs)).caveats == ["only the streams were compared, and no result"]
+
+
+def test_what_else_is_wrong_with_a_first_leg_is_still_a_doubt():
+    report = resume(
+        lambda main, world: (main.emit(events.BlindEvent(name="lib", reason="why")), leg(0, 3)(main, world))
+    )
+    assert report.reasons == ["in run 2, lib could not be traced: why"]
+
+
+def untraced(main, world):
+    main.run.processes.clear()
+    return world and world.runs
+
+
+QUESTIONS = {
+    "seeds": lambda *programs: commands.check_seeds([Program(str(n), each) for n, each in enumerate(programs[:2])]),
+    "compare": lambda *programs: commands.compare(*programs[:2]),
+    "resume": commands.check_resume,
+}
+
+
+@pytest.mark.parametrize("question", QUESTIONS)
+@pytest.mark.parametrize("missing", [0, 1])
+def test_a_command_that_was_not_traced_is_judged_in_nothing(question, missing):
+    programs = [leg(0, 6), leg(0, 3), leg(3, 6)]
+    for program in (untraced, stored(untraced)):
+        programs[missing] = program
+        runner = Scripted(None)
+        report = ask(QUESTIONS[question](*programs), runner)
+        assert (report.verdict, report.findings) == ("inconclusive", []) and "nothing was traced" in report.reasons[0]
+        assert [plan.program for plan in runner.plans].count(untraced) <= 1 and len(report.reasons) <= 2
+
+
+@pytest.mark.parametrize(("question", "run"), [("seeds", 1), ("seeds", 3), ("compare", 3), ("resume", 4)])
+def test_ctrl_c_leaves_no_report_that_might_blame_chance(question, run):
+    with pytest.raises(Interrupted):
+        ask(QUESTIONS[question](leg(0, 6), leg(0, 3, weights=5), leg(3, 6, weights=1)), interrupt_at=run)
+
+
+@pytest.mark.parametrize(("question", "last"), [("compare", 2), ("resume", 3)])
+def test_runs_are_judged_though_the_last_could_not_be_undone(question, last):
+    def program(main, world):
+        if world.runs == last:
+            world.keeper.reasons.append("a file is lost")
+        return leg(0, 6)(main, world)
+
+    report = ask(QUESTIONS[question](*[program] * 3))
+    assert report.result and report.reasons[-1] == "a file is lost"
+
+
+@pytest.mark.parametrize("question", QUESTIONS)
+def test_no_seed_is_guessed_to_be_the_time_on_purpose(question):
+    def program(main, world):
+        main.seed(START, at=user(1, reads=Reading("clock", 1))).draw(2)
+
+    assert ("unstable-seed", 1) in found(check(program))
+    assert ("unstable-seed", 1) not in found(ask(QUESTIONS[question](*[program] * 3)))
+
+
+def test_what_is_stored_or_has_failed_is_not_run_again():
+    def failing(main, world):
+        world.status = 1
+        steady(probe=1)(main, world)
+
+    runner = Scripted(None)
+    assert found(ask(commands.compare(stored(steady(probe=0)), failing), runner)) == [("result-differs", 3)]
+    assert len(runner.plans) == 1
+
+
+@pytest.mark.parametrize("fault", [None, "draws", "entropy"])
+def test_a_download_is_a_reason_to_start_again_unless_that_would_hide_a_fault(fault):
+    def program(main, world):
+        downloads = world.downloads()
+        if fault == "entropy":
+            main.seed(None, at=5, from_seed=True).draw(6)
+        return steady(downloads, draws=1 + (downloads and fault == "draws"))(main, world)
+
+    runner = Scripted(None)
+    report = ask(commands.compare(program, program), runner)
+    assert any("starting again" in line for line in runner.told) is (report.verdict == "clean") is (fault is None)
+
+
+@pytest.mark.parametrize("held", [None, "from_seed", "pinned"])
+def test_a_result_is_blamed_only_if_all_entropy_was_held(held):
+    def program(*steps, **options):
+        def run(main, world):
+            main.seed(7, at=5, source="entropy", **({held: True} if held else {})).draw(6)
+            leg(*steps, **options)(main, world)
+
+        return stored(run)
+
+    for command in (
+        commands.compare(program(0, 6), program(0, 6, weights=1)),
+        commands.check_resume(program(0, 6), program(0, 3), program(3, 6, weights=1)),
+    ):
+        assert (("result-differs", 3) in found(ask(command))) is bool(held)
+
+
+def test_other_versions_are_no_doubt_beside_a_result_or_a_fault():
+    def program(version, more):
+        return stored(
+            lambda main, _: (main.emit(events.LibraryEvent(name="lib", version=version)), steady()(main, _), more(main))
+        )
+
+    for more in (lambda main: main.probe(0, at=3), lambda main: main.seed(None, at=5).draw(6)):
+        assert ask(commands.compare(program("1", more), program("2", more))).reasons == []
+
+
+def test_unseeded_streams_and_notes_call_for_no_further_run():
+    def program(main, world):
+        main.seed(None, at=5, from_seed=True).draw(6)
+        main.seed(None, at=7).draw(library("tempfile"))
+        return steady()(main, world)
+
+    report = ask(commands.compare(program, program))
+    assert (found(report), len(report.runs)) == ([("unseeded", 5)], 2)
+
+
+def test_a_lost_state_is_blamed_only_if_the_whole_run_draws_alike_each_time():
+    def whole(main, world):
+        leg(0, 6)(main, world)
+        main.seed(0, at=8).draw(9, times=world.runs)
+        return "done"
+
+    report = ask(commands.check_resume(whole, leg(0, 3), leg(3, 6, restores=False)))
+    assert (found(report), report.result.differs) == ([("draw-count", 9)], False)
+
+
+def test_a_stream_from_outside_a_function_starts_alike_in_each_call():
+    def program(main, world):
+        states.append(world.inherited(2, from_seed=True))
+
+    states = []
+    ask(commands.compare(program, program))
+    assert states == ["state 1"] * 2

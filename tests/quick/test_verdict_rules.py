@@ -2,12 +2,12 @@
 
 import pytest
 from builder import found, library, notes, twice
-from scripted import Scripted, ask, check
+from scripted import Scripted, ask, check, proof
 
 from rngtrace.diagnosis.ignores import Settings
 from rngtrace.errors import Interrupted
 from rngtrace.report.findings import Severity
-from rngtrace.running.keeping import StartAgain
+from rngtrace.running.keeping import Halted, StartAgain
 from rngtrace.steps import commands
 
 
@@ -90,17 +90,48 @@ def test_a_long_second_run_is_stopped_once_it_differs_in_more_than_a_count(secon
     assert check(runner).result.differs and runner.stopped_early == stopped
 
 
-def test_a_generator_that_is_made_lazily_is_blamed_where_its_owner_was_built():
-    def program(main, world):
-        for number, line in enumerate((7, 8)):
-            at = (
-                [library("vendor", "__init__"), line]
-                if world.hold.tracer.get("owners") == ["Noise"]
-                else [library("vendor"), 1]
-            )
-            main.seed(None, at, lazy="Noise", key=f"lazy#{number}", blame=len(at) - 1).draw(2)
-        return 0
+@pytest.mark.parametrize("ending", [{"stopped": True}, {"files": {"a": "1"}}])
+def test_a_second_run_goes_to_its_end_if_that_is_where_the_results_are(ending):
+    runner = Scripted(
+        lambda main, world: (world.ending.update(ending), main.probe(world.runs, 1), world.print(0)), seconds=99
+    )
+    assert check(runner).result.differs and 2 not in runner.stopped_early
 
-    report = check(program)
-    assert (found(report), len(report.runs)) == ([("unseeded", 7), ("unseeded", 8)], 4)
-    assert found(check(program, max_runs=3)) == [("unseeded", 1)]
+
+def test_a_second_run_that_agrees_is_not_stopped():
+    runner = Scripted(lambda main, world: world.print(0), seconds=99)
+    assert not check(runner).result.differs and runner.stopped_early == []
+
+
+@pytest.mark.parametrize(("shows", "draws", "runs"), [(True, False, 4), (False, False, 2), (True, True, 5)])
+def test_a_check_starts_again_if_only_a_download_may_explain_the_difference(shows, draws, runs):
+    def program(main, world):
+        main.seed(0, at=1).draw(2)
+        return world.downloads() and shows, draws and world.varying(3)
+
+    runner = Scripted(program, max_runs=5)
+    assert check(runner).verdict == ("faulty" if draws else "clean") and len(runner.plans) == runs
+    assert any("starting again" in line for line in runner.told) is (runs == 4)
+
+
+def test_no_run_follows_one_that_cannot_be_undone():
+    def program(main, world):
+        if world.runs == 2:
+            world.keeper.reasons.append("a file is lost")
+        return main.seed(0, at=1).draw(2) and world.runs
+
+    runner = Scripted(program)
+    report = proof(runner)
+    assert "a file is lost" in report.reasons and "a file is lost" in report.proof.unexplained and len(runner.told) == 2
+
+
+def test_a_first_run_that_was_halted_is_reported_without_what_it_lacks(project):
+    def program(main, world):
+        world.keeper.reasons.append("no room")
+        raise Halted
+
+    runner = Scripted(program)
+    runner.folder = str(project.folder)
+    project.record("import random\nrandom.random()", "run-1")
+    report = check(runner)
+    assert (found(report), report.reasons, report.caveats) == ([("unseeded", 2)], ["no room"], [])

@@ -70,7 +70,7 @@ class Scripted(Runner):
         return Trial(plan, self._so_far())
 
     def _so_far(self, **how):
-        trace = self._run.exits(self.status, output=self._output, **{**self.ending, **how}).trace()
+        trace = self._run.exits(self.status, **{"output": self._output, **self.ending, **how}).trace()
         return replace(
             trace, path=f"run-{self.runs}", ending=trace.ending._replace(text=self._output, seconds=self._seconds)
         )

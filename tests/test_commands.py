@@ -14,6 +14,7 @@ from rngtrace.diagnosis.ignores import Settings
 from rngtrace.diagnosis.reporting import build_report
 from rngtrace.diagnosis.stored_runs import audit
 from rngtrace.model.reader import read_trace
+from rngtrace.report.stored import load_report
 from rngtrace.views import log
 from rngtrace.views.tree import Tree
 
@@ -132,6 +133,14 @@ def test_the_sample_of_short_lines_opens_whole_and_replays(project):
     assert (faults(report), report["streams"], report["draws"], report["reasons"]) == ([("unseeded", 8)], 220, 220, [])
     replayed = project.rngtrace("replay", traces / "format-2-short-lines", "--", PYTHON, traces / "many.py")
     assert replayed.stdout == (traces / "many.txt").read_text() and "replayed: all 220" in replayed.stderr
+
+
+def test_a_check_from_before_probes_looked_inside_objects_opens_and_replays(project):
+    check = SAMPLE.parent / "format-2-check"
+    report = load_report(check)
+    assert (report.verdict, faults(report.to_dict())) == ("faulty", [("unseeded", 6)]) and "first draw" in str(report)
+    replayed = project.rngtrace("replay", check / "run-1", "--", PYTHON, SAMPLE.parent / "probed.py")
+    assert "replayed: its 1 draw matched" in replayed.stderr
 
 
 def test_draws_that_are_only_counted_give_the_same_audit():

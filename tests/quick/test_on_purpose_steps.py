@@ -199,7 +199,9 @@ def test_a_resume_that_goes_on_rightly():
 def test_only_the_first_leg_leaves_its_files_and_may_fail():
     runner = Scripted(None)
     assert ask(commands.check_resume(leg(0, 6), leg(0, 3, status=1), leg(3, 6)), runner).verdict == "clean"
-    assert [plan.leaves_files for plan in runner.plans] == [False, True, False] and runner.hold.tracer["states"] is True
+    assert [plan.leaves_files for plan in runner.plans] == [False, True, False] and runner.hold.tracer[
+        "states"
+    ] is runner.hold.tracer["whole_chains"] is True
     report = resume(status=1, restores=False)
     assert (report.reasons, report.findings) == (["in run 3, the program exited with status 1"], [])
 
@@ -358,3 +360,23 @@ def test_a_stream_from_outside_a_function_starts_alike_in_each_call():
     states = []
     ask(commands.compare(program, program))
     assert states == ["state 1"] * 2
+
+
+def test_no_stream_is_said_to_be_in_place_beside_an_unseeded_one_that_is_not():
+    def program(*steps, **options):
+        def run(main, world):
+            rng = main.seed(7, at=5, source="entropy", pinned=True)
+            for _ in range(*steps):
+                rng.draw(6)
+            leg(*steps, **options)(main, world)
+
+        return stored(run)
+
+    assert found(ask(commands.check_resume(program(0, 6), program(0, 3), program(3, 6, weights=1)))) == [
+        ("unseeded", 5)
+    ]
+
+
+def test_the_table_of_seeds_is_of_the_first_run():
+    report = ask(commands.check_seeds([Program("a", stored(steady(seed=0))), Program("b", steady(seed=1, draws=5))]))
+    assert statuses(report) == {1: ("follows the seed", 1, 2)} and "in stored runs" in report.caveats[-1]

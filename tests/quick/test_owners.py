@@ -55,3 +55,33 @@ def test_only_a_pools_task_may_turn_up_in_another_worker(role, line):
 
 def test_an_owner_that_a_profile_knows_needs_no_run():
     assert len(check(lambda main, world: noise(main, world, 7, role="env")).runs) == 3
+
+
+def test_other_causes_are_left_as_they_were():
+    def program(main, world):
+        noise(main, world, 7)
+        main.never_seeded().draw(3)
+        thrown = main.seed(None, at=4).draw([library("vendor", "__init__"), 4])
+        thrown.reseed(0, at=5)
+
+    report = check(program)
+    assert found(report) == [("unseeded", 7), ("unseeded", 3)] and "thrown away" in report.findings[2].message
+
+
+def test_objects_from_one_line_are_one_finding_though_two_lines_make_their_generators():
+    def program(main, world):
+        for number in (0, 1):
+            at = [library("vendor", "__init__"), 7] if "owners" in world.hold.tracer else [LAZILY, 1 + number]
+            main.seed(None, at, lazy="Noise", blame=1, key=f"lazy#{number}").draw(3)
+
+    (finding,) = check(program).findings
+    assert finding.origin.line == 7 and finding.message.startswith("2 generators")
+
+
+def test_a_twin_with_no_stack_shows_nothing():
+    def program(main, world):
+        main.seed(
+            None, None if "owners" in world.hold.tracer else [LAZILY, 1], lazy="Noise", blame=1, key="lazy#1"
+        ).draw(2)
+
+    assert found(check(program)) == [("unseeded", 1)]

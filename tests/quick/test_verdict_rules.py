@@ -6,7 +6,7 @@ from scripted import Scripted, ask, check, proof
 
 from rngtrace.diagnosis.ignores import Settings
 from rngtrace.errors import Interrupted
-from rngtrace.report.findings import Severity
+from rngtrace.report.findings import KeptFiles, Severity
 from rngtrace.running.keeping import Halted, StartAgain
 from rngtrace.steps import commands
 
@@ -135,3 +135,18 @@ def test_a_first_run_that_was_halted_is_reported_without_what_it_lacks(project):
     project.record("import random\nrandom.random()", "run-1")
     report = check(runner)
     assert (found(report), report.reasons, report.caveats) == ([("unseeded", 2)], ["no room"], [])
+
+
+def test_what_became_of_the_files_reaches_the_report():
+    runner = Scripted(lambda main, world: 0)
+    runner.keeper.caveats, runner.keeper.written = ["someone wrote"], [KeptFiles("run-1", "files", 1, 0)]
+    report = check(runner)
+    assert (report.caveats, report.written) == (["someone wrote"], runner.keeper.written)
+
+
+def test_a_proof_of_the_exit_status_alone_says_so():
+    def program(main, world):
+        world.ending["output"] = None
+        main.seed(0, at=1).draw(2)
+
+    assert proof(program).proof.compared == "the exit status"

@@ -1,10 +1,10 @@
-"""A rule and a library are each added by adding files, as docs/design.md shows."""
+"""A step, a kind of result, a rule and a library are each added by adding files, as docs/design.md shows."""
 
 import re
 import shutil
 from pathlib import Path
 
-from helpers import ROOT, faults
+from helpers import NO_SEARCH, ROOT, faults
 
 import rngtrace
 
@@ -17,6 +17,26 @@ def extended_copy(project):
     for source, name in re.findall(r"^```python\n(# (\S+)\n.*?)^```", DESIGN, re.DOTALL | re.MULTILINE):
         project.write(source, f"extended/rngtrace/{name}")
     return {"PYTHONPATH": str(project.folder / "extended")}
+
+
+def test_a_new_step(project):
+    env, commands = extended_copy(project), project.folder / "extended/rngtrace/steps/commands.py"
+    commands.write_text(commands.read_text().replace('"find_sources"', '"find_sources", "third_run"'))
+    report = project.check(
+        "import os, random\nprint(random.Random(0).random(), os.environ['RNGTRACE_ATTEMPT'] == '3')", env=env
+    )
+    assert (report["verdict"], report["reasons"]) == ("inconclusive", ["a third run gave another result"])
+
+
+def test_a_new_kind_of_result(project):
+    source = """
+        import os, random, subprocess, sys
+        random.Random(0).random()
+        for _ in range(int(os.environ["RNGTRACE_ATTEMPT"])):
+            subprocess.run([sys.executable, "-c", ""])
+        """
+    result = project.check(source, *NO_SEARCH, env=extended_copy(project))["result"]
+    assert (result["first_difference"], result["values"]) == ("the number of child processes", ["1", "2"])
 
 
 def test_a_new_rule(project):

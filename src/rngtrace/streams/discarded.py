@@ -1,6 +1,6 @@
 """Evidence in a trace that an unseeded stream's numbers were thrown away.
 
-Equal results alone don't acquit: an unseeded split can score 1.00 twice. Nor does this evidence alone, since a trace
+Equal results alone prove nothing: an unseeded split can score 1.00 twice. Nor do these signs alone, since a trace
 can't show where a number went. An unseeded draw is harmless when both hold.
 """
 

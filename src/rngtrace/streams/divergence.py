@@ -23,12 +23,12 @@ class Stage(IntEnum):
 @dataclass(eq=False, kw_only=True)
 class Divergence:
     stage: ClassVar[Stage] = Stage.DRAW
-    joins_by_evidence: ClassVar[bool] = False  # with the same evidence it is the same cause, not its echo
+    joins_by_sign: ClassVar[bool] = False  # with the same sign it is the same cause, not its echo
 
     process: Process
     at: int  # how many draws that process had made
     key: Hashable  # divergences of one type with the same key are one cause
-    evidence: Hashable | None = None  # what shows that it is no echo of something earlier
+    sign: Hashable | None = None  # what shows that it is no echo of something earlier
     explained_by: KnownCause | None = None
     undone_by_pin: bool = False  # so nothing follows from it
     last_resort: bool = False  # a cause only if nothing else differs
@@ -36,7 +36,7 @@ class Divergence:
     def keys(self) -> list[Hashable]:
         """Divergences that share any of these have one cause."""
         kind: type = type(self)
-        return [(kind, self.key), *([] if self.evidence is None else [("evidence", self.evidence)])]
+        return [(kind, self.key), *([] if self.sign is None else [("sign", self.sign)])]
 
 
 @dataclass(eq=False, kw_only=True)
@@ -57,7 +57,7 @@ class OtherInheritance(Divergence):
 @dataclass(eq=False, kw_only=True)
 class OtherSeed(Divergence):
     stage = Stage.SEED
-    joins_by_evidence = True
+    joins_by_sign = True
     pair: tuple[Stream, Stream]
 
     def keys(self) -> list[Hashable]:

@@ -2,9 +2,9 @@
 
 Until two runs part they are the same program in the same state, so the earliest divergence can't be an echo. After
 it anything may be: other numbers lead to other branches, counts and results. So a later divergence is taken for an
-echo of the first unless it brings evidence of its own, something that no change of numbers could have produced: a
+echo of the first unless it brings a sign of its own, something that no change of numbers could have produced: a
 race, the same items in another order, a seed that is the clock. This never invents a cause.
-It can hide a second one that has no such evidence, which then shows once the first is fixed or pinned.
+It can hide a second one that has no such sign, which then shows once the first is fixed or pinned.
 """
 
 from __future__ import annotations
@@ -27,7 +27,7 @@ class Group:
 
     def take(self, divergence: Divergence) -> None:
         first = self.members[0]
-        if type(divergence) is type(first) and (divergence.key == first.key or divergence.joins_by_evidence):
+        if type(divergence) is type(first) and (divergence.key == first.key or divergence.joins_by_sign):
             self.members.append(divergence)
         else:
             self.echoes += 1
@@ -119,7 +119,7 @@ class _Folder:
             self._by_key.update(dict.fromkeys(keys, group))
 
     def _is_a_cause(self, divergence: Divergence) -> bool:
-        if divergence.evidence is not None:
+        if divergence.sign is not None:
             return True
         return self._first is None and not self._hindsight.may_be_an_echo(divergence)
 

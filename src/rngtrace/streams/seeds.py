@@ -87,7 +87,7 @@ def line_that_took_it_in(stream: Stream) -> tuple[str, int] | None:
     return (reading[1].file, reading[1].line) if reading else None
 
 
-def evidence(stream: Stream, other: Stream) -> Hashable | None:
-    """Something that marks this as a cause of its own; seeds with the same evidence have one cause."""
+def sign(stream: Stream, other: Stream) -> Hashable | None:
+    """Return something that marks this as a cause of its own; seeds with the same sign have one cause."""
     kind = looks_like(stream, other)
     return line_that_took_it_in(stream) or ((kind, stream.seed, other.seed) if kind else None)

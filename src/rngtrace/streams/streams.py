@@ -27,7 +27,7 @@ def _inherited(stream: Stream, undone_by_pin: bool = False) -> OtherInheritance:
     key = stream.name or blame.locate(blame.user_frame(stream.first_draw.stack))
     at = _first_felt(stream)
     return OtherInheritance(
-        process=stream.process, at=at, key=key, evidence=key, undone_by_pin=undone_by_pin, stream=stream
+        process=stream.process, at=at, key=key, sign=key, undone_by_pin=undone_by_pin, stream=stream
     )
 
 
@@ -52,8 +52,8 @@ def _with_other_seeds(runs: RunPair, alignment: Alignment) -> Iterator[Divergenc
         elif first.set_up_outside:
             yield _inherited(first)
         else:
-            evidence = seeds.evidence(first, second)
-            yield OtherSeed(process=first.process, at=first.at, key=chain, evidence=evidence, pair=(first, second))
+            sign = seeds.sign(first, second)
+            yield OtherSeed(process=first.process, at=first.at, key=chain, sign=sign, pair=(first, second))
 
 
 def _in_one_run_only(runs: RunPair, run: int, stream: Stream) -> Divergence | None:

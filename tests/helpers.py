@@ -88,7 +88,7 @@ class Project:
         marked = sorted((code, number) for number, line in enumerate(lines, 1) for code in MARK.findall(line))
         assert faults(report) == marked, (faults(report), [f["message"] for f in report["findings"]], report["stderr"])
         assert report["verdict"] == ("faulty" if marked else "clean"), json.dumps(report, indent=1)
-        assert "Traceback" not in report["stderr"]
+        assert "Traceback" not in report["stderr"], report["stderr"]
         return report
 
     def assert_unchanged(self, source, *options):

@@ -541,3 +541,15 @@ def test_a_process_goes_on_unharmed_after_a_function_was_checked_in_it(project, 
     assert (verdict, done.stderr) == ("clean .rngtrace downloaded program.py", "")
     assert [reason.partition(" could not be put back")[0] for reason in reasons] == ["runs.db", "table", "table"]
     assert Path("logs/train").read_text() == "trained\n"
+
+
+def test_a_socket_that_is_made_while_its_folder_is_removed_gives_no_traceback(project):
+    report = project.expect("""
+        import multiprocessing.util, random, sys
+        random.Random(0).random()
+        folder = multiprocessing.util.get_temp_dir()
+        print(folder, file=sys.stderr)
+        sys.addaudithook(lambda event, _: event == "os.rmdir" and open(f"{folder}/listener", "w").close())
+    """)
+    folders = [line for line in report["stderr"].splitlines() if "pymp-" in line]
+    assert len(folders) == 2 and not any(map(os.path.exists, folders))

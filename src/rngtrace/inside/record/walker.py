@@ -11,6 +11,7 @@ import sys
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import fields, is_dataclass
+from functools import cache
 from importlib import import_module
 from itertools import islice
 from pathlib import PurePath
@@ -25,17 +26,19 @@ from rngtrace.libraries.reading import HowToRead, Leaf, Parts, Unread
 
 Items = Iterable[tuple[object, Any]]
 SEQUENCES = (list, tuple, deque)
-_READERS = {
-    package: import_module(f"rngtrace.libraries.{library}.values")
-    for library, profile in PROFILES.items()
-    for package in profile.objects
-}
+_LIBRARIES = {package: library for library, profile in PROFILES.items() for package in profile.objects}
 # Entries of a metrics dict, such as RLlib's, that differ in every run by their nature.
 _VOLATILE = re.compile(
     r"(^|_)(time|timers?|timestamp|date|duration|elapsed|throughput|fps|pid|hostname|ip|perf|latency)(_|$)"
     r"|_ms$|_per_sec|^trial_id$|^config$"
 )
 _FLEETING = re.compile(r"\btmp[a-z0-9_]{8}|/tmp/[^/\s]+|0x[0-9a-f]{6,}|\d+:\d\d:\d\d(?:[.,]\d+)?")
+
+
+@cache
+def _reader_for(package: str) -> Any:
+    """Return the library's `values.py`. It is loaded on first use, since most programs need none."""
+    return import_module(f"rngtrace.libraries.{_LIBRARIES[package]}.values")
 
 
 def _is_users(kind: type) -> bool:
@@ -49,16 +52,17 @@ def _may_ask_for_state(kind: type, how: HowToRead) -> bool:
         return False
     if how.at_most and _is_users(kind):  # this statement may hold its lock; its attributes have the same state
         return False
-    return not any(reader.waits_for_others() for reader in _READERS.values() if hasattr(reader, "waits_for_others"))
+    readers = (_reader_for(package) for package in _LIBRARIES if package in sys.modules)
+    return not any(reader.waits_for_others() for reader in readers if hasattr(reader, "waits_for_others"))
 
 
 def opened(value: Any, how: HowToRead) -> Any:
     """Return the leaf or the plain data that a library's object, or one with a `state_dict`, stands for."""
     kind, data = type(value), value
-    readers = (_READERS.get(str(base.__module__).partition(".")[0]) for base in kind.__mro__)
+    packages = (str(base.__module__).partition(".")[0] for base in kind.__mro__)
     with Passing(Exception):
-        if reader := next(filter(None, readers), None):
-            data = reader.read(value, how)
+        if package := next(filter(_LIBRARIES.__contains__, packages), None):
+            data = _reader_for(package).read(value, how)
         if data is value and _may_ask_for_state(kind, how):
             data = value.state_dict()
         return data if type(data) is kind else opened(data, how)

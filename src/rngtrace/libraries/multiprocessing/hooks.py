@@ -155,3 +155,25 @@ def install_queues(module: ModuleType, patches: Patches, fresh: bool) -> None:
     for cls in (module.Queue, module.SimpleQueue):
         patches.wrap(cls, "get", _idle_inside)
     patches.wrap(module.SimpleQueue, "put", _idle_from_here)
+
+
+def _allowing_a_late_socket(original: Any) -> Any:
+    """Let it pass that a queue's thread makes a socket in the folder which its exiting process is removing.
+
+    By itself that hardly ever happens, but a check pauses each change to a file. The keeper removes what is left.
+    """
+
+    def remove(*args: Any) -> None:
+        try:
+            original(*args)
+        except OSError as error:
+            if not recorder.context.keeper:
+                hide_frame(error)
+                raise
+
+    return remove
+
+
+def install_util(module: ModuleType, patches: Patches, fresh: bool) -> None:
+    if hasattr(module, "_remove_temp_dir"):
+        patches.wrap(module, "_remove_temp_dir", _allowing_a_late_socket)

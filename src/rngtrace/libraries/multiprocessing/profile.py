@@ -11,6 +11,7 @@ PROFILE = Profile(
         "multiprocessing.spawn": "install_spawn",
         "multiprocessing.connection": "install_connection",
         "multiprocessing.queues": "install_queues",
+        "multiprocessing.util": "install_util",
     },
     source_hooks={"concurrent.futures": "install_futures", "multiprocessing.pool": "install_pool"},
     machinery=["multiprocessing"],

@@ -20,7 +20,7 @@ from rngtrace.inside.record.recorder import guarded, recorder, thread_state
 from rngtrace.inside.record.results import can_record_here, record_result
 from rngtrace.inside.record.stacks import LiveStack, current_stack, library_call
 from rngtrace.isolation.stdlib import ctypes
-from rngtrace.libraries.torch import graphs, kernels, tensors
+from rngtrace.libraries.torch import graphs, kernels, tensors, values  # noqa: F401  (to be hidden from dynamo too)
 from rngtrace.libraries.torch.profile import DETERMINISTIC, SHARED_PARAMETERS, THREADS
 
 _SEED_FIELD_BYTES = 8  # the CPU state starts with the whole seed, of which only 32 bits are used

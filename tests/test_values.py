@@ -61,6 +61,17 @@ def test_the_part_that_differs_is_named(project):
     assert report.result.first_difference == "`model/running_mean` at step 1"
 
 
+def test_a_returned_object_is_asked_for_its_state_once_in_each_call(project):
+    asked = []
+
+    class Agent:
+        def state_dict(self):
+            asked.append(self)
+            return {"n": 1}
+
+    assert len(rngtrace.check(Agent).runs) == len(asked) == 2
+
+
 SAVER = """
 import random, rngtrace
 class Saver:

@@ -7,7 +7,7 @@ import atexit
 from rngtrace.errors import RngtraceError
 from rngtrace.isolation.stdlib import os, shutil, time
 
-DEFAULT_FOLDER = ".rngtrace"
+DEFAULT_FOLDER, IGNORE_FILE = ".rngtrace", ".gitignore"
 TRACE_SUFFIXES = (".jsonl", ".jsonl.gz")
 _working_folder = ""
 
@@ -30,16 +30,21 @@ def _unwritable(folder: str, error: OSError) -> RngtraceError:
     return RngtraceError(f"cannot write to {folder}: {error.strerror}; choose another folder")
 
 
+def make_folder_of_runs(folder: str) -> None:
+    """Make the folder. If it is a new `.rngtrace`, have git ignore it."""
+    os.makedirs(folder, exist_ok=True)
+    if os.path.basename(folder) == DEFAULT_FOLDER and not os.listdir(folder):
+        ignore = os.open(os.path.join(folder, IGNORE_FILE), os.O_CREAT | os.O_WRONLY, 0o666)
+        os.write(ignore, b"*\n")
+        os.close(ignore)
+
+
 def new_run_in(parent: str | os.PathLike[str], label: str = "") -> str:
     """A fresh folder in `parent`, named by the time."""
     parent = os.fspath(parent)
     try:
         stem = os.path.join(os.path.abspath(parent), time.strftime("%Y%m%d-%H%M%S") + (f"-{label}" if label else ""))
-        os.makedirs(parent, exist_ok=True)
-        if os.path.basename(parent) == DEFAULT_FOLDER and not os.listdir(parent):
-            ignore = os.open(os.path.join(parent, ".gitignore"), os.O_CREAT | os.O_WRONLY, 0o666)
-            os.write(ignore, b"*\n")
-            os.close(ignore)
+        make_folder_of_runs(parent)
         for number in range(1, 1_000_000):
             folder = stem if number == 1 else f"{stem}-{number}"
             try:

@@ -13,10 +13,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
+from rngtrace.folders import DEFAULT_FOLDER, IGNORE_FILE, make_folder_of_runs
 from rngtrace.keeper import disk
 
 HEARTBEAT_FILE = "alive"
-_OWN_FOLDER, _LOCK_FILE, _IGNORE_FILE = ".rngtrace", "files.lock", ".gitignore"
+_LOCK_FILE = "files.lock"
 _SILENCE_S = 60.0
 
 if sys.platform == "win32":
@@ -52,17 +53,14 @@ class FolderLock:
     def __init__(self, working_folder: str, fallback: str) -> None:
         """The lock is kept in `fallback` if the working folder can't be written to."""
         self._working_folder = working_folder
-        self.folder = os.path.join(working_folder, _OWN_FOLDER)
+        self.folder = os.path.join(working_folder, DEFAULT_FOLDER)
         self._path = os.path.join(self.folder, _LOCK_FILE)
         self._fallback = os.path.join(fallback, f"{zlib.crc32(os.fsencode(working_folder)):08x}.lock")
         self._descriptor = -1
 
     def _open(self) -> int:
         try:
-            os.makedirs(self.folder, exist_ok=True)
-            if not os.listdir(self.folder):
-                with open(os.path.join(self.folder, _IGNORE_FILE), "w") as ignore:
-                    ignore.write("*\n")
+            make_folder_of_runs(self.folder)
             return os.open(self._path, os.O_RDWR | os.O_CREAT, 0o666)
         except OSError:
             os.makedirs(os.path.dirname(self._fallback), exist_ok=True)
@@ -115,8 +113,8 @@ class FolderLock:
         with suppress(OSError):
             os.ftruncate(self._descriptor, 0)
             os.unlink(self._path)
-            if os.listdir(self.folder) == [_IGNORE_FILE]:  # the runs went elsewhere
-                os.unlink(os.path.join(self.folder, _IGNORE_FILE))
+            if os.listdir(self.folder) == [IGNORE_FILE]:  # the runs went elsewhere
+                os.unlink(os.path.join(self.folder, IGNORE_FILE))
                 os.rmdir(self.folder)
         os.close(self._descriptor)
 

@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from rngtrace.format import CONTEXT_VARIABLE
+
+if TYPE_CHECKING:
+    import psutil
 
 
 def descendants(pid: int) -> set[int]:
@@ -50,16 +54,26 @@ def open_elsewhere(owner: int, unless_told: str) -> set[str]:
     return open_files(set(psutil.pids()) - descendants(owner) - {owner, os.getpid()}, unless_told)
 
 
+def traced_into(folder: str, or_longer: bool = False) -> Iterator[psutil.Process]:
+    """Yield the other processes whose environment names this run's folder, or with `or_longer`, any that starts so."""
+    import psutil
+
+    mark = json.dumps(folder)[:-1] if or_longer else json.dumps(folder)
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if process.pid != os.getpid() and mark in process.environ().get(CONTEXT_VARIABLE, ""):
+                yield process
+
+
 def kill_runs_of(check_folder: str) -> bool:
     """Kill the processes that are traced into this folder, and wait for their end. Returns whether there were any."""
     import psutil
 
-    mark, found = json.dumps(os.path.join(check_folder, "run-"))[:-1], []
-    for process in psutil.process_iter():
+    found = []
+    for process in traced_into(os.path.join(check_folder, "run-"), or_longer=True):
         with suppress(psutil.Error):
-            if process.pid != os.getpid() and mark in process.environ().get(CONTEXT_VARIABLE, ""):
-                process.kill()
-                found.append(process)
+            process.kill()
+            found.append(process)
     psutil.wait_procs([process for process in found if is_alive(process.pid)], 3)
     return bool(found)
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import json
-import os
 import signal
 import subprocess
 import threading
@@ -15,7 +13,7 @@ from typing import Any
 
 import psutil
 
-from rngtrace.format import CONTEXT_VARIABLE
+from rngtrace.keeper.processes import traced_into
 
 _GRACE_S = 3.0
 _PASSED_ON = [
@@ -28,16 +26,6 @@ def _is_alive(process: psutil.Process) -> bool:
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     except psutil.Error:
         return False
-
-
-def _carrying(run: str) -> list[psutil.Process]:
-    """A launcher is gone before anyone can note its children, but each has the run's folder in its environment."""
-    found = []
-    for process in psutil.process_iter():
-        with suppress(psutil.Error):
-            if process.pid != os.getpid() and json.dumps(run) in process.environ().get(CONTEXT_VARIABLE, ""):
-                found.append(process)
-    return found
 
 
 def _describe(process: psutil.Process) -> str:
@@ -117,7 +105,8 @@ class Supervisor:
     def end_leftovers(self, run: str) -> list[str]:
         """End what is still at work a moment after the program has ended, since it could go on writing. Returns its names."""
         deadline = time.monotonic() + _GRACE_S
-        while (left := list(filter(_is_alive, {*self._family, *_carrying(run)}))) and time.monotonic() < deadline:
+        # A launcher is gone before anyone can note its children, but each has the run's folder in its environment.
+        while (left := list(filter(_is_alive, {*self._family, *traced_into(run)}))) and time.monotonic() < deadline:
             time.sleep(0.05)
         names = sorted(map(_describe, left))
         if left:

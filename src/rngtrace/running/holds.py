@@ -49,6 +49,12 @@ def hash_seed(seed: int | None = None) -> Hold:
     return Hold(variables={"PYTHONHASHSEED": value})
 
 
+def recorded_hash_seed(recording: Trace) -> Hold | None:
+    """Hold the hashes of strings as a stored run had them, if its hash seed is on record."""
+    value = recording.header.hash_seed or ""
+    return Hold(variables={"PYTHONHASHSEED": value}) if value.isdigit() else None
+
+
 def trackers(scratch: str | None) -> Hold:
     """Have experiment trackers record into the folder `scratch`, and send nothing. The first run has no such folder."""
     variables: dict[str, str] = {}

@@ -17,7 +17,7 @@ from rngtrace.model import blame, coverage
 from rngtrace.model.reader import read_trace
 from rngtrace.model.trace import Stream, Trace
 from rngtrace.report.text import file_line
-from rngtrace.running import pinning
+from rngtrace.running import holds, pinning
 from rngtrace.running.launch import launch
 from rngtrace.streams.divergence import Divergence, OtherInheritance, OtherSeed, Stage
 from rngtrace.streams.folding import fold
@@ -117,9 +117,9 @@ def replay_command(recording: Trace, command: list[str], output: str | None, deb
     context.debug, context.strict = debug, False
     if debug:
         pins.draws = {process.name: pinning.expected_draws(process) for process in recording.processes}
-    hash_seed = recording.header.hash_seed or ""
-    variables = {"PYTHONHASHSEED": hash_seed} if hash_seed.isdigit() else {}
-    lines = [f"pinned PYTHONHASHSEED to the recorded {hash_seed}"] if variables else []
+    hash_seed = holds.recorded_hash_seed(recording)
+    variables = hash_seed.variables if hash_seed else {}
+    lines = [f"pinned {name} to the recorded {value}" for name, value in variables.items()]
     with tempfile.TemporaryDirectory(prefix="rngtrace-", ignore_cleanup_errors=True) as scratch:
         context.runs = [folders.claim_run(output or os.path.join(scratch, "run"))]
         context.pins = pinning.write(pins, os.path.join(scratch, "pins"))

@@ -22,9 +22,7 @@ def _shared_hold(progress: Progress) -> Hold:
     if not (stored := stored_runs(progress)):
         return holds.hash_seed() | progress.hold | holds.entropy_from_a_seed()
     # All runs must be recorded alike, so the command's own way of recording is left out.
-    recorded = stored[0].header.hash_seed or ""
-    hash_seed = Hold(variables={"PYTHONHASHSEED": recorded}) if recorded.isdigit() else holds.hash_seed()
-    return hash_seed | holds.entropy_from_a_seed()
+    return (holds.recorded_hash_seed(stored[0]) or holds.hash_seed()) | holds.entropy_from_a_seed()
 
 
 STEP = Step(run_each, is_required=True)

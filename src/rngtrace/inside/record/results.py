@@ -17,7 +17,7 @@ from rngtrace.libraries.known import BOOKKEEPING_WITHIN
 from rngtrace.libraries.reading import HowToRead, Leaf, Unread
 from rngtrace.libraries.torch import graphs
 
-_MAX_LEAVES = 2000
+_MAX_LEAVES, _SHOWN_LEAVES = 2000, 8
 
 
 @graphs.run_while_compiling
@@ -109,12 +109,14 @@ _watches: dict[tuple[str, int], _Watch] = {}
 recorder.on_change.append(_watches.clear)
 
 
-def _feed(digest: xxh3_64, value: object) -> bool:
-    """Add a value to a digest. Return whether all of it could be read."""
-    whole = True
-    for _, leaf in leaves("", value, HowToRead(recorder.context.results)):
+def _feed(digest: xxh3_64, value: object, texts: list[str] | None = None) -> bool:
+    """Add a value to a digest, and the texts of its first leaves to `texts`. Return whether all of it could be read."""
+    whole, how = True, HowToRead(recorder.context.results, shown=0 if texts is None else 1)
+    for number, (_, leaf) in enumerate(leaves("", value, how)):
         if isinstance(leaf, Leaf):
             digest.update(leaf.data)
+            if texts is not None and number < _SHOWN_LEAVES:
+                texts.append(leaf.text)
         elif leaf is not Unread.VARIES:
             whole = False
     return whole
@@ -122,11 +124,10 @@ def _feed(digest: xxh3_64, value: object) -> bool:
 
 @guarded
 def describe_returned(value: object) -> ProbedValue:
-    digest = xxh3_64()
-    if not _feed(digest, value):
+    digest, texts = xxh3_64(), list[str]()
+    if not _feed(digest, value, texts):
         recorder.emit(UnseenEvent(name="objects in the returned value"))
-    first = islice(leaves("", value, HowToRead(recorder.context.results, shown=1)), 8)
-    return ProbedValue(digest.hexdigest(), ", ".join(leaf.text for _, leaf in first if isinstance(leaf, Leaf)))
+    return ProbedValue(digest.hexdigest(), ", ".join(texts))
 
 
 @guarded

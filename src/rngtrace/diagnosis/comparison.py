@@ -96,9 +96,9 @@ def causes_in_two_runs(
     return Comparison(known, new, folded.divergences, explained, runs.excused)
 
 
-def compare_free_runs(first: Trace, second: Trace) -> tuple[Comparison, Outcome]:
-    """Compare the streams and the results of two runs in which nothing was pinned."""
-    outcome, known = outcome_of(first, second), causes_in_one_run(first)
+def compare_free_runs(first: Trace, second: Trace, outcome: Outcome | None = None) -> tuple[Comparison, Outcome]:
+    """Compare the streams of two runs in which nothing was pinned, and their results unless that has been done."""
+    outcome, known = outcome or outcome_of(first, second), causes_in_one_run(first)
     agreed = outcome.has_results and not (outcome.differs or first.broke_off or second.broke_off)
     comparison = causes_in_two_runs(first, second, known, set(first.streams) if agreed else ())
     if any(cause.thrown_away for cause in comparison.known) and any(not cause.streams for cause in comparison.new):

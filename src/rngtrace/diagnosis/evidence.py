@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, TypeVar
@@ -13,8 +14,10 @@ from rngtrace.model import coverage
 from rngtrace.model.coverage import Doubt
 from rngtrace.model.trace import Trace
 from rngtrace.report.findings import KeptFiles, Proof, SeedRow
+from rngtrace.results.kind import Uncompared
 from rngtrace.results.outcome import Outcome
 from rngtrace.rules._rule import Cause, SoFar
+from rngtrace.words import listing
 
 E = TypeVar("E", bound="Evidence")
 
@@ -37,6 +40,13 @@ def _of_all_runs(of_each: list[list[Doubt]]) -> list[Doubt]:
         for doubt in doubts
     )
     return list(dict.fromkeys(gathered))
+
+
+def _worded(uncompared: Iterable[Uncompared]) -> list[str]:
+    by_reason: dict[str, list[str]] = defaultdict(list)
+    for each in uncompared:
+        by_reason[each.reason].append(each.name)
+    return [f"not compared, since {reason}: {listing(names)}" for reason, names in by_reason.items()]
 
 
 @dataclass(frozen=True)
@@ -76,6 +86,10 @@ class Evidence:
             yield Doubt("no line of the output matched --result")
         if any(ending.files == {} for ending in endings):
             yield Doubt("a run wrote no file that matches --result-file")
+        yield from map(Doubt, _worded(each for each in self.outcome.uncompared if each.is_a_doubt))
+        if self.outcome.unproven and not self.outcome.differs:
+            where = self.outcome.unproven[0].pair[0].name
+            yield Doubt(f"{where} differs, and no further run could show that this is the noise that it looks like")
 
     @cached_property
     def all_doubts(self) -> list[Doubt]:
@@ -90,4 +104,4 @@ class Evidence:
         caveats = list(map(str, _of_all_runs(of_each)))
         if explained := self.comparison.first_explained:
             caveats.append(f"one `{code_of(explained)}` cause was not held still, so other causes may hide behind it")
-        return [*caveats, *self.caveats]
+        return [*caveats, *_worded(each for each in self.outcome.uncompared if not each.is_a_doubt), *self.caveats]

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from rngtrace.diagnosis.evidence import Evidence
 from rngtrace.report.findings import NoisyLines, Result
+from rngtrace.results.kind import NoisyLine
 from rngtrace.results.kinds import returned
 from rngtrace.results.outcome import Outcome
 from rngtrace.words import listing
@@ -24,11 +26,14 @@ def _around_the_difference(first: str, second: str) -> list[str]:
 
 
 def _noise_in(outcome: Outcome) -> Iterator[NoisyLines]:
-    for kinds in dict.fromkeys(line.kinds for line in outcome.noisy):
-        pairs = [line.pair for line in outcome.noisy if line.kinds == kinds]
-        numbers = [line.step or 0 for line, _ in pairs[:_EXAMPLES]]
-        example = _around_the_difference(*(line.text or "" for line in pairs[0]))
-        yield NoisyLines(listing(map(str, kinds), 9), len(pairs), numbers, example)
+    groups: dict[tuple[str, str], list[NoisyLine]] = defaultdict(list)
+    for line in outcome.noisy:
+        kind = listing(map(str, line.kinds), 9)
+        groups[kind if line.is_proven else f"what look like {kind}", line.within].append(line)
+    for (kind, within), lines in groups.items():
+        numbers = [line.pair[0].step for line in lines[:_EXAMPLES] if line.pair[0].step]
+        example = _around_the_difference(*(each.text or "" for each in lines[0].pair))
+        yield NoisyLines(kind, len(lines), numbers, example, within)
 
 
 def result_for(outcome: Outcome) -> Result:

@@ -287,6 +287,7 @@ class ProbeEvent(Event, kind="probe"):
     name: str
     stack: Id
     values: dict[str, ProbedValue]
+    may_be_noise: dict[str, ProbedValue] | None = None  # entries that are named like measurements
     unread: Sequence[str] | None = None
     thread: str | None = None
     scope: Sequence[str] | None = None
@@ -320,6 +321,7 @@ class BlindEvent(Event, kind="blind"):
 class UnseenEvent(Event, kind="unseen"):
     name: str
     library: str | None = None  # if it is some of this library's generators
+    is_a_result: bool | None = None
 
 
 class TickEvent(Event, kind="tick"):

@@ -39,9 +39,15 @@ class SourcePins(Record):
     readings: Mapping[str, Mapping[str, tuple[int, str]]] = {}  # by process and `reading_key`: a count, and `pack`
     starter: int | None = None  # the pid of the rngtrace that runs the program
 
-    # The rest is for experiments, which may sort a collection and make bytes up. A replay does neither.
-    experiment: bool = False
+    # For the runs of a check.
+    calls_function: bool = False  # so all of them are in one process
+    first_orders: Mapping[str, tuple[Sequence[int], Sequence[int]]] | None = None  # see other_orders.py
+    gauges: Mapping[str, Sequence[Sequence[float]]] = {}  # readings to hand out, by process and site
+    later_by: int = 0  # nanoseconds to add to each time that is handed out, so that only its steps are as recorded
     salt: str = ""  # half the key for made-up entropy. The other is `Context.secret`, which no file holds
+
+    # The rest is for experiments, which may sort a collection. A replay never does.
+    experiment: bool = False
     free: Sequence[str] = ()  # keys of sites
     free_kinds: Sequence[str] = ()
     shuffle: int = 0  # the seed for the order at a free site; with 0 it is the reverse of the held one

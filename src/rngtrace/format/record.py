@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from enum import Enum
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypeVar
 
 if TYPE_CHECKING:
     from typing_extensions import dataclass_transform
@@ -12,6 +12,9 @@ else:
 
     def dataclass_transform(**options):
         return lambda cls: cls
+
+
+R = TypeVar("R", bound="Record")
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
@@ -23,6 +26,10 @@ class Record:
 
     def __init__(self, **fields: Any) -> None:
         self.__dict__ = fields
+
+    def but(self: R, **changes: Any) -> R:
+        """Return a copy with these fields changed."""
+        return type(self)(**vars(self) | changes)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({vars(self)})"

@@ -73,6 +73,11 @@ class RealPaths:
     def is_kept(self, path: str) -> bool:
         return (path + os.sep).startswith(self._kept)
 
+    def is_a_download(self, path: str) -> bool:
+        """Return whether it lies in a cache that libraries fill once, and tell the user as they do."""
+        is_own = path.startswith(_DEVICES) or f"{os.sep}rngtrace" in path or "__pycache__" in path
+        return not is_own and path.startswith(self._inside)
+
     def __contains__(self, path: str) -> bool:
         as_folder = path + os.sep
         if self.is_kept(path):

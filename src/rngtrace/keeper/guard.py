@@ -8,6 +8,7 @@ import re
 import stat
 import threading
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
 
@@ -43,6 +44,8 @@ class Guard:
         runs = re.escape(os.path.join(os.path.dirname(storage), "run-"))
         self._own = re.compile(rf"({runs}\d+|{re.escape(storage)})({re.escape(os.sep)}|$)")
         self.has_filled_kept_path = False  # the run has made a file that is to stay
+        self.cached_files = 0  # that it has made in caches
+        self.emptyings: Counter[str] = Counter()  # how often it has written each file anew
         self._owner = owner
         self._open_elsewhere: set[str] = set()
         self._look_again = 0.0
@@ -93,6 +96,10 @@ class Guard:
             is_guarded = True, True
         if self.real.is_kept(made := change.to or change.path) and not os.path.lexists(made):
             self.has_filled_kept_path |= change.act not in (Act.REMOVE, Act.TOUCH)
+        elif change.act in (Act.EMPTY, Act.WRITE, Act.MOVE) and self.real.is_a_download(made):
+            self.cached_files += not os.path.lexists(made)
+        if change.act in (Act.EMPTY, Act.MOVE):
+            self.emptyings[made] += 1
         if any(is_guarded) and self._can_succeed(change):
             yield change, is_guarded
             if change.act is Act.MOVE and change.to and disk.is_real_folder(change.path):

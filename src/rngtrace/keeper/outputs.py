@@ -5,10 +5,24 @@ from __future__ import annotations
 import os
 import shutil
 import stat
+from collections.abc import Iterator
 from contextlib import suppress
 
 from rngtrace.keeper import disk
 from rngtrace.keeper.changes import is_within
+from rngtrace.keeper.journal import Journal
+
+
+def written_in(journal: Journal) -> Iterator[tuple[str, int]]:
+    """Yield the files and links that the run has left, each with the byte at which its own part starts."""
+    for path in sorted(journal.paths.keys() - journal.shared.keys()):
+        status, key = disk.status_of(path), journal.paths[path]
+        if status and (stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)):
+            original = journal.originals[key] if key else None
+            if original is None or original.number != status.st_ino:
+                yield path, 0
+            elif original.stamp != disk.stamp_of(status):
+                yield path, original.size if key in journal.appended and key not in journal.copies else 0
 
 
 class Outputs:

@@ -17,7 +17,7 @@ from rngtrace.keeper.changes import Change, RealPaths
 from rngtrace.keeper.guard import Guard, Refused
 from rngtrace.keeper.lock import HEARTBEAT_FILE, FolderLock
 from rngtrace.keeper.messages import UNGUARDED_FILE
-from rngtrace.keeper.outputs import Outputs
+from rngtrace.keeper.outputs import Outputs, written_in
 from rngtrace.keeper.prompts import Answers
 from rngtrace.keeper.recovery import recover
 from rngtrace.keeper.terminal import Terminal
@@ -62,6 +62,8 @@ class Service:
         self._outputs: dict[str, Outputs] = {}  # by the folder that they will be in
         self._saved: set[str] = set()  # the paths whose originals have been handed to the user
         self._began = self._seconds = self._synced = 0.0
+        self._obstacle: str | None = None  # what the run did that can't be watched
+        self._lost: dict[str, str] | None = None  # known once the run's changes have been gathered
         self.is_closed = False
 
     def open(self, tell: Callable[[str], None], while_waiting: Callable[[], None]) -> None:
@@ -102,7 +104,8 @@ class Service:
                 return dict.fromkeys(sorted(paths), _IN_EACH_RUN)
             self._runs_commands, self._guard.is_on, self._guard.refusal = runs_command, True, None
             self._terminal, self._began = Terminal(self._orders.job), time.time()
-            self._guard.has_filled_kept_path = False
+            self._guard.has_filled_kept_path, self._guard.cached_files = False, 0
+            self._guard.emptyings.clear()
             self._answers.rewind()
         return {}
 
@@ -240,13 +243,33 @@ class Service:
             journal.drop("paths", path)
             journal.drop("shared", path)
 
+    def _finish_run(self) -> None:
+        """Stop watching the run. The lock must not be held."""
+        self._obstacle = self._stop_watching() or self._obstacle
+        with self._guard.lock:
+            if self._guard.is_on:
+                self._guard.is_on, self._seconds = False, time.time() - self._began
+
+    def _gather_changes(self) -> dict[str, str]:
+        """Complete the journal. Returns the paths that can't be put back, each with the reason."""
+        if self._lost is None:
+            self._lost = self._changed_out_of_reach() | (self._unwatched.finish_run() if self._unwatched else {})
+            self._note_other_authors()
+            if not self._runs_commands:
+                self._leave_temporary_files()
+        return self._lost
+
+    def list_written(self) -> list[tuple[str, int, bool]]:
+        """A run has ended, and will be undone. Returns what `Keeper.list_written` does."""
+        self._finish_run()
+        with self._guard.lock:
+            self._gather_changes()
+            return [(path, start, self._guard.emptyings[path] <= 1) for path, start in written_in(self._guard.journal)]
+
     def _undo(self, keep_in: str, must_keep: bool) -> dict[str, str]:
         """Returns the paths that are not as they were, each with the reason."""
         guard, orders = self._guard, self._orders
-        lost = self._changed_out_of_reach() | (self._unwatched.finish_run() if self._unwatched else {})
-        self._note_other_authors()
-        if not self._runs_commands:
-            self._leave_temporary_files()
+        lost, self._lost = self._gather_changes(), None
         outputs = None
         if must_keep or (self._unwatched and self._unwatched.has_guessed):
             first = next(iter(self._outputs.values()), None)
@@ -261,9 +284,9 @@ class Service:
 
     def end(self, undoes: bool, keep_in: str, must_keep: bool, was_cut_short: bool) -> dict[str, Any]:
         """A run has ended. Undo it, unless the next one goes on with its files. `keep_in` is a folder for its files."""
-        obstacle = self._stop_watching()
+        self._finish_run()
         with self._guard.lock:
-            self._guard.is_on, self._seconds = False, time.time() - self._began
+            obstacle, self._obstacle = self._obstacle, None
             if self._terminal:
                 self._terminal.restore(also_screen=was_cut_short)
             lost = self._undo(keep_in, must_keep and not obstacle) if undoes or obstacle else {}
@@ -273,6 +296,8 @@ class Service:
                 "refusal": refusal and [str(refusal), refusal.is_error],
                 "lost": lost,
                 "filled": self._guard.has_filled_kept_path,
+                "cached": self._guard.cached_files,
+                "kept": self._outputs[keep_in].stored if keep_in in self._outputs else {},
                 "saved": sorted(lost.keys() & self._saved),
                 "unclaimed": sorted(self._unwatched.unclaimed) if self._unwatched else [],
             }

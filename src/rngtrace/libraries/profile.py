@@ -128,7 +128,7 @@ class Profile(NamedTuple):
 
     # Tracing.
     hooks: Mapping[str, str] = _NOTHING  # for each module, the function of hooks.py to call once it is imported
-    source_hooks: Mapping[str, str] = _NOTHING  # the same for sources.py, at level `sources` only
+    source_hooks: Mapping[str, str] = _NOTHING  # the same for sources.py, at level `sources` and in a check
     objects: Sequence[str] = ()  # packages whose objects the library's values.py reads; see reading.py
     untraced: bool = False  # it has generators that no hook sees
 
@@ -142,6 +142,8 @@ class Profile(NamedTuple):
 
     # Sources. The standard library's own timeouts and sets are left alone, as are those of `bookkeeping` below.
     reads_for_its_caller: Sequence[str] = ()  # standard modules for which the caller's line is the site
+    times_for_its_caller: Sequence[str] = ()  # the same, but only for clocks
+    gauges: Mapping[str, Sequence[str]] = _NOTHING  # for each module, its functions that measure memory or the like
     one_thread: Mapping[str, str] = _NOTHING  # variables that keep its native code to one thread
     thread_settings: Sequence[str] = ()  # those that hold its number of threads
     deterministic_settings: Sequence[str] = ()  # true if it uses only deterministic kernels
@@ -158,6 +160,7 @@ class Profile(NamedTuple):
     throwaway_sequences: Sequence[str] = ()  # modules that make such an object for each generator, and drop it
     meant_repeats: Mapping[str, str] = _NOTHING  # code that repeats a seed on purpose, even across processes
     initialisers: Sequence[str] = ()  # modules that draw a model's first weights
+    breaks_ties: Sequence[str] = ()  # code whose seed decides only between equals, so that two runs often agree
     trial_launchers: Sequence[str] = ()  # code whose child processes are separate jobs
 
     # Processes and threads.
@@ -177,6 +180,9 @@ class Profile(NamedTuple):
     ] = ()  # written for real: a folder's name, or a path; that may start with ~ or $NAME, and end in *
     writers: Sequence[Writer] = ()  # needed only where system calls can't be watched
     trackers: Sequence[Tracker] = ()
+    # What it prints and writes about itself, which is no result. A tracker does so only in the first run.
+    own_lines: Sequence[str] = ()  # regular expressions for whole lines
+    own_files: Sequence[str] = ()  # shell patterns for whole paths
 
     # Advice.
     owners: Sequence[Owner] = ()

@@ -25,13 +25,13 @@ class Leaf(NamedTuple):
     text: str  # short, and never private
     first: Sequence[Any] | None = None  # numbers, if it is an array of several
     probe_digest: int | None = None  # if stored traces have another than that of `data`
+    in_full: str | None = None  # if it is text or plain numbers. This may be private
 
 
 class Unread(Enum):
     NO_VALUES = auto()  # an array whose values can't be had
     UNKNOWN = auto()
-    VARIES = auto()  # it differs in every run by its nature
 
 
 class Parts(dict[str, Any]):
-    """What a library's object holds. All of it counts, whatever its names."""
+    """What a library's object holds."""

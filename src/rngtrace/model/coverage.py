@@ -45,6 +45,10 @@ def _failure(status: int) -> Doubt:
 
 
 def _unfinished(trace: Trace) -> Iterator[Doubt]:
+    if trace.hung and trace.ending:
+        yield Doubt(
+            f"the program seemed to hang, and was stopped after {trace.ending.seconds:,.0f} s", Ground.CUT_SHORT
+        )
     if trace.stopped:
         return
     if trace.ending and trace.ending.status:
@@ -133,7 +137,7 @@ def caveats(trace: Trace) -> list[str]:
     workers = [p for p in trace.processes if p.cut_off and not p.is_top]
     if trace.ending and trace.ending.early:
         found.append("the program was stopped once its result differed")
-    elif trace.stopped:
+    elif trace.stopped and not trace.hung:
         found.append("the program was stopped at the time limit; what came after was not seen")
     elif cut := [p.name for p in workers if any(stream.draws for stream in p.streams.values())]:
         found.append(
@@ -144,7 +148,8 @@ def caveats(trace: Trace) -> list[str]:
     if trace.unseen:
         found.append(f"not traced: {listing(trace.unseen, 10)}")
     if unread := [name for probe in trace.probes for name in probe.unread]:
-        found.append(
-            f"probed but not compared, being timings, on a device, without memory or of an unknown type: {listing(unread)}"
-        )
+        found.append(f"probed but not read, being on a device, without memory or of an unknown type: {listing(unread)}")
+    measured = [name for probe in trace.probes for name in probe.may_be_noise]
+    if measured and not (trace.ending and trace.ending.notes):
+        found.append(f"probed but not compared, since only a check can tell them from timings: {listing(measured)}")
     return found

@@ -67,6 +67,9 @@ class ProcessReader:
         self.process.blind[event.name] = event.reason
 
     def _on_unseen(self, event: events.UnseenEvent) -> None:
+        if event.is_a_result:
+            self.process.unread_results.append(event.name)
+            return
         self.process.unseen[event.name] = event.name if event.name in PROFILES else event.library
 
     def _as_in_the_parent(self, frame: Frame) -> Frame:
@@ -209,7 +212,18 @@ class ProcessReader:
     def _on_probe(self, event: events.ProbeEvent) -> None:
         stack, unread, scope = self._stacks[event.stack], event.unread or (), event.scope or ()
         self.process.probes.append(
-            Probe(self.process, event.name, event.values, unread, stack, event.at, event.time, event.thread, scope)
+            Probe(
+                self.process,
+                event.name,
+                event.values,
+                unread,
+                stack,
+                event.at,
+                event.time,
+                event.thread,
+                scope,
+                event.may_be_noise or {},
+            )
         )
 
     def _on_launch(self, event: events.LaunchEvent) -> None:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Any, NamedTuple, TypeVar
 
+from rngtrace.contents.entries import Entry
 from rngtrace.format.codec import Seed, join_words, unpack
 from rngtrace.format.events import (
     EXEC,
@@ -24,10 +25,11 @@ from rngtrace.format.events import (
     StreamAddress,
     StreamFacts,
 )
-from rngtrace.format.frames import Stack
+from rngtrace.format.frames import Frame, Stack
 from rngtrace.format.record import Word
 from rngtrace.libraries import known
 from rngtrace.libraries.profile import Owner, Profile, Role
+from rngtrace.model.produced import Notes, Printed, WrittenFile
 from rngtrace.usercode.files import source_as_run
 
 T = TypeVar("T")
@@ -272,6 +274,7 @@ class Probe:
     time: float
     thread: str | None
     scope: Sequence[str]
+    may_be_noise: Mapping[str, ProbedValue]
 
 
 @dataclass(eq=False)
@@ -289,6 +292,19 @@ class SourceSite:
     def readings(self) -> array[int]:
         words = self.slot.series.digests if self.slot.series else array("H")
         return join_words(words)
+
+    @property
+    def first_time(self) -> int:
+        """What a clock showed when it was first read here, in nanoseconds. `clocks.py` has the form of its record."""
+        return next((number >> 1 for number in self.readings if not number & 1), 0)
+
+    @property
+    def frame(self) -> Frame:
+        return self.slot.stack[self.depth]
+
+    @property
+    def is_users(self) -> bool:
+        return self.frame.user
 
 
 class SavedState(NamedTuple):
@@ -350,6 +366,7 @@ class Process:
     settings: dict[str, bool | int | str] = field(default_factory=dict)
     blind: dict[str, str] = field(default_factory=dict)  # what could not be traced, and why
     unseen: dict[str, str | None] = field(default_factory=dict)  # what is never traced, and whose generators that is
+    unread_results: list[str] = field(default_factory=list)
 
     @cached_property
     def role(self) -> Role:
@@ -407,8 +424,12 @@ class Ending(NamedTuple):
 
     # Known only to the check that ran it: a user's data stays out of stored traces.
     seconds: float = 0.0
-    returned: bool = False  # `output` is of a function's value
-    text: str | None = None  # of the output
+    hung: bool = False  # it was stopped for taking far longer than an earlier run
+    returned: Sequence[Entry] | None = None  # the parts of a function's value, which `output` is then the digest of
+    stdout: Printed | None = None
+    stderr: Printed | None = None
+    written: Mapping[str, WrittenFile | None] | None = None  # None for a file that could not be read
+    notes: Notes | None = None
     file_texts: Mapping[str, str] | None = None
 
 
@@ -466,6 +487,10 @@ class Trace:
     def stopped(self) -> bool:
         return bool(self.ending and self.ending.stopped)
 
+    @property
+    def hung(self) -> bool:
+        return bool(self.ending and self.ending.hung)
+
     @cached_property
     def interrupted(self) -> bool:
         """The program did not get to its end, so neither did its workers."""
@@ -497,6 +522,10 @@ class Trace:
     def unseen(self) -> dict[str, str | None]:
         return self._merged(lambda process: process.unseen)
 
+    @property
+    def unread_results(self) -> list[str]:
+        return [name for process in self.processes for name in process.unread_results]
+
     @cached_property
     def _sources(self) -> dict[str, str]:
         return {}
@@ -506,10 +535,6 @@ class Trace:
         if file not in self._sources:
             self._sources[file] = source_as_run(file, self.file_digests)
         return self._sources[file]
-
-    def source_texts(self) -> list[str]:
-        scripts = (process.header.script for process in self.processes if process.header.script)
-        return list(map(self.source_of, dict.fromkeys([*scripts, *self.file_digests])))
 
     @property
     def has_workers(self) -> bool:

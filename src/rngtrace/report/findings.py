@@ -108,12 +108,13 @@ class Proof:
 
 @dataclass(frozen=True)
 class NoisyLines:
-    """Lines of output that differed only in one kind of noise."""
+    """Lines of one result that differed only in one kind of noise."""
 
     kind: str
     count: int
     lines: list[int]  # the numbers of the first few
     example: list[str]  # the first, as each run printed it
+    within: str = "the output"  # or standard error, or a file's name
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from rngtrace.words import listing, plural
 Paint = Callable[[str, str], str]  # a style and a text
 _CODES = {"error": "1;31", "warning": "1;33", "note": "1;36", "good": "1;32", "frame": "1;34", "bold": "1", "dim": "2"}
 _MAX_SOURCE = 160
+_MAX_NOISE_ROWS = 5
 _MAX_SEED_ROWS = 30
 _VERDICT_STYLES = {Verdict.CLEAN: "good", Verdict.FAULTY: "error", Verdict.INCONCLUSIVE: "warning"}
 
@@ -85,13 +86,17 @@ def render_finding(finding: Finding, file_digests: dict[str, str], paint: Paint 
 
 
 def _noise_rows(result: Result, in_full: bool) -> Iterator[tuple[str, str]]:
-    for noise in result.noise:
+    shown = result.noise if in_full else result.noise[:_MAX_NOISE_ROWS]
+    for noise in shown:
         numbers = list(map(str, noise.lines[:4]))
-        if noise.count > 4:
+        if noise.count > 4 and numbers:
             numbers.append(f"{noise.count - 4:,} more")
-        yield "noise", f"{noise.kind} in {'line' if noise.count == 1 else 'lines'} {listing(numbers, 5)}"
+        lines = f"{'line' if noise.count == 1 else 'lines'} {listing(numbers, 5)} of " if numbers else ""
+        yield "noise", f"{noise.kind} in {lines}{noise.within}"
         if in_full:
             yield from ((f"  run {run}", text) for run, text in enumerate(noise.example, 1))
+    if more := len(result.noise) - len(shown):
+        yield "noise", f"in {plural(more, 'more place')}, which --notes shows"
 
 
 def render_result(result: Result, names: Sequence[str], paint: Paint = no_colour, notes: bool = False) -> str:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import ClassVar, NamedTuple
 
+from rngtrace.contents.entries import UNKNOWN_BYTES
 from rngtrace.model.trace import Trace
-from rngtrace.results.noise import NoiseKind
 from rngtrace.results.observation import Observation, Timeline
 from rngtrace.results.pairings import Partners, first_difference, resumed_tails
+from rngtrace.results.text.kinds_of_noise import NoiseKind
+from rngtrace.results.text.noise import NoiseEvidence, Standing
 from rngtrace.streams.runs import RunPair
 
 NOTHING = Timeline.of()
@@ -19,7 +21,13 @@ class Sides(NamedTuple):
 
     runs: RunPair
     first_leg: Trace | None = None  # if the second run resumed this one, and the first is the whole run
-    in_any_order: bool = False  # printed lines, and the members of a printed set, may change places
+    in_any_order: bool = False  # printed lines may change places
+    noise: NoiseEvidence = NoiseEvidence()
+    on_purpose: bool = False  # they are of two commands, which may each have their own folder
+
+    @property
+    def with_third(self) -> list[Trace]:
+        return [*self.runs.traces, *filter(None, [self.noise.third])]
 
 
 class Difference(NamedTuple):
@@ -29,6 +37,7 @@ class Difference(NamedTuple):
     pair: Partners
     key: Hashable = None  # of the timeline
     lengths: tuple[int, int] = (0, 0)  # of that timeline, in each run
+    is_steered: bool = False  # it follows the clock, and may be a mere timing beside a fault
 
     @property
     def observation(self) -> Observation:
@@ -45,6 +54,10 @@ class Difference(NamedTuple):
         return None in self.pair and self.observation.step is not None
 
     @property
+    def is_in_unknown_bytes(self) -> bool:
+        return str(self.observation.digest).startswith(UNKNOWN_BYTES)
+
+    @property
     def is_last_resort(self) -> bool:
         """Whether it can't be dated among the draws, so that any other difference may be its cause."""
         return self.is_in_length or self.observation.process is None
@@ -58,6 +71,25 @@ class NoisyLine(NamedTuple):
 
     kinds: tuple[NoiseKind, ...]
     pair: tuple[Observation, Observation]
+    within: str  # such as "the output"
+    is_proven: bool  # if not, it only looks like noise
+
+
+class Uncompared(NamedTuple):
+    """A result of which nothing can be said."""
+
+    name: str
+    reason: str
+    is_a_doubt: bool = True  # if not, the user has chosen to see only a part of the run
+
+
+class Learnt(NamedTuple):
+    """What a third run has shown."""
+
+    spots: Mapping[Hashable, Standing]
+
+
+Remark = Difference | NoisyLine | Uncompared | Learnt
 
 
 class Description(NamedTuple):
@@ -78,6 +110,7 @@ class ResultKind:
     is_named: ClassVar[bool] = False  # the user asks for it, and so leaves out those that are not named
     always_counts: ClassVar[bool] = False  # even then
     is_strict: ClassVar[bool] = False  # a difference is an error even if no cause is found
+    has_noise: ClassVar[bool] = False  # it is text, in which that is let pass
     must_be_in_both: ClassVar[bool] = False  # a run that lacks it differs; otherwise it is just not compared
 
     def observe(self, trace: Trace) -> Mapping[Hashable, Timeline]:
@@ -90,10 +123,18 @@ class ResultKind:
     def is_in(self, trace: Trace) -> bool:
         return bool(self.observe(trace))
 
+    def is_worth_listing(self, trace: Trace) -> bool:
+        """Return False if it is empty, so that the report need not mention it."""
+        return True
+
+    def unread(self, trace: Trace) -> Iterable[str]:
+        """Name the results of this kind that could not be read."""
+        return ()
+
     def can_compare(self, sides: Sides) -> bool:
         return True
 
-    def compare(self, sides: Sides) -> Iterator[Difference | NoisyLine]:
+    def compare(self, sides: Sides) -> Iterator[Remark]:
         """Yield the first difference in each of its timelines."""
         ours, theirs = map(self.observe, sides.runs.traces)
         done = self.observe(sides.first_leg) if sides.first_leg else None

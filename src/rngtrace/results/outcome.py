@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from rngtrace.model.trace import Trace
 from rngtrace.plugins import load_all
 from rngtrace.results import kinds
-from rngtrace.results.kind import Difference, NoisyLine, ResultKind, Sides
+from rngtrace.results.kind import Difference, Learnt, NoisyLine, ResultKind, Sides, Uncompared
+from rngtrace.results.text.noise import NoiseEvidence, Standing, merged_spots
 from rngtrace.streams.runs import RunPair
 
 KINDS: list[ResultKind] = sorted(load_all(kinds, "KIND"), key=lambda kind: kind.rank)
+_NO_EVIDENCE = NoiseEvidence()
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,13 @@ class Outcome:
     kinds: tuple[ResultKind, ...] = ()  # those that were compared
     differences: tuple[Difference, ...] = ()  # the earliest first
     noisy: tuple[NoisyLine, ...] = ()
+    uncompared: tuple[Uncompared, ...] = ()
+    spots: Mapping[Hashable, Standing] = field(default_factory=dict)  # what a third run has shown
+
+    @property
+    def unproven(self) -> list[NoisyLine]:
+        """What was let pass only for how it looks."""
+        return [line for line in self.noisy if not line.is_proven]
 
     @property
     def differs(self) -> bool:
@@ -38,32 +48,55 @@ def kinds_in(trace: Trace) -> list[ResultKind]:
     return present
 
 
+def _unread(traces: Sequence[Trace], shared: Sequence[ResultKind]) -> Iterator[Uncompared]:
+    """Name what could not be read, unless the user has named other results."""
+    are_named = any(kind.is_named for kind in shared)
+    for kind in (kind for kind in KINDS if kind.is_named or not are_named):
+        for name in dict.fromkeys(name for trace in traces for name in kind.unread(trace)):
+            yield Uncompared(name, "it could not be read")
+
+
 def compare_results(sides: Sides, only_strict: bool = False) -> Outcome:
     """Compare each kind of result that both runs have. The differences are in the order of their kinds."""
-    ours, theirs = map(kinds_in, sides.runs.traces)
+    traces = sides.runs.traces
+    ours, theirs = map(kinds_in, traces)
     shared = tuple(kind for kind in ours if kind in theirs and kind.can_compare(sides))
-    were_traced = all(trace.processes for trace in sides.runs.traces)
+    were_traced = all(trace.processes for trace in traces)
     wanted = (kind for kind in KINDS if (were_traced if kind.is_strict else not only_strict))
     found = [each for kind in wanted if kind in shared or kind.must_be_in_both for each in kind.compare(sides)]
-    differences = tuple(each for each in found if isinstance(each, Difference))
-    return Outcome(shared, differences, tuple(each for each in found if isinstance(each, NoisyLine)))
+    spots: dict[Hashable, Standing] = {}
+    for learnt in (each for each in found if isinstance(each, Learnt)):
+        spots = merged_spots(spots, learnt.spots)
+    return Outcome(
+        tuple(kind for kind in shared if any(map(kind.is_worth_listing, traces))),
+        tuple(each for each in found if isinstance(each, Difference)),
+        tuple(each for each in found if isinstance(each, NoisyLine)),
+        (*(each for each in found if isinstance(each, Uncompared)), *_unread(traces, shared)),
+        spots,
+    )
 
 
-def moment_of(difference: Difference) -> tuple[bool, float]:
+def moment_of(difference: Difference) -> tuple[bool, bool, float]:
     """Return a key that sorts the earliest difference first."""
     seen = difference.observation
-    return difference.is_last_resort, seen.process.time_at(seen.at) if seen.process else math.inf
+    return difference.is_steered, difference.is_last_resort, seen.process.time_at(seen.at) if seen.process else math.inf
 
 
-def outcome_of(first: Trace, second: Trace, in_any_order: bool = False) -> Outcome:
-    """Compare two runs that should give the same results."""
-    found = compare_results(Sides(RunPair(first, second), in_any_order=in_any_order))
-    return Outcome(found.kinds, tuple(sorted(found.differences, key=moment_of)), found.noisy)
+def outcome_of(
+    first: Trace,
+    second: Trace,
+    noise: NoiseEvidence = _NO_EVIDENCE,
+    in_any_order: bool = False,
+    on_purpose: bool = False,
+) -> Outcome:
+    """Compare two runs that should give the same results. The options are as in `Sides`."""
+    found = compare_results(Sides(RunPair(first, second), None, in_any_order, noise, on_purpose))
+    return replace(found, differences=tuple(sorted(found.differences, key=moment_of)))
 
 
-def resumed_outcome(whole: Trace, first_leg: Trace, resumed: Trace) -> Outcome:
+def resumed_outcome(whole: Trace, first_leg: Trace, resumed: Trace, noise: NoiseEvidence = _NO_EVIDENCE) -> Outcome:
     """Compare the results of a resumed run with the end of the whole run's."""
     if whole.stopped or resumed.stopped:  # they have no ends to line up
         return Outcome()
-    found = compare_results(Sides(RunPair(whole, resumed), first_leg))
-    return Outcome(found.kinds, tuple(sorted(found.differences, key=lambda each: each.is_last_resort)), found.noisy)
+    found = compare_results(Sides(RunPair(whole, resumed), first_leg, noise=noise))
+    return replace(found, differences=tuple(sorted(found.differences, key=lambda each: each.is_last_resort)))

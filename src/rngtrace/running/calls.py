@@ -5,17 +5,20 @@ from __future__ import annotations
 import os
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from rngtrace.format.events import Level
+from xxhash import xxh3_64_hexdigest
+
 from rngtrace.inside.record.context import Context
-from rngtrace.inside.record.results import describe_returned
+from rngtrace.inside.record.results import parts_of_returned
 from rngtrace.inside.tracing.cooperation import cooperate
 from rngtrace.inside.tracing.session import session
 from rngtrace.model.trace import Ending
 from rngtrace.running.keeping import Keeper
+from rngtrace.running.notes import read_notes
 from rngtrace.running.open_files import OpenFiles, resume_logs
 from rngtrace.running.plan import Plan
 from rngtrace.running.runner import MAX_RUNS, Runner
@@ -93,14 +96,16 @@ class CallRunner(Runner):
     def _call(self, context: Context, plan: Plan) -> Ending | str:
         block = session.open_block(context.runs[0], context)
         ending: Ending | str = ""
+        began = time.monotonic()
         try:
-            digest, text = describe_returned((plan.program or self._function)()) or (None, None)
-            ending = Ending(0, output=digest, returned=True, text=text)
+            parts = parts_of_returned((plan.program or self._function)()) or [("", "nothing")]
+            digest = xxh3_64_hexdigest(ascii(parts).encode())
+            ending = Ending(0, output=digest, returned=parts, time=time.time(), seconds=time.monotonic() - began)
         except Exception as error:
             ending = type(error).__name__
-            if context.level is not Level.SOURCES:  # an experiment may well break it
+            if plan.stop.is_shown:  # an experiment may well break it
                 was_undone = isinstance(error, FileNotFoundError) and self.keeper and self.runs > 1 and not self._errors
                 self._errors.append(f"call {self.runs} raised {ending}: {error}{_UNDONE if was_undone else ''}")
         finally:
             session.close_block(block, failed=not isinstance(ending, Ending))
-        return ending
+        return ending._replace(notes=read_notes(context.notes, self.began)) if isinstance(ending, Ending) else ending

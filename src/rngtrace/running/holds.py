@@ -23,7 +23,11 @@ class Hold:
     streams: Sequence[Stream] = ()  # of an earlier run; their twins start from the same states
     variables: Mapping[str, str] = field(default_factory=dict)  # a function is given none
     tracer: Mapping[str, Any] = field(default_factory=dict, repr=False)  # fields of its context, which has a secret
-    sources: SourcePins | None = None  # clocks, orders and the like; with these the run is an experiment
+    sources: SourcePins | None = None  # clocks, orders and the like
+
+    @property
+    def is_an_experiment(self) -> bool:
+        return bool(self.sources and self.sources.experiment)
 
     def __or__(self, other: Hold) -> Hold:
         variables, tracer = {**self.variables, **other.variables}, {**self.tracer, **other.tracer}
@@ -47,6 +51,17 @@ def hash_seed(seed: int | None = None) -> Hold:
     if not value.isdigit():
         value = str(1 + secrets.randbelow((1 << 32) - 1) if seed is None else seed % (1 << 32))
     return Hold(variables={"PYTHONHASHSEED": value})
+
+
+def other_orders(first: Trace) -> Hold:
+    """Give a run that is otherwise free the reverse of each order of a set that the first run had.
+
+    Its hash seed and its OS entropy are as new as ever. But they are chosen here, so that a later run can have them too.
+    """
+    orders = first.ending.notes.orders if first.ending and first.ending.notes else {}
+    sources = SourcePins(first_orders={key: tuple(order) for key, order in orders.items()}, salt=secrets.token_hex(32))  # type: ignore[misc]
+    hold = Hold(tracer={"secret": secrets.token_hex(32)}, sources=sources)
+    return hold | Hold(tracer={"hidden_hash_seed": str(1 + secrets.randbelow((1 << 32) - 1))})
 
 
 def recorded_hash_seed(recording: Trace) -> Hold | None:

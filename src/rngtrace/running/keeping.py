@@ -80,6 +80,7 @@ class Keeper:
         self._may_watch = syscalls.may_be_watched()
         self._owner = os.getpid()
         self.filled: list[bool] = []  # for each run, whether it made a file at a kept path
+        self.cached: list[int] = []  # and how many it made in caches
 
     def __enter__(self) -> Keeper:
         cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
@@ -221,13 +222,22 @@ class Keeper:
     def forget_runs(self) -> None:
         self._ask("forget_outputs")
         self.filled.clear()
+        self.cached.clear()
 
-    def end(self, undoes: bool, keep_in: str, must_keep: bool, was_cut_short: bool) -> None:
-        """Undo the run, unless the next one goes on with its files. `keep_in` is the folder for what it wrote."""
+    def list_written(self) -> list[tuple[str, int, bool]]:
+        """Return each file that the run has left, with where its own part starts, and whether that has only grown."""
+        return [] if self.is_in_a_fork else list(map(tuple, self._ask("list_written")))
+
+    def end(self, undoes: bool, keep_in: str, must_keep: bool, was_cut_short: bool) -> dict[str, str]:
+        """Undo the run, unless the next one goes on with its files. `keep_in` is the folder for what it wrote.
+
+        Return where each of those files lies until the command ends.
+        """
         if self.is_in_a_fork:
-            return
+            return {}
         news = self._ask("end", undoes, keep_in, must_keep, was_cut_short)
         self.filled.append(news["filled"])
+        self.cached.append(news["cached"])
         self._unclaimed.update(news["unclaimed"])
         self.note_lost(news["lost"], news["saved"])
         if news["refusal"]:
@@ -240,6 +250,7 @@ class Keeper:
             self._may_watch = False
             self._tell(f"starting again without ptrace, because the program {news['obstacle']}")
             raise StartAgain
+        return dict(news["kept"])
 
 
 def _fails_as_missing() -> bool:

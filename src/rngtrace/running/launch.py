@@ -10,15 +10,18 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from rngtrace.errors import Interrupted, RngtraceError
 from rngtrace.format import COMMAND_FILE, CONTEXT_VARIABLE, FORMAT
 from rngtrace.format.encoding import encode_event
 from rngtrace.format.events import CommandEvent
 from rngtrace.inside.record.context import Context
+from rngtrace.inside.tracing.commands import is_python
 from rngtrace.model.trace import Ending
 from rngtrace.running.children import Supervisor
 from rngtrace.running.keeping import Keeper
+from rngtrace.running.notes import read_notes
 from rngtrace.running.pipes import OutputReader, SharedInput
 from rngtrace.running.plan import Plan, WhenToStop
 from rngtrace.running.result_files import ResultFiles
@@ -45,23 +48,46 @@ def require_command(command: Sequence[str]) -> None:
         raise RngtraceError(f"command not found: {command[0]}")
 
 
+class _Readers(NamedTuple):
+    output: OutputReader
+    errors: OutputReader
+
+    def added_to(self, ending: Ending, keeps_lines: bool) -> Ending:
+        printed, lines = self.output.printed, tuple(self.output.lines) if keeps_lines else None
+        return ending._replace(output=printed.digest, lines=lines, stdout=printed, stderr=self.errors.printed)
+
+
+def _variables(
+    command: Sequence[str], context: Context, given: Mapping[str, str], readers: _Readers | None
+) -> dict[str, str]:
+    variables = {**os.environ, **given}
+    # The tracer takes the variable away again as Python starts, but a shell script would see it first.
+    if context.hidden_hash_seed and is_python(command) and "PYTHONHASHSEED" not in variables:
+        variables["PYTHONHASHSEED"] = context.hidden_hash_seed
+    if readers:
+        variables["PYTHONUNBUFFERED"] = variables.get("PYTHONUNBUFFERED") or "1"  # or a stopped run would lose output
+        context = replace(context, pipes=[reader.inode for reader in readers] if os.name == "posix" else [])
+    return {**variables, CONTEXT_VARIABLE: context.dumps()}
+
+
 def _start(
-    command: Sequence[str], env: dict[str, str], capture: Capture | None, keeper: Keeper | None
+    command: Sequence[str],
+    env: dict[str, str],
+    capture: Capture | None,
+    readers: _Readers | None,
+    keeper: Keeper | None,
 ) -> subprocess.Popen[bytes]:
-    if capture:
-        capture.input.rewind()
-        if capture.target and os.isatty(capture.target):  # it would otherwise hold its output back, seeing a pipe
-            env.setdefault("PYTHONUNBUFFERED", "1")
     try:
+        if capture:
+            capture.input.rewind()
         process = subprocess.Popen(
             command,
-            executable=shutil.which(
-                command[0]
-            ),  # Windows would first look beside the base interpreter, not in the venv
+            # Windows would first look beside the base interpreter, not in the venv.
+            executable=shutil.which(command[0]),
             env=env,
             stdin=subprocess.PIPE if capture and capture.input.is_pipe else None,
-            stdout=subprocess.PIPE if capture else None,
-            stderr=subprocess.DEVNULL if capture and capture.target is None else None,
+            stdout=readers.output.inlet if readers else None,
+            stderr=readers.errors.inlet if readers else None,
             close_fds=False,
             preexec_fn=keeper.before_exec(command) if keeper else None,
         )
@@ -69,6 +95,9 @@ def _start(
         raise RngtraceError(f"cannot run {command[0]}: rngtrace's keeper did not answer") from None
     except OSError as error:
         raise RngtraceError(f"cannot run {command[0]}: {error.strerror}") from None
+    finally:
+        for reader in readers or ():
+            reader.start()
     if capture and process.stdin:
         capture.input.feed(process.stdin)
     return process
@@ -84,8 +113,8 @@ def _store(ending: Ending, run: str) -> None:
 class _Watcher:
     """Looks at a run that is under way to see whether it may be stopped, for a fifth of the time at most."""
 
-    def __init__(self, stop: WhenToStop, run: str, output: OutputReader, keeps_lines: bool) -> None:
-        self._stop, self._run, self._output, self._keeps_lines = stop, run, output, keeps_lines
+    def __init__(self, stop: WhenToStop, run: str, so_far: Callable[[Ending], Ending]) -> None:
+        self._stop, self._run, self._so_far = stop, run, so_far
         self._started = self._next = time.monotonic()
         self._answers = 0
 
@@ -95,11 +124,10 @@ class _Watcher:
         return self._answers >= 2
 
     def __call__(self) -> bool:
-        began, output = time.monotonic(), self._output
+        began = time.monotonic()
         if self._stop.once and self._next <= began < self._started + self._stop.within:
-            ending = Ending(0, True, output.digest.hexdigest(), tuple(output.lines) if self._keeps_lines else None)
-            ending = ending._replace(time=time.time(), early=True, seconds=began - self._started, text=output.text)
-            trace = read_run(self._run, ending)
+            ending = Ending(0, True, time=time.time(), early=True, seconds=began - self._started)
+            trace = read_run(self._run, self._so_far(ending))
             self._answers = self._answers + 1 if trace.processes and self._stop.once(trace) else 0
             self._next = began + 5 * (time.monotonic() - began)
         return self.is_sure
@@ -112,24 +140,33 @@ def launch(
     capture: Capture | None = None,
     stop: WhenToStop | None = None,
     keeper: Keeper | None = None,
+    since: float = 0.0,
 ) -> Ending:
-    """Run `command` into `context.runs[0]`. The status is negative for a signal."""
+    """Run `command` into `context.runs[0]`. The status is negative for a signal. `since` is as in `Notes`."""
     run, started = context.runs[0], time.monotonic()
     files = ResultFiles(capture.files, os.path.dirname(run)) if capture and capture.files else None
-    process = _start(command, {**os.environ, **variables, CONTEXT_VARIABLE: context.dumps()}, capture, keeper)
-    output = OutputReader(process.stdout, capture.target, capture.pattern) if capture and process.stdout else None
-    supervisor = Supervisor(process)
-    watcher = _Watcher(stop, run, output, bool(capture.pattern)) if stop and capture and output else None
-    stopped = supervisor.wait(capture.limit if capture else None, watcher)
+    readers = None
+    if capture:
+        readers = _Readers(OutputReader(capture.target, capture.pattern), OutputReader(2 if capture.target else None))
+    process = _start(command, _variables(command, context, variables, readers), capture, readers, keeper)
+
+    def with_output(ending: Ending) -> Ending:
+        ending = readers.added_to(ending, bool(capture and capture.pattern)) if readers else ending
+        return ending._replace(notes=read_notes(context.notes, since))
+
+    supervisor, watcher = Supervisor(process), _Watcher(stop, run, with_output) if stop else None
+    patience = stop.limit if stop and capture and not capture.limit else None
+    stopped = supervisor.wait(patience or (capture.limit if capture else None), watcher)
     ending = Ending(process.returncode, stopped, time=time.time(), seconds=time.monotonic() - started)
-    if capture and output:
+    if capture and readers:
         capture.input.require_whole()
+        early = stopped and bool(watcher and watcher.is_sure)
         ending = ending._replace(
-            left=supervisor.end_leftovers(run), early=stopped and bool(watcher and watcher.is_sure)
+            left=supervisor.end_leftovers(run), early=early, hung=bool(stopped and patience and not early)
         )
-        output.finish()
-        lines = tuple(output.lines) if capture.pattern else None
-        ending = ending._replace(output=output.digest.hexdigest(), lines=lines, text=output.text)
+        for reader in readers:
+            reader.finish()
+        ending = with_output(ending)
     if files:
         files.read(keeper.not_written if keeper else lambda paths: ())
         ending = ending._replace(files=files.digests, file_texts=files.texts)
@@ -155,10 +192,8 @@ class CommandRunner(Runner):
         self._command, self._capture = command, capture
 
     def execute(self, context: Context, variables: dict[str, str], plan: Plan) -> Ending:
-        capture = self._capture
-        if plan.stop.limit:
-            capture = replace(capture, target=None, limit=capture.limit or plan.stop.limit)
-        return launch(plan.program or self._command, context, variables, capture, plan.stop, self.keeper)
+        capture = self._capture if plan.stop.is_shown else replace(self._capture, target=None)
+        return launch(plan.program or self._command, context, variables, capture, plan.stop, self.keeper, self.began)
 
 
 def exit_status(status: int) -> int:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from array import array
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +27,7 @@ from rngtrace.format.pins import (
     reading_key,
     seen_digest,
 )
-from rngtrace.model.trace import Process, Stream, Trace, unpack_block
+from rngtrace.model.trace import Process, SourceSite, Stream, Trace, unpack_block
 
 
 def place(stream: Stream) -> str:
@@ -74,9 +74,9 @@ def for_replay(trace: Trace) -> Pins:
     return pins
 
 
-def readings(trace: Trace) -> dict[str, dict[str, tuple[int, str]]]:
+def readings(trace: Trace, is_wanted: Callable[[SourceSite], bool] = bool) -> dict[str, dict[str, tuple[int, str]]]:
     found: dict[str, dict[str, tuple[int, str]]] = {}
-    for site in trace.sites:
+    for site in filter(is_wanted, trace.sites):
         if numbers := site.readings:
             key = reading_key(site.key, site.slot.thread)
             found.setdefault(site.slot.process.name, {})[key] = len(numbers), pack(numbers)

@@ -7,19 +7,25 @@ import re
 import stat
 import tempfile
 import threading
+from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import IO
 
 from xxhash import xxh3_64, xxh3_64_hexdigest
 
 from rngtrace.errors import RngtraceError
+from rngtrace.format.notes import WRITER_MARK
+from rngtrace.keeper.disk import inode_of
+from rngtrace.model.produced import Printed, Writer
 
 _MAX_LINES = 10_000
 _MAX_LINE_BYTES = 1 << 20
 _SHOWN = 300
-_MAX_KEPT_BYTES = 64 << 20
+_MAX_KEPT_BYTES = 256 << 20
 _PIPE_BYTES = 1 << 20
 _CHUNK_BYTES = 1 << 16
+_HEAD = re.compile(re.escape(WRITER_MARK) + rb"(\d{1,5})\t([ -~]*\t[ -~]*)\n")
 
 
 class SharedInput:
@@ -81,41 +87,88 @@ class SharedInput:
             self._copied, self._ended = self._copied + len(chunk), not chunk
 
 
-class OutputReader:
-    """Copies a program's standard output to `target`, digests it, and keeps the lines that match `pattern`."""
+class _Pieces:
+    """Takes a pipe's bytes apart by who wrote them. `inside/tracing/output.py` has put a mark before each piece."""
 
-    def __init__(self, pipe: IO[bytes], target: int | None, pattern: re.Pattern[str] | None) -> None:
-        self.digest = xxh3_64()
+    def __init__(self) -> None:
+        self.rest = b""  # the start of a mark, or of a piece
+
+    def _unmarked_up_to(self, data: bytes, start: int) -> int:
+        if (mark := data.find(WRITER_MARK, start)) >= 0:
+            return mark
+        last = data.rfind(WRITER_MARK[:1], max(len(data) - len(WRITER_MARK), start))
+        return last if last >= 0 and WRITER_MARK.startswith(data[last:]) else len(data)
+
+    def of(self, chunk: bytes) -> Iterator[tuple[bytes, bytes]]:
+        """Yield the writer and the bytes of each whole piece. An empty chunk ends the pipe."""
+        data, start = self.rest + chunk, 0
+        while start < len(data):
+            if (mark := self._unmarked_up_to(data, start) if chunk else len(data)) > start:
+                yield b"", data[start:mark]
+            start, head = mark, _HEAD.match(data, mark)
+            if not head or (end := head.end() + int(head[1])) > len(data):
+                if len(data) - start <= _CHUNK_BYTES:
+                    break
+                yield b"", data[start : (start := start + 1)]  # it only looked like a mark
+            else:
+                yield head[2], data[head.end() : end]
+                start = end
+        self.rest = data[start:]
+
+
+class OutputReader:
+    """Copies a program's standard output or error to `target`, and keeps it, with the lines that match `pattern`."""
+
+    def __init__(self, target: int | None, pattern: re.Pattern[str] | None = None) -> None:
         self.lines: list[str] = []
-        self._kept = bytearray()
+        self._pipe, self.inlet = os.pipe()  # the second is for the program
+        self.inode = inode_of(os.fstat(self.inlet))
+        self._digest, self._overflow = xxh3_64(), xxh3_64()
+        self._kept: dict[bytes, bytearray] = defaultdict(bytearray)  # by writer
         self._bytes = 0
         self._waiting = False
-        self._overflow = xxh3_64()
-        self._pipe, self._target, self._pattern = pipe, target, pattern
+        self._target, self._pattern = target, pattern
+        self._lock = threading.Lock()
         self._thread = threading.Thread(target=self._read, daemon=True)
+
+    def start(self) -> None:
+        """Call this once the program has its end of the pipe, or has failed to start."""
+        os.close(self.inlet)
         self._thread.start()
 
-    def _next_chunk(self) -> bytes:
-        self._waiting = True
-        chunk = os.read(self._pipe.fileno(), 1 << 16)
-        self._waiting = False
-        return chunk
+    def _chunks(self) -> Iterator[bytes]:
+        """Yield what the program printed, without the marks."""
+        pieces, chunk = _Pieces(), b"?"
+        while chunk:
+            self._waiting = True
+            chunk = os.read(self._pipe, _CHUNK_BYTES)
+            self._waiting = False
+            found = list(pieces.of(chunk))
+            text = b"".join(piece for _, piece in found)
+            with self._lock:
+                self._digest.update(text)
+                self._bytes += len(text)
+                for writer, piece in found if self._bytes <= _MAX_KEPT_BYTES else ():
+                    self._kept[writer] += piece
+            yield text
+        os.close(self._pipe)
 
     @property
-    def text(self) -> str | None:
-        """The output, or None if it was too long to keep."""
-        return bytes(self._kept).decode(errors="backslashreplace") if self._bytes <= _MAX_KEPT_BYTES else None
+    def printed(self) -> Printed:
+        with self._lock:
+            texts = {
+                Writer(*writer.decode().split("\t")): text.decode(errors="backslashreplace")
+                for writer, text in self._kept.items()
+            }
+            return Printed(self._digest.hexdigest(), texts if self._bytes <= _MAX_KEPT_BYTES else None)
 
     def _read(self) -> None:
         pending = b""
-        while chunk := self._next_chunk():
-            self.digest.update(chunk)
-            self._bytes += len(chunk)
-            if self._bytes <= _MAX_KEPT_BYTES:
-                self._kept += chunk
-            *lines, pending = (pending[-_MAX_LINE_BYTES:] + chunk).split(b"\n")
-            for line in lines:
-                self._consider(line)
+        for chunk in self._chunks():
+            if self._pattern:
+                *lines, pending = (pending[-_MAX_LINE_BYTES:] + chunk).split(b"\n")
+                for line in lines:
+                    self._consider(line)
             with suppress(OSError):
                 while chunk and self._target is not None:
                     chunk = chunk[os.write(self._target, chunk) :]

@@ -18,7 +18,14 @@ class WhenToStop(NamedTuple):
 
     once: Condition | None = None  # it has shown all that was asked
     within: float = 0  # seconds, after which that is no longer asked, since it is about to end anyway
-    limit: float | None = None  # seconds, after which it is taken to hang. A run with a limit is not shown to the user
+    limit: float | None = None  # seconds, after which it is taken to hang
+    is_shown: bool = True  # the user sees its output, and hears if it fails
+
+
+def unless_it_hangs(*ended: Trace, slowdown: int = 1) -> WhenToStop:
+    """Stop a run only if it takes far longer than these did."""
+    seconds = max((run.ending.seconds for run in ended if run.ending and not run.hung), default=0)
+    return WhenToStop(limit=4 * slowdown * seconds + 30)
 
 
 class Plan(NamedTuple):
@@ -33,7 +40,8 @@ class Plan(NamedTuple):
 
     def pins(self) -> Pins | None:
         pins = pinning.build(self.recording, self.hold.streams) if self.recording else None
-        if pins and self.hold.sources:
+        if self.hold.sources:
+            pins = pins or Pins(values={}, seen={}, draws={})
             pins.sources = self.hold.sources
         return pins
 

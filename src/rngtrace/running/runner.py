@@ -17,8 +17,11 @@ from rngtrace.inside.record.context import Context, configure
 from rngtrace.model.reader import read_trace
 from rngtrace.model.trace import Ending, Trace
 from rngtrace.running import holds, pinning
+from rngtrace.running.holds import Hold
 from rngtrace.running.keeping import GUARDED_VARIABLE, Halted, Keeper, StartAgain
+from rngtrace.running.notes import file_for_notes
 from rngtrace.running.plan import Plan, Trial
+from rngtrace.running.written_files import WrittenFiles
 
 ATTEMPT_VARIABLE = "RNGTRACE_ATTEMPT"
 MAX_RUNS = 40
@@ -44,7 +47,8 @@ class Runner:
         self.interruption: Interrupted | None = None
         self.ran_out = False  # a run was wanted that the budget did not allow
         self._errors: list[str] = []  # what a function raised
-        self._not_before = 0.0
+        self._files: WrittenFiles | None = None
+        self.began, self._not_before = time.time(), 0.0
         self._has_run = self._has_inherited_files = self._has_warmed_up = False
 
     def guarding(self) -> AbstractContextManager[object]:
@@ -87,15 +91,20 @@ class Runner:
         """Forget the runs so far."""
         for number in range(1, self.runs + 1):
             shutil.rmtree(self.folder_of(number), ignore_errors=True)
-        self.runs, self.run_folders, self._errors = 0, [], []
+        self.runs, self.run_folders, self._errors, self._files = 0, [], [], None
         if self.keeper:
             self.keeper.forget_runs()
 
-    def start_again_if_warmed_up(self) -> None:
-        """Start again if only the first run made files at a kept path, as by a download. The others found them there."""
-        filled = self.keeper.filled if self.keeper else []
-        if filled[:1] == [True] and not any(filled[1:]) and self.max_runs >= 2 * self.runs and not self._has_warmed_up:
-            self.tell("starting again, now that run 1 has filled the paths to keep")
+    def start_again_if_warmed_up(self, counts_caches: bool = False) -> None:
+        """Start again if only the first run made files at a kept path, as by a download. The others found them there.
+
+        With `counts_caches`, it will do that the first run made more files in caches than the others.
+        """
+        filled, cached = (self.keeper.filled, self.keeper.cached) if self.keeper else ([], [])
+        has_filled = filled[:1] == [True] and not any(filled[1:])
+        has_cached = counts_caches and len(cached) > 1 and cached[0] > max(cached[1:])
+        if (has_filled or has_cached) and self.max_runs >= 2 * self.runs and not self._has_warmed_up:
+            self.tell(f"starting again, now that run 1 has filled {'the paths to keep' if has_filled else 'a cache'}")
             self.max_runs, self._has_warmed_up = self.max_runs - self.runs, True
             raise StartAgain
 
@@ -113,41 +122,48 @@ class Runner:
         if self.is_stopped:
             raise Halted
         self.runs += 1
-        self.tell(f"run {self.runs}{f' of at most {self.max_runs}' if plan.hold.sources else ''}: {plan.purpose}")
+        self.tell(
+            f"run {self.runs}{f' of at most {self.max_runs}' if plan.hold.is_an_experiment else ''}: {plan.purpose}"
+        )
         trial = self._trace(plan)
         self.run_folders.append(trial.trace.path)
         return trial
 
-    def _trace(self, plan: Plan) -> Trial:
-        time.sleep(min(max(self._not_before - time.time(), 0), 1.001))
-        folder, hold = folders.claim_run(self.folder_of(self.runs)), plan.hold
-        context = replace(
-            configure(Level.SOURCES if hold.sources else Level.DRAWS),
+    def _context_for(self, hold: Hold, folder: str, notes: str) -> Context:
+        return replace(
+            configure(Level.SOURCES if hold.is_an_experiment else Level.DRAWS),
             runs=[folder],
             results=True,
             strict=False,  # or it would stop at the first cause, and hide the others
             keeper=[self.keeper.address, self.keeper.storage] if self.keeper else None,
             scratch=os.path.join(folder, "scratch") if self._has_run else None,
+            notes=notes,
             **hold.tracer,
         )
-        if pins := plan.pins():
-            context.pins = pinning.write(pins, os.path.join(folder, "pins"))
-        variables = {ATTEMPT_VARIABLE: str(self.runs), **holds.trackers(context.scratch).variables}
-        if self.starts_processes:
-            variables.update(hold.variables)
-        self._has_run = True
-        try:
-            ending = self._execute_and_undo(context, variables, plan)
-        finally:
-            if context.scratch:
-                shutil.rmtree(context.scratch, ignore_errors=True)
+
+    def _trace(self, plan: Plan) -> Trial:
+        time.sleep(min(max(self._not_before - time.time(), 0), 1.001))
+        folder, hold = folders.claim_run(self.folder_of(self.runs)), plan.hold
+        with file_for_notes() as notes:
+            context = self._context_for(hold, folder, notes)
+            if pins := plan.pins():
+                pins.sources = pins.sources.but(calls_function=not self.starts_processes)
+                context.pins = pinning.write(pins, os.path.join(folder, "pins"))
+            variables = {ATTEMPT_VARIABLE: str(self.runs), **holds.trackers(context.scratch).variables}
+            if self.starts_processes:
+                variables.update(hold.variables)
+            self._has_run = True
+            try:
+                ending = self._execute_and_undo(context, variables, plan)
+            finally:
+                # Those pins are as large as another run's readings, and hold half the key for made-up entropy.
+                for passing in filter(None, (context.scratch, context.pins if hold.sources else None)):
+                    shutil.rmtree(passing, ignore_errors=True)
         if self.starts_processes and not os.path.isdir(folder):
             raise RngtraceError(f"the program has deleted {folder}; keep the runs outside its reach with -o DIR")
         trace = read_run(folder, ending if isinstance(ending, Ending) else None)
-        if not hold.sources:
+        if not hold.is_an_experiment:
             self._not_before = int(max((stream.time for stream in trace.streams), default=0)) + 1.001
-        elif context.pins:  # they are as large as the reference's readings
-            shutil.rmtree(context.pins, ignore_errors=True)
         return Trial(plan, trace, None if isinstance(ending, Ending) else ending)
 
     def _execute_and_undo(self, context: Context, variables: dict[str, str], plan: Plan) -> Ending | str:
@@ -155,18 +171,22 @@ class Runner:
             return self.execute(context, variables, plan)
         is_kept = self.runs <= _KEPT_RUNS or self._has_inherited_files
         keep_in = os.path.join(context.runs[0], "files")
-        draws_on_screen = self.starts_processes and not plan.stop.limit
+        draws_on_screen = self.starts_processes and plan.stop.is_shown
         self._has_inherited_files = plan.leaves_files
+        files = self._files = self._files or WrittenFiles(keeper.working_folder)
         keeper.begin(self.starts_processes)
         try:
             ending = self.execute(context, {**variables, GUARDED_VARIABLE: keeper.working_folder}, plan)
+            if isinstance(ending, Ending) and ending.lines is None and ending.files is None and not plan.leaves_files:
+                ending = ending._replace(written=files.read(keeper.list_written()))
         except BaseException:
             with suppress(Halted, StartAgain):  # neither may take the place of Ctrl-C
                 keeper.end(True, keep_in, is_kept, draws_on_screen)
             raise
         else:
             was_killed = isinstance(ending, Ending) and (ending.stopped or ending.status < 0)
-            keeper.end(not plan.leaves_files, keep_in, is_kept, draws_on_screen and was_killed)
+            kept = keeper.end(not plan.leaves_files, keep_in, is_kept, draws_on_screen and was_killed)
+            files.kept = kept if files.kept is None else files.kept
         finally:
             self.after_undo()
         return ending

@@ -35,7 +35,7 @@ class Candidate:
 
     @property
     def is_users(self) -> bool:
-        return any(map(_is_users, self.sites))
+        return any(site.is_users for site in self.sites)
 
     @property
     def source(self) -> Source:
@@ -58,19 +58,15 @@ class Candidate:
 CLOCKS, HASH_SEED = Candidate(SourceKind.CLOCK, weight=4), Candidate(SourceKind.HASH)
 
 
-def _is_users(site: SourceSite) -> bool:
-    return site.slot.stack[site.depth].user
-
-
 def _candidate_for(sites: Sequence[SourceSite], shift: int = 0, likely: bool = False) -> Candidate:
-    weight = 1 if likely or any(map(_is_users, sites)) else _LIBRARY_WEIGHT
+    weight = 1 if likely or any(site.is_users for site in sites) else _LIBRARY_WEIGHT
     return Candidate(sites[0].kind, tuple(site.key for site in sites), shift=shift, sites=tuple(sites), weight=weight)
 
 
 def sites_of(recording: Trace, *kinds: SourceKind) -> list[SourceSite]:
     """Return one site for each key, the user's own first."""
     by_key = {site.key: site for site in reversed(recording.sites) if site.kind in kinds}
-    return sorted(by_key.values(), key=lambda site: (not _is_users(site), site.slot.time))
+    return sorted(by_key.values(), key=lambda site: (not site.is_users, site.slot.time))
 
 
 def site_candidates(recording: Trace, kind: SourceKind) -> list[Candidate]:

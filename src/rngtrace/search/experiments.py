@@ -17,13 +17,14 @@ from rngtrace.model.coverage import signal_name
 from rngtrace.model.trace import Stream, Trace
 from rngtrace.report.findings import Severity
 from rngtrace.results.kind import Difference
-from rngtrace.results.kinds import output, status
+from rngtrace.results.kinds import status
 from rngtrace.results.outcome import Outcome, outcome_of
+from rngtrace.results.text.noise import NoiseEvidence
 from rngtrace.rules._rule import Cause
 from rngtrace.rules.result_differs import in_the_draws
 from rngtrace.running import holds, pinning
 from rngtrace.running.holds import Hold
-from rngtrace.running.plan import Condition, Plan, Trial, WhenToStop
+from rngtrace.running.plan import Condition, Plan, Trial, WhenToStop, unless_it_hangs
 from rngtrace.search.candidates import CLOCKS, HASH_SEED, Candidate, reading_counts
 from rngtrace.search.symptoms import Symptom
 from rngtrace.streams.divergence import OtherCount
@@ -56,6 +57,7 @@ class Setup:
     seen: Symptom  # how those two differ
     reference: Trace  # the run that experiments are compared with
     hash_seed: Hold | None  # None unless the hash seed varies, and can be held
+    noise: NoiseEvidence = field(default_factory=NoiseEvidence)
     seeds: Sequence[Stream] = ()  # unstable ones that are pinned, since no source holds them
     switches: Sequence[Switch] = ()
     shuffle: int = 0  # as in `SourcePins`
@@ -69,8 +71,9 @@ class Setup:
         return _SLOW_MACHINE if any(isinstance(each, OtherCount) for each in self.seen.divergences) else 1.0
 
     def when_to_stop(self, once: Condition | None = None, slowdown: int = 1, delay: float = 0) -> WhenToStop:
-        seconds = slowdown * max(run.ending.seconds if run.ending else 0 for run in self.runs)
-        return WhenToStop(once, seconds - _WORTH_STOPPING_S, 4 * seconds + 30 + delay)
+        seconds = slowdown * max(run.ending.seconds if run.ending and not run.hung else 0 for run in self.runs)
+        limit = unless_it_hangs(*self.runs, slowdown=slowdown).limit or 0
+        return WhenToStop(once, seconds - _WORTH_STOPPING_S, limit + delay, is_shown=False)
 
     def plan(
         self,
@@ -82,7 +85,7 @@ class Setup:
     ) -> Plan:
         """Return the plan that holds all but `free`, and stops `once` that is met. The rest is as in `SourcePins`."""
         pins = SourcePins(
-            readings=pinning.readings(self.reference),
+            readings={} if self.reference is self.runs[0] else pinning.readings(self.reference),
             experiment=True,
             starter=os.getpid(),
             salt=self.salt,
@@ -96,7 +99,7 @@ class Setup:
             values=values,
         )
         hold = holds.entropy(self.runs[0], self.seeds, but=(stream for each in free for stream in each.streams))
-        hold |= Hold(variables={"PYTHONUNBUFFERED": "1"}, tracer={"secret": self.secret}, sources=pins)
+        hold |= Hold(tracer={"secret": self.secret}, sources=pins)
         for switch in self.switches:
             hold |= Hold(variables=_SWITCH_VARIABLES[switch])
         if self.hash_seed and HASH_SEED not in free:
@@ -114,7 +117,7 @@ class Setup:
             counts = reading_counts(trace)
             delay = min(sum(shift / 1e9 * counts[key] for key, shift in pins.shifts.items()), _LONGEST_S)
         seconds = max(trace.ending.seconds, reference.seconds) * pins.pace + delay
-        time = trace.ending.time if SourceKind.CLOCK in pins.free_kinds else reference.time
+        time = trace.ending.time + seconds - trace.ending.seconds
         return replace(trace, ending=trace.ending._replace(seconds=seconds, time=time))
 
     def has_failed(self, trace: Trace) -> bool:
@@ -139,7 +142,7 @@ class Setup:
 
     @cached_property
     def _differs_in_any_order(self) -> bool:
-        return outcome_of(*self.runs, in_any_order=True).differs
+        return outcome_of(*self.runs, self.noise, in_any_order=True).differs
 
     @cached_property
     def _known_causes(self) -> list[Cause]:
@@ -147,13 +150,13 @@ class Setup:
 
     def outcome(self, first: Trace, second: Trace) -> Outcome:
         """Compare results. Beside a real difference, the order of printed lines is none."""
-        return outcome_of(first, second, in_any_order=self._differs_in_any_order)
+        return outcome_of(first, second, self.noise, in_any_order=self._differs_in_any_order)
 
     def _is_looked_for(self, difference: Difference) -> bool:
         """Return whether it is of the sort that differed by itself. A crash always counts."""
         seen = {each.kind for each in self.seen.differences}
-        if difference.kind is output.KIND:
-            return output.KIND in seen or bool(seen and self.runs[1].stopped)
+        if difference.kind.has_noise:
+            return any(kind.has_noise for kind in seen) or bool(seen and self.runs[1].stopped)
         return bool(seen) or difference.kind is status.KIND
 
     def symptom(self, first: Trace, second: Trace) -> Symptom | None:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from rngtrace.format.values import PRINTED, LineValue
 from rngtrace.model.sources import OtherValue
-from rngtrace.results import noise
+from rngtrace.results.text.looks import kind_of_name
 
 Values = Mapping[str, Sequence[LineValue]]  # by process
 
@@ -26,7 +26,7 @@ class _Mismatch(NamedTuple):
     @property
     def rank(self) -> tuple[bool, float]:
         name = self.first.name
-        measures = self.first.inputs is None and noise.measures_the_run(name, "0", noise.RunFacts(0, 0))
+        measures = self.first.inputs is None and kind_of_name(name) is not None
         return measures or name in (PRINTED, ""), self.first.time
 
 

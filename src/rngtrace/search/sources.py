@@ -25,6 +25,7 @@ from rngtrace.model import blame
 from rngtrace.model.sources import Source, source_at, source_of_value
 from rngtrace.rules.draw_count import DrawCount
 from rngtrace.running import pinning
+from rngtrace.running.holds import Hold
 from rngtrace.running.plan import Condition, Plan, Trial
 from rngtrace.running.runner import Runner
 from rngtrace.search import candidates
@@ -155,7 +156,7 @@ class SourceSearch:
     def _record_reference(self, doing: str = _HELD, loss: str = "no cause could be tested") -> bool:
         """Make the run that later experiments are compared with. Return whether it ended as the program does."""
         self._harmless_sets.clear()
-        setup = replace(self._setup, reference=self._setup.runs[0])  # which has no readings to hand out
+        setup = replace(self._setup, reference=self._setup.runs[0])
         trial = self._runner.run(setup.plan("holding every source still"))
         self._setup = replace(setup, reference=setup.by_its_clocks(trial))
         self._runner.wait_for_the_next_second()
@@ -331,7 +332,12 @@ class SourceSearch:
     def _look_harder(self) -> Symptom | None:
         """Return a difference that takes other orders to show. Nothing that was freed so far has made any."""
         again = self._runner.run(
-            self._last_plan._replace(purpose="once more as it is", stop=self._setup.when_to_stop())
+            Plan(
+                "once more as it is",
+                Hold(self._last_plan.hold.streams),
+                self._last_plan.recording,
+                self._setup.when_to_stop(),
+            )
         )
         self._first_run_only = self._setup.symptom(self._setup.runs[1], again.trace) is None
         if self._first_run_only:

@@ -13,8 +13,9 @@ from rngtrace.rules._rule import Cause
 from rngtrace.rules.result_differs import in_the_draws
 from rngtrace.running import pinning
 from rngtrace.running.holds import Hold
-from rngtrace.running.plan import Plan
+from rngtrace.running.plan import Plan, Trial
 from rngtrace.running.runner import Runner
+from rngtrace.steps._noise import may_hold_noise, tell_noise
 from rngtrace.steps._step import Program, Progress
 from rngtrace.streams.known import Varies
 
@@ -32,15 +33,13 @@ def stored_runs(progress: Progress) -> list[Trace]:
     return [each.action for each in progress.programs if isinstance(each.action, Trace) and each.action.processes]
 
 
-def trace_of(runner: Runner, progress: Progress, program: Program, purpose: str) -> Trace:
-    """Run a program with what all of them share, unless it is a stored run."""
-    if isinstance(program.action, Trace):
-        return program.action
+def run_alike(runner: Runner, progress: Progress, program: Program, purpose: str) -> Trial:
+    """Run a program with what all of them share."""
     # A stored run's entropy can only be pinned, and so can the state that a function finds its streams in.
     recording = next(iter((*stored_runs(progress), *progress.traces)), None)
     streams = pinning.from_outside(recording) if recording else []
     hold = progress.hold | Hold([stream for stream in streams if stream.inherited or not stream.from_seed])
-    return runner.run(Plan(purpose, hold, recording, program=program.action, leaves_files=program.leaves_files)).trace
+    return runner.run(Plan(purpose, hold, recording, program=program.action, leaves_files=program.leaves_files))
 
 
 def run_again(runner: Runner, progress: Progress, number: int) -> Unsteadiness:
@@ -48,13 +47,16 @@ def run_again(runner: Runner, progress: Progress, number: int) -> Unsteadiness:
     program, trace = progress.programs[number], progress.traces[number]
     if program.is_a_leg or isinstance(program.action, Trace) or not trace.processes or trace.broke_off:
         return Unsteadiness()
-    again = trace_of(runner, progress, program, f"{program.name} again, to see that it repeats")
+    again = run_alike(runner, progress, program, f"{program.name} again, to see that it repeats")
     known = causes_in_one_run(trace)
-    causes = in_the_draws(causes_in_two_runs(trace, again, known).new)
-    if not (causes or outcome_of(trace, again).differs):
+    causes = in_the_draws(causes_in_two_runs(trace, again.trace, known).new)
+    outcome = outcome_of(trace, again.trace, progress.noise)
+    if outcome.differs and not causes and may_hold_noise(trace, outcome):
+        outcome = tell_noise(runner, trace, again, progress.noise)
+    if not (causes or outcome.differs):
         return Unsteadiness()
     if not (causes or Comparison(known).faults):  # starting again would hide those
-        runner.start_again_if_warmed_up()
+        runner.start_again_if_warmed_up(counts_caches=True)
     return Unsteadiness(causes, [f"{program.name} differs from run to run by itself; `rngtrace check` finds the line"])
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from rngtrace.diagnosis.evidence import Evidence
+from rngtrace.results.text.noise import NoiseEvidence
 from rngtrace.running.holds import Hold
 from rngtrace.running.plan import Trial
 from rngtrace.running.runner import Runner
@@ -27,9 +28,10 @@ class Progress(Evidence):
     """The evidence so far, with what later steps need to go on from it."""
 
     programs: Sequence[Program] = ()
-    hold: Hold = field(default_factory=Hold)  # for every run of those programs
-    trials: Sequence[Trial] = ()  # of a check, one for each trace
+    hold: Hold = field(default_factory=Hold)  # for every run of those programs, or for a check's later runs
+    trials: Sequence[Trial] = ()  # one for each trace that is not a stored run's
     settled: bool = False  # a run with all known causes held has given the first run's result
+    noise: NoiseEvidence = field(default_factory=NoiseEvidence)  # what third runs have shown
     search: SearchResult | None = None
 
     @property

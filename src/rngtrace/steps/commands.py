@@ -28,12 +28,12 @@ class Command(NamedTuple):
     start: Progress = Progress()
 
 
-CHECK = Command(["record", "repeat", "pin", "find_owners", "find_sources"])
-CHECK_AND_PROVE = Command([*CHECK.steps, "prove"])
-# A test need not draw at all, so long as neither run does.
-CHECK_A_TEST = Command(
-    CHECK.steps, Progress(question=Question(excuses=lambda d: d.ground is Ground.NO_DRAW and not d.run))
+# A program need not draw at all, so long as neither run does.
+_WHETHER_IT_REPEATS = Progress(
+    question=Question(excuses=lambda doubt: doubt.ground is Ground.NO_DRAW and not doubt.run)
 )
+CHECK = Command(["record", "repeat", "break_ties", "pin", "find_owners", "find_sources"], _WHETHER_IT_REPEATS)
+CHECK_AND_PROVE = Command([*CHECK.steps, "prove"], _WHETHER_IT_REPEATS)
 
 
 def check_seeds(programs: Sequence[Program]) -> Command:
@@ -52,7 +52,7 @@ def compare(first: Any, second: Any) -> Command:
     )
     programs, hold = [Program("A", first), Program("B", second)], Hold(tracer={"whole_chains": True})
     start = Progress(question=question, programs=programs, hold=hold)
-    return Command(["run_each", "compare_commands", "rule_out_chance"], start)
+    return Command(["run_each", "sift_commands", "compare_commands", "rule_out_chance"], start)
 
 
 def check_resume(whole: Any, first: Any, second: Any) -> Command:
@@ -68,7 +68,7 @@ def check_resume(whole: Any, first: Any, second: Any) -> Command:
         Program("the second leg", second, is_a_leg=True),
     ]
     start = Progress(question=question, programs=programs, hold=Hold(tracer={"whole_chains": True, "states": True}))
-    return Command(["run_each", "compare_resumed", "rule_out_chance"], start)
+    return Command(["run_each", "sift_resumed", "compare_resumed", "rule_out_chance"], start)
 
 
 def _take_steps(steps: Sequence[Step], progress: Progress, runner: Runner) -> Progress:

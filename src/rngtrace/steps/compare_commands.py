@@ -7,7 +7,6 @@ from dataclasses import replace
 from rngtrace.diagnosis.comparison import Comparison
 from rngtrace.diagnosis.rulebook import RULES
 from rngtrace.report.findings import Severity
-from rngtrace.results.outcome import outcome_of
 from rngtrace.rules._details import other_surroundings
 from rngtrace.rules._rule import TwoCommands
 from rngtrace.rules.result_differs import SameDrawsOtherResult
@@ -18,7 +17,7 @@ from rngtrace.steps._step import Progress, Step
 
 def compare_commands(runner: Runner, progress: Progress) -> Progress:
     first, second = traces = progress.traces
-    causes, outcome = unseeded_in(first, second), outcome_of(first, second)
+    causes, outcome = unseeded_in(first, second), progress.outcome
     if not (first.counts_draws and second.counts_draws):
         progress = progress.with_doubts(NO_DRAWS)
     elif first.processes and second.processes:
@@ -34,7 +33,7 @@ def compare_commands(runner: Runner, progress: Progress) -> Progress:
         if not outcome.has_results and all(cause.severity is Severity.NOTE for cause in causes):
             others = other_surroundings(first, second)
             progress = progress.with_doubts(*(f"{text}, so the same draws may give other numbers" for text in others))
-    return replace(progress, comparison=Comparison(causes), outcome=outcome)
+    return replace(progress, comparison=Comparison(causes))
 
 
 STEP = Step(compare_commands, is_required=True)

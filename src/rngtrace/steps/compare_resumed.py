@@ -26,7 +26,7 @@ def compare_resumed(runner: Runner, progress: Progress) -> Progress:
         return progress.with_doubts(NO_DRAWS)
     if not all(trace.processes for trace in traces) or second.broke_off:  # which their traces say by themselves
         return progress
-    resumption, outcome = Resumption(whole, first, second), resumed_outcome(whole, first, second)
+    resumption, outcome = Resumption(whole, first, second), resumed_outcome(whole, first, second, progress.noise)
     progress = replace(progress, outcome=outcome)
     if not outcome.has_results:
         progress = progress.with_caveats("only the streams were compared, and no result")

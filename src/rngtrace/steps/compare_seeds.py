@@ -11,6 +11,7 @@ from rngtrace.diagnosis.rulebook import RULES
 from rngtrace.model import blame
 from rngtrace.model.trace import Stream, Trace
 from rngtrace.report.findings import Reach, SeedRow
+from rngtrace.results.outcome import outcome_of
 from rngtrace.running.runner import Runner
 from rngtrace.steps._alike import run_again, unseeded_in
 from rngtrace.steps._step import Progress, Step
@@ -41,6 +42,19 @@ def _seed_rows(reach: SeedReach, varying: Iterable[Stream]) -> list[SeedRow]:
     ]
 
 
+def _reaches_any(trace: Trace) -> bool:
+    return any(stream.first_use and not stream.unseeded for stream in trace.streams)
+
+
+def _about_an_idle_seed(progress: Progress) -> str:
+    """Word the doubt for a program that draws nothing which was traced."""
+    first, *others = progress.traces
+    outcomes = [outcome_of(first, other, on_purpose=True) for other in others]
+    if all(outcome.has_results and not outcome.differs for outcome in outcomes):
+        return "no seed changes anything: every seed gave the same result, and no seeded stream was drawn from"
+    return "no seeded stream was drawn from; if the seed goes to native code, see for yourself that the results differ"
+
+
 def compare_seeds(runner: Runner, progress: Progress) -> Progress:
     # A seed that changes by itself would pass for one that follows the run's seed.
     unstable, doubts = run_again(runner, progress, 0)
@@ -49,6 +63,8 @@ def compare_seeds(runner: Runner, progress: Progress) -> Progress:
         reach = SeedReach(progress.traces, [program.name for program in progress.programs])
         causes += [cause for rule in RULES.values() for cause in rule.across_seeds(reach)]
         rows = _seed_rows(reach, (stream for cause in unstable for stream in cause.streams))
+        if not (causes or _reaches_any(progress.traces[0])):
+            doubts = [*doubts, _about_an_idle_seed(progress)]
     if isinstance(progress.programs[0].action, Trace):
         progress = progress.with_caveats(
             "in stored runs, a seed that changes by itself looks as if it followed the seed"

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from rngtrace.results.outcome import outcome_of
+from rngtrace.results.text.noise import WORDS, NoiseEvidence, Standing, Trust
 from rngtrace.rules._rule import Cause
 from rngtrace.rules.result_differs import ResultDiffers
 from rngtrace.running import holds
@@ -31,15 +32,27 @@ def _left_to_explain(progress: Progress) -> Trial | None:
     return progress.trials[-1] if unsettled or any(cause.takes_a_source for cause in faults) else None
 
 
+def _noise_for_a_search(noise: NoiseEvidence, has_symptoms: bool) -> NoiseEvidence:
+    """Return what experiments let pass. They move the clocks, so timings differ that the first two runs had alike.
+
+    Where the clock changes draws or weights, those lead to its line, and what it does to printed numbers adds nothing.
+    """
+    spots = {
+        spot: Standing.NOISE if has_symptoms and was is Standing.STEERED else was for spot, was in noise.spots.items()
+    }
+    return NoiseEvidence(spots=spots, trust=Trust.ALL if spots and WORDS not in spots else Trust.LOOKS)
+
+
 def find_sources(runner: Runner, progress: Progress) -> Progress:
     if not (other := _left_to_explain(progress)):
         return progress
     first, comparison = progress.traces[0], progress.comparison
     symptoms = [cause for cause in comparison.faults if cause.takes_a_source]
-    seen = Symptom(symptoms, comparison.unexplained, outcome_of(first, other.trace).differences)
+    noise = _noise_for_a_search(progress.noise, has_symptoms=bool(symptoms))
+    seen = Symptom(symptoms, comparison.unexplained, outcome_of(first, other.trace, noise).differences)
     hash_seed = holds.hash_seed() if runner.starts_processes and not first.header.hash_seed else None
     runner.tell("looking for the source; this takes about 6 more runs, whose output is not shown. Ctrl-C stops it")
-    search = SourceSearch(runner, Setup((first, other.trace), seen, first, hash_seed), other.plan).run()
+    search = SourceSearch(runner, Setup((first, other.trace), seen, first, hash_seed, noise), other.plan).run()
 
     def searched(cause: Cause) -> Cause:
         facts = {"first_run_only": search.first_run_only, "was_searched": search.is_finished}

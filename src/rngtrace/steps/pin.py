@@ -14,8 +14,9 @@ from rngtrace.report.findings import Severity
 from rngtrace.results.outcome import outcome_of
 from rngtrace.rules._rule import Cause
 from rngtrace.running import holds
-from rngtrace.running.plan import Plan
+from rngtrace.running.plan import Plan, unless_it_hangs
 from rngtrace.running.runner import Runner
+from rngtrace.steps._noise import may_hold_noise, tell_noise
 from rngtrace.steps._step import Progress, Step
 from rngtrace.streams.known import Varies
 from rngtrace.words import plural
@@ -37,14 +38,26 @@ def _run_pinned(runner: Runner, progress: Progress, seeds: list[Cause], left_fre
     first, last = progress.traces[0], progress.comparison
     purpose = "with the first run's entropy" + (f" and {plural(len(seeds), 'unstable seed')}" if seeds else "")
     hold = holds.entropy(first, (stream for cause in seeds for stream in cause.streams_to_pin(first)), but=left_free)
-    trial = runner.run(Plan(purpose, hold, first))
-    settled = not outcome_of(first, trial.trace).differs
+    trial = runner.run(Plan(purpose, progress.hold | hold, first, unless_it_hangs(first)))
+    settled = not outcome_of(first, trial.trace, progress.noise).differs
     # What else differed may have been an echo of what is now pinned, and gets another chance to show.
     known = [cause for cause in last.causes if cause in seeds or cause not in last.new]
     comparison = causes_in_two_runs(first, trial.trace, known, harmless=left_free if settled else ())
     races = [cause for cause in last.new if cause.may_not_recur and not _recurs(cause, comparison.new)]
     comparison = replace(comparison, new=[*comparison.new, *races])
     return replace(progress.with_trial(trial), comparison=comparison, settled=settled)
+
+
+def _less_noise(runner: Runner, progress: Progress) -> Progress:
+    """Find out how much of what still differs is noise, so that no source is sought for that."""
+    first, last = progress.traces[0], progress.trials[-1]
+    if progress.noise.spots or not may_hold_noise(first, outcome_of(first, last.trace)):
+        return progress
+    outcome = tell_noise(runner, first, last, progress.noise)
+    noise = progress.noise.with_spots(outcome.spots)
+    return replace(
+        progress, noise=noise, settled=not outcome.differs, outcome=outcome_of(first, progress.traces[1], noise)
+    )
 
 
 def pin(runner: Runner, progress: Progress) -> Progress:
@@ -66,6 +79,8 @@ def pin(runner: Runner, progress: Progress) -> Progress:
                 left_free = set()
             else:
                 break
+    if len(progress.trials) > 2 and not progress.settled:
+        progress = _less_noise(runner, progress)
     if progress.comparison.faults:
         return progress
     # The pins hid the fault, or it did not recur. What the free runs showed stands.

@@ -73,7 +73,9 @@ class _Prover:
             )
         seeds = (stream for held in self.held for each in held.candidates for stream in each.streams)
         hold = holds.entropy(first, seeds, but=(stream for each in free for stream in each.streams))
-        return outcome_of(first, self._runner.run(Plan(purpose, hold, first)).trace).differs
+        return outcome_of(
+            first, self._runner.run(Plan(purpose, self._progress.hold | hold, first)).trace, self._progress.noise
+        ).differs
 
     def _differs_without(self, freed: list[_HeldCause]) -> bool:
         kept = [held for held in self.held if held not in freed]

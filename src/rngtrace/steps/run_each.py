@@ -4,17 +4,21 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from rngtrace.model.trace import Trace
 from rngtrace.running import holds
 from rngtrace.running.holds import Hold
 from rngtrace.running.runner import Runner
-from rngtrace.steps._alike import stored_runs, trace_of
+from rngtrace.steps._alike import run_alike, stored_runs
 from rngtrace.steps._step import Progress, Step
 
 
 def run_each(runner: Runner, progress: Progress) -> Progress:
     progress = replace(progress, hold=_shared_hold(progress))
     for program in progress.programs:
-        progress = replace(progress, traces=[*progress.traces, trace_of(runner, progress, program, program.name)])
+        if isinstance(program.action, Trace):
+            progress = replace(progress, traces=[*progress.traces, program.action])
+        else:
+            progress = progress.with_trial(run_alike(runner, progress, program, program.name))
     return progress
 
 

@@ -13,7 +13,7 @@ from rngtrace.errors import RngtraceError
 from rngtrace.report.findings import Verdict
 from rngtrace.report.terminal import render_report
 from rngtrace.running.calls import CallRunner
-from rngtrace.steps.commands import CHECK_A_TEST, ask
+from rngtrace.steps.commands import CHECK, ask
 from rngtrace.testing.tracing import new_folder, replay_command, settings_for
 
 
@@ -57,7 +57,7 @@ def _check(item: Any) -> list[pytest.TestReport]:
         return [phase.passed for phase in runs[-1]]
 
     # With no keeper, since pytest and its fixtures count on the files that a test has left.
-    report = ask(CHECK_A_TEST, CallRunner(folder, None, run), settings_for(item.config))
+    report = ask(CHECK, CallRunner(folder, None, run), settings_for(item.config))
     if not runs:
         raise RngtraceError("; ".join(report.reasons))
     number, reports = next((run for run in enumerate(runs, 1) if any(r.failed for r in run[1])), (1, runs[0]))

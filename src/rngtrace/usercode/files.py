@@ -2,23 +2,36 @@
 
 from __future__ import annotations
 
+import ast
 import linecache
 import os
+from functools import lru_cache
+from pathlib import Path
 
 from xxhash import xxh3_64_hexdigest
 
 from rngtrace.format.frames import Location
 from rngtrace.usercode.notebooks import cell_source, split_cell_file
+from rngtrace.usercode.syntax import nodes_of
 
 _MAX_BYTES = 10 << 20
 
 
 def _is_source(file: str) -> bool:
-    """A trace may come from anyone, so it must not get other files quoted."""
+    """A trace may come from anyone, so it must not get other files quoted. A script may have any name."""
     try:
-        return file.endswith(".py") and os.path.isfile(file) and os.path.getsize(file) < _MAX_BYTES
+        if not (os.path.isfile(file) and os.path.getsize(file) < _MAX_BYTES):
+            return False
+        return file.endswith(".py") or _imports_something(file, os.path.getmtime(file))
     except (OSError, ValueError):
         return False
+
+
+@lru_cache(64)
+def _imports_something(file: str, modified: float) -> bool:
+    """A file of settings or secrets may well be valid Python too, but it has no import."""
+    nodes = nodes_of(Path(file).read_text("utf-8-sig", "replace"))
+    return any(isinstance(node, ast.Import | ast.ImportFrom) for node in nodes)
 
 
 def _source_lines(file: str) -> list[str]:

@@ -6,7 +6,7 @@ import importlib
 import sys
 from collections.abc import Callable, Mapping
 from importlib import import_module
-from types import ModuleType
+from types import BuiltinFunctionType, FunctionType, ModuleType
 
 from rngtrace.format.codec import plain
 from rngtrace.format.events import BlindEvent, LibraryEvent, UnseenEvent
@@ -15,7 +15,7 @@ from rngtrace.inside.record.imports import ImportWatcher
 from rngtrace.inside.record.interruptions import is_from_signal_handler
 from rngtrace.inside.record.recorder import guarded, recorder
 from rngtrace.isolation.own_imports import own_imports
-from rngtrace.libraries.known import PROFILES, SEEDERS, UNTRACED
+from rngtrace.libraries.known import GAUGES, PROFILES, SEEDERS, UNTRACED
 from rngtrace.libraries.profile import Profile
 
 
@@ -46,19 +46,22 @@ class Installer:
     def hook(self, name: str, module: ModuleType, fresh: bool) -> None:
         if name in self._installed or (name in sys.stdlib_module_names and not _is_standard(module)):
             return
-        (library, function), package = self._hooks[name], name.partition(".")[0]
         patches = self._installed[name] = Patches()
-        _record_version(package)
         try:
-            with own_imports():
-                hooks = import_module(f"rngtrace.libraries.{library}.{self._plug_in}")
-            getattr(hooks, function)(module, patches, fresh)
+            self._patch(name, module, patches, fresh)
             self.prepare_for_results()
         except Exception as error:  # a version whose internals have moved
             patches.undo()
             if is_from_signal_handler(error):
                 raise
             recorder.state_fact(BlindEvent(name=name, reason=plain(f"{type(error).__name__}: {error}")))
+
+    def _patch(self, name: str, module: ModuleType, patches: Patches, fresh: bool) -> None:
+        library, function = self._hooks[name]
+        _record_version(name.partition(".")[0])
+        with own_imports():
+            hooks = import_module(f"rngtrace.libraries.{library}.{self._plug_in}")
+        getattr(hooks, function)(module, patches, fresh)
 
     @guarded
     def prepare_for_results(self) -> None:
@@ -94,3 +97,23 @@ class Installer:
         for name in UNTRACED:
             if name in sys.modules:
                 recorder.state_fact(UnseenEvent(name=name))
+
+
+class GaugeInstaller(Installer):
+    """Hooks the profiles' gauges, which need no code of their own."""
+
+    def __init__(self) -> None:
+        super().__init__("", lambda profile: dict.fromkeys(profile.gauges, ""))
+
+    def _patch(self, name: str, module: ModuleType, patches: Patches, fresh: bool) -> None:
+        with own_imports():
+            from rngtrace.inside.record.sources.gauges import wrap_gauge
+
+        for gauge in GAUGES[name]:
+            holder, _, function = gauge.rpartition(".")
+            owner, make = getattr(module, holder, None) if holder else module, wrap_gauge(f"{name}.{gauge}")
+            found = vars(owner).get(function) if owner else None  # not every system has each
+            if isinstance(found, BuiltinFunctionType):
+                patches.wrap_everywhere({found: make})
+            elif isinstance(found, FunctionType):
+                patches.wrap(owner, function, make)

@@ -40,6 +40,9 @@ class Context:
     owners: list[str] = field(default_factory=list)  # classes whose constructors are watched
     keeper: list[str] | None = None  # the address and the storage of the keeper that guards the user's files
     scratch: str | None = None  # in a check's runs after the first, a folder for what trackers would have sent away
+    notes: str | None = None  # in a check's runs, the file for `format/notes.py`
+    pipes: list[str] = field(default_factory=list)  # the inodes of those from which the check reads the output
+    hidden_hash_seed: str | None = None  # the check has set PYTHONHASHSEED to this, and the program must not see it
     parent: str | None = None  # the id of the nearest traced ancestor
     launch: int | None = None  # which of its launches led here
     prefix: str = ""
@@ -61,6 +64,11 @@ class Context:
             secret=self.secret or outer.secret,
             seed=outer.seed if self.seed is None else self.seed,
         )
+
+    @property
+    def hooks_all_sources(self) -> bool:
+        """If not, a check's run still hooks those that it needs to tell noise, and to vary the order of sets."""
+        return self.level is Level.SOURCES
 
     def dumps(self) -> str:
         return json.dumps(vars(self))

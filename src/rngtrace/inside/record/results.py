@@ -1,23 +1,29 @@
-"""Record scopes, probed values, and what optimizers and envs produce."""
+"""Record scopes, probed values, and what optimizers, envs and estimators produce."""
 
 from __future__ import annotations
 
-from itertools import islice
 from typing import NamedTuple
 
 from xxhash import xxh3_64, xxh3_64_intdigest
 
+from rngtrace.contents.entries import Entry, as_text, named
 from rngtrace.format.codec import plain
 from rngtrace.format.events import ProbedValue, ProbeEvent, ScopeEvent, UnseenEvent, WatchEvent
 from rngtrace.inside.record.interruptions import is_from_signal_handler
 from rngtrace.inside.record.recorder import guarded, open_scopes, recorder, scope_path, thread_name
 from rngtrace.inside.record.stacks import current_stack, program_frames, this_thread
 from rngtrace.inside.record.walker import leaves
+from rngtrace.isolation.stdlib import re
 from rngtrace.libraries.known import BOOKKEEPING_WITHIN
 from rngtrace.libraries.reading import HowToRead, Leaf, Unread
 from rngtrace.libraries.torch import graphs
 
-_MAX_LEAVES, _SHOWN_LEAVES = 2000, 8
+_MAX_LEAVES = 2000
+# Keys of a metrics dict, such as RLlib's, whose values may differ in every run by their nature.
+_MAY_BE_NOISE = re.compile(
+    r"[/_](time|timers?|timestamp|date|duration|elapsed|throughput|fps|pid|hostname|ip|perf|latency)([/_]|$)"
+    r"|_ms(/|$)|_per_sec|/(trial_id|config)(/|$)"
+)
 
 
 @graphs.run_while_compiling
@@ -25,7 +31,9 @@ def can_record_here(what: str) -> bool:
     """Return False inside a compiled graph that a call of the tracer's would break. The trace then says what it lacks."""
     if not graphs.is_in_unbreakable_graph():
         return True
-    guarded(recorder.state_fact)(UnseenEvent(name=f"{what} inside a compiled graph"))
+    guarded(recorder.state_fact)(
+        UnseenEvent(name=f"{what} inside a compiled graph", is_a_result=what != "scopes" or None)
+    )
     return False
 
 
@@ -67,36 +75,32 @@ def _record_probe(name: object, value: object) -> None:
     if not recorder.on:
         return
     name = label_of(name, None)
-    values: dict[str, ProbedValue] = {}
-    unread = []
+    probe = ProbeEvent(name=name, values={}, stack=0)
+    measured: dict[str, ProbedValue] = {}
+    unread, rest = [], xxh3_64()
     try:
-        how = HowToRead(recorder.context.results, shown=1, for_probe=True)
-        for number, (part, leaf) in enumerate(islice(leaves(name, value, how), _MAX_LEAVES + 1)):
-            if number == _MAX_LEAVES:
-                unread.append(f"{name} past its first {_MAX_LEAVES} entries")
-            elif isinstance(leaf, Leaf):
-                values[plain(part)] = ProbedValue(
-                    hex(leaf.probe_digest or xxh3_64_intdigest(leaf.data)), plain(leaf.text, 80)
-                )
+        for part, leaf in leaves(name, value, HowToRead(recorder.context.results, shown=1, for_probe=True)):
+            may_be_noise = _MAY_BE_NOISE.search(part[len(name) :])
+            if not isinstance(leaf, Leaf):
+                unread += [] if may_be_noise and leaf is Unread.UNKNOWN else [plain(part)]
+            elif len(probe.values) + len(measured) < _MAX_LEAVES:
+                digest = hex(leaf.probe_digest or xxh3_64_intdigest(leaf.data))
+                kept = measured if may_be_noise and leaf.first is None else probe.values
+                kept[plain(part)] = ProbedValue(digest, plain(leaf.text, 80))
             else:
-                unread.append(plain(part))
+                rest.update(leaf.data)
+                probe.values[f"{name} past its first {_MAX_LEAVES} entries"] = ProbedValue(hex(rest.intdigest()), "")
     except Exception as error:
         if is_from_signal_handler(error):
             raise
         unread.append(name)
-    _write_probe(name, values, unread)
+    probe.unread, probe.may_be_noise = unread[:10] or None, measured or None
+    _write_probe(probe)
 
 
 @guarded
-def _write_probe(name: str, values: dict[str, ProbedValue], unread: list[str]) -> None:
-    probe = ProbeEvent(
-        name=name,
-        values=values,
-        unread=unread[:10] or None,
-        stack=recorder.stack_id(current_stack()),
-        thread=thread_name(),
-        scope=scope_path() or None,
-    )
+def _write_probe(probe: ProbeEvent) -> None:
+    probe.stack, probe.thread, probe.scope = recorder.stack_id(current_stack()), thread_name(), scope_path() or None
     recorder.emit(probe)
 
 
@@ -109,25 +113,34 @@ _watches: dict[tuple[str, int], _Watch] = {}
 recorder.on_change.append(_watches.clear)
 
 
-def _feed(digest: xxh3_64, value: object, texts: list[str] | None = None) -> bool:
-    """Add a value to a digest, and the texts of its first leaves to `texts`. Return whether all of it could be read."""
-    whole, how = True, HowToRead(recorder.context.results, shown=0 if texts is None else 1)
-    for number, (_, leaf) in enumerate(leaves("", value, how)):
+def _feed(digest: xxh3_64, value: object) -> bool:
+    """Add a value to a digest. Return whether all of it could be read."""
+    whole = True
+    for _, leaf in leaves("", value, HowToRead(recorder.context.results)):
         if isinstance(leaf, Leaf):
             digest.update(leaf.data)
-            if texts is not None and number < _SHOWN_LEAVES:
-                texts.append(leaf.text)
-        elif leaf is not Unread.VARIES:
+        else:
             whole = False
     return whole
 
 
+def _spelt_out(leaf: Leaf) -> str:
+    if leaf.in_full is not None:
+        return leaf.in_full
+    is_a_number = leaf.first is None and leaf.text.lstrip("-(")[:1].isdigit()
+    return leaf.text if is_a_number or leaf.data == leaf.text.encode() else f"{leaf.text} {as_text(leaf.data)}"
+
+
 @guarded
-def describe_returned(value: object) -> ProbedValue:
-    digest, texts = xxh3_64(), list[str]()
-    if not _feed(digest, value, texts):
-        recorder.emit(UnseenEvent(name="objects in the returned value"))
-    return ProbedValue(digest.hexdigest(), ", ".join(texts))
+def parts_of_returned(value: object) -> list[Entry]:
+    """Return a line for each part of a function's value. These stay in memory."""
+    entries = []
+    for name, leaf in leaves("", value, HowToRead(recorder.context.results, shown=1)):
+        if isinstance(leaf, Leaf):
+            entries.append(named("part", name[1:], _spelt_out(leaf)))
+        else:
+            recorder.state_fact(UnseenEvent(name="a part of the returned value", is_a_result=True))
+    return entries
 
 
 @guarded
@@ -156,6 +169,6 @@ def record_result(name: str, value: object) -> None:
     if recorder.context.states:  # a resumed run lacks the earlier values
         watch.digest.reset()
     if not _feed(watch.digest, value):
-        recorder.state_fact(UnseenEvent(name=f"some of {name}"))
+        recorder.state_fact(UnseenEvent(name=f"some of {name}", is_a_result=True))
     recorder.totals[str(watch.id)] = watch.digest.hexdigest()
     recorder.log_draw(watch.id, watch.digest.intdigest())

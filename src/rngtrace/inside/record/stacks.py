@@ -16,6 +16,7 @@ from rngtrace.format.codec import plain
 from rngtrace.format.frames import Frame, Location, Reading, signature
 from rngtrace.inside.record.guards import fills_a_queue
 from rngtrace.inside.record.hints import read_hints
+from rngtrace.inside.record.installed import is_installed
 from rngtrace.inside.record.speedups import speedups
 from rngtrace.inside.record.system import absolute
 from rngtrace.isolation.stdlib import inspect, os
@@ -30,7 +31,6 @@ _SYSTEM = (
     os.path.dirname(os.__file__) + os.sep,
     *(os.path.join(sys.prefix, scripts, "") for scripts in ("bin", "Scripts")),
 )
-_INSTALLED = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
 _THREAD_COUNTS = {"workers", "n_jobs", "n_workers", "num_workers", "max_workers", "threads", "n_threads", "num_threads"}
 _TYPED_IN = ("<stdin>", "<console>", "<input>", "<python-input", "<ipython-input", "<doctest", "<dynamic-code>")
 
@@ -70,7 +70,7 @@ class Code:
         self.package, file = self.module.partition(".")[0], code.co_filename
         self.wrapper = is_wrapper(code)
         self.ours = self.wrapper or file.startswith(_PACKAGE)
-        installed = any(marker in file for marker in _INSTALLED)
+        installed = not (self.ours or file.startswith("<")) and is_installed(file)
         self.system = not installed and (file.startswith(_SYSTEM) or file.startswith("<frozen "))
         own = not (self.ours or installed or self.system or _is_made_by_a_library(self.module, file, frame.f_globals))
         self.generated = own and _is_generated(file, frame.f_globals)

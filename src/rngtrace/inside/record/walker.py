@@ -8,30 +8,28 @@ time, with none of the user's code run, and without what differs in every run of
 from __future__ import annotations
 
 import sys
+from array import array
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import fields, is_dataclass
+from enum import Enum
 from functools import cache
 from importlib import import_module
 from itertools import islice
 from pathlib import PurePath
-from types import ModuleType, SimpleNamespace
+from types import BuiltinFunctionType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
+from rngtrace.inside.record.installed import is_installed
 from rngtrace.inside.record.interruptions import Passing
 from rngtrace.inside.record.sources.keys import attributes_of, stable_key
 from rngtrace.isolation.stdlib import ctypes, re
 from rngtrace.libraries.known import PROFILES
-from rngtrace.libraries.reading import HowToRead, Leaf, Parts, Unread
+from rngtrace.libraries.reading import HowToRead, Leaf, Unread
 
 Items = Iterable[tuple[object, Any]]
 SEQUENCES = (list, tuple, deque)
 _LIBRARIES = {package: library for library, profile in PROFILES.items() for package in profile.objects}
-# Entries of a metrics dict, such as RLlib's, that differ in every run by their nature.
-_VOLATILE = re.compile(
-    r"(^|_)(time|timers?|timestamp|date|duration|elapsed|throughput|fps|pid|hostname|ip|perf|latency)(_|$)"
-    r"|_ms$|_per_sec|^trial_id$|^config$"
-)
 _FLEETING = re.compile(r"\btmp[a-z0-9_]{8}|/tmp/[^/\s]+|0x[0-9a-f]{6,}|\d+:\d\d:\d\d(?:[.,]\d+)?")
 
 
@@ -42,8 +40,10 @@ def _reader_for(package: str) -> Any:
 
 
 def _is_users(kind: type) -> bool:
-    file = str(getattr(sys.modules.get(kind.__module__), "__file__", "-packages"))
-    return "-packages" not in file and kind.__module__.partition(".")[0] not in sys.stdlib_module_names
+    module = str(kind.__module__)
+    file = getattr(sys.modules.get(module), "__file__", None)
+    is_in_a_library = is_installed(file) if isinstance(file, str) else module != "__main__"
+    return not is_in_a_library and module.partition(".")[0] not in sys.stdlib_module_names
 
 
 def _may_ask_for_state(kind: type, how: HowToRead) -> bool:
@@ -78,21 +78,38 @@ def plain_leaf(value: Any, how: HowToRead) -> Leaf | None:
         return Leaf(repr(value).encode(), repr(value))
     if issubclass(kind, str):
         text = _FLEETING.sub("", str.__str__(value)) if how.at_most else value
-        return Leaf(text.encode(errors="replace"), kind.__name__)
+        return Leaf(text.encode(errors="replace"), kind.__name__, in_full=text)
     if not how.at_most and isinstance(value, list | tuple) and all(type(item) in (int, float, bool) for item in value):
-        return Leaf(written := repr(value).encode(), written[:80].decode())
+        written = repr(value)
+        return Leaf(written.encode(), written[:80], in_full=written)
     return Leaf(value, kind.__name__) if issubclass(kind, bytes) else None
 
 
-def _all_items(value: Any) -> Items | None:
+def _all_items(value: Any, how: HowToRead) -> Items | None:
+    kind = type(value)
     if is_dataclass(value) and not isinstance(value, type):
         value = {field.name: getattr(value, field.name, None) for field in fields(value)}
-    elif isinstance(value, SimpleNamespace):
+    elif isinstance(value, SimpleNamespace | BaseException) or (kind.__module__, kind.__name__) == (
+        "argparse",
+        "Namespace",
+    ):
         value = vars(value)
     if isinstance(value, Mapping):
-        keys, is_metrics = sorted(value, key=str), not isinstance(value, Parts)
-        return ((key, Unread.VARIES if is_metrics and _VOLATILE.search(str(key)) else value[key]) for key in keys)
-    return enumerate(value) if isinstance(value, list | tuple) else None
+        return ((key, value[key]) for key in sorted(value, key=str))
+    if isinstance(value, set | frozenset):
+        return enumerate(sorted(value, key=stable_key))
+    if isinstance(value, (*SEQUENCES, range, array, bytearray)):
+        return enumerate(value)
+    if how.may_wait and _is_users(kind) and not issubclass(kind, type):  # only a check reads every object
+        return sorted(attributes_of(value).items(), key=lambda item: str(item[0]))
+    return None
+
+
+def _name_for(value: Any) -> Any:
+    """Return the plain value that a path, a constant, a class or a function stands for, or else the value itself."""
+    if issubclass(type(value), Enum | type | FunctionType | BuiltinFunctionType):
+        return stable_key(value)
+    return value if (content := content_of(value)) is None else content
 
 
 def content_of(value: Any) -> Any:
@@ -123,13 +140,21 @@ def _some_items(value: Any, at_most: int) -> list[Any]:
     return [item for name, item in attributes_of(value).items() if is_users or re.fullmatch(r"[^_].*_", str(name))]
 
 
-def leaves(name: str, value: Any, how: HowToRead, depth: int = 8) -> Iterator[tuple[str, Leaf | Unread]]:
-    """Yield each leaf of a value, with a name such as `model/head.weight`."""
-    value = opened(value, how)
-    if leaf := value if type(value) in (Leaf, Unread) else plain_leaf(value, how):
+def leaves(
+    name: str, value: Any, how: HowToRead, depth: int = 12, around: tuple[int, ...] = ()
+) -> Iterator[tuple[str, Leaf | Unread]]:
+    """Yield each leaf of a value, with a name such as `model/head.weight`. `around` has the ids of what holds it."""
+    if id(value) in around:
+        return
+    data = opened(value, how)
+    leaf = data if type(data) in (Leaf, Unread) else plain_leaf(data, how)
+    if leaf := leaf or (None if how.at_most else plain_leaf(_name_for(data), how)):
         yield name, leaf
-    elif depth and (items := enumerate(_some_items(value, how.at_most)) if how.at_most else _all_items(value)):
+    elif (
+        depth
+        and (items := enumerate(_some_items(data, how.at_most)) if how.at_most else _all_items(data, how)) is not None
+    ):
         for key, item in items:
-            yield from leaves(f"{name}/{key}", item, how, depth - 1)
+            yield from leaves(f"{name}/{key}", item, how, depth - 1, (*around, id(value)))
     else:
         yield name, Unread.UNKNOWN

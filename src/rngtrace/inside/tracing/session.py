@@ -10,18 +10,19 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from rngtrace.format import CONTEXT_VARIABLE
-from rngtrace.format.events import Level
-from rngtrace.inside.hooks.installer import Installer
+from rngtrace.inside.hooks.installer import GaugeInstaller, Installer
 from rngtrace.inside.record import labels, results
 from rngtrace.inside.record.context import ABOUT_TO_EXEC, Context
 from rngtrace.inside.record.draws import record_unseen_draws
 from rngtrace.inside.record.missing_seed import watch_constructors
+from rngtrace.inside.record.notes import note_addresses
 from rngtrace.inside.record.pins import PinLookup
 from rngtrace.inside.record.recorder import guarded, recorder, thread_state
 from rngtrace.inside.record.stacks import this_thread
 from rngtrace.inside.record.streams import LIBRARIES, borrowed, give_states_back
 from rngtrace.inside.record.writer import TraceFile
 from rngtrace.inside.tracing.launches import announce_running_children, context_for_children, handing_on, record_launch
+from rngtrace.inside.tracing.output import mark_writers
 from rngtrace.isolation.own_imports import own_imports
 from rngtrace.isolation.stdlib import os
 from rngtrace.libraries.known import role_named
@@ -40,6 +41,8 @@ class Session:
     def __init__(self) -> None:
         self.installer = Installer("hooks", lambda profile: profile.hooks)
         self._source_installer = Installer("sources", lambda profile: profile.source_hooks)
+        self._gauge_installer = GaugeInstaller()
+        self._has_all_sources = False
         self._holders = 0  # open blocks, plus one if the whole process is traced
         self._blocks_lock = RLock()  # threads may open and close blocks at once
         self._whole_process = False
@@ -57,11 +60,20 @@ class Session:
 
     def _hook_sources(self, fresh: bool = False) -> None:
         """Only for as long as they are asked for, even if the other hooks stay on."""
-        wanted = recorder.on and recorder.files and recorder.context.level is Level.SOURCES
-        if not wanted:
-            self._source_installer.undo()
-        elif not self._source_installer.is_on:
+        context = recorder.context
+        wanted = recorder.on and recorder.files and (context.hooks_all_sources or context.notes)
+        if not wanted or context.hooks_all_sources != self._has_all_sources:
+            self._unhook_sources()
+        if wanted and not self._source_installer.is_on:
+            self._has_all_sources = context.hooks_all_sources
             self._source_installer.install(fresh)
+            if context.notes:
+                self._gauge_installer.install(fresh)
+                note_addresses()
+
+    def _unhook_sources(self) -> None:
+        self._gauge_installer.undo()
+        self._source_installer.undo()
 
     def release(self) -> None:
         self._holders -= 1
@@ -69,7 +81,7 @@ class Session:
             return
         recorder.on = recorder.failed = recorder.ran_out_of_stack = False
         labels.active = None
-        self._source_installer.undo()
+        self._unhook_sources()
         self.installer.undo()
         recorder.facts.clear()
         for library in LIBRARIES:
@@ -124,6 +136,8 @@ class Session:
             self._whole_process = True
             atexit.register(self.finish)
             self.hold(fresh)
+            if context.pipes:
+                mark_writers(context.pipes)
             if context.keeper:
                 with own_imports():
                     from rngtrace.inside.tracing.cooperation import join_keeper

@@ -48,6 +48,8 @@ def _start() -> None:
         return
     if inherited := os.environ.get(CONTEXT_VARIABLE):
         context = Context.loads(inherited)
+        if context.hidden_hash_seed and os.environ.get("PYTHONHASHSEED") == context.hidden_hash_seed:
+            del os.environ["PYTHONHASHSEED"]
     else:
         context = configure()
         if shared := os.environ.get(RUN_VARIABLE):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator
+from functools import partial
 from operator import length_hint
 from sys import _getframe
 from types import ModuleType
@@ -16,11 +17,15 @@ from rngtrace.inside.hooks.patching import Patches
 from rngtrace.inside.record.imports import hide_frame
 from rngtrace.inside.record.recorder import guarded, hash_seed, recorder
 from rngtrace.inside.record.sources import values
+from rngtrace.inside.record.sources.keys import holds_text
 from rngtrace.inside.record.sources.orders import arrange_set
+from rngtrace.inside.record.sources.other_orders import LARGEST_SET, order_for
 from rngtrace.inside.record.sources.sites import PASSING_ON, LiveSite, site_here
 from rngtrace.inside.record.stacks import code_of
 
 _SET = "a set"
+_UNTRACED: dict[type, Any] = {kind: (kind.__len__, kind.__iter__) for kind in (set, frozenset)}
+_site_of_a_free_run = partial(site_here, SourceKind.SET_ORDER, _SET, on_record=False, depth=3)
 
 
 class _Weak(ref):  # type: ignore[type-arg]
@@ -60,14 +65,24 @@ class _Rearranged:
         return iter, ([each() if type(each) is _Weak else each for each in reversed(self._members)],)
 
 
-def _wrap_iteration(original: Any) -> Any:
-    size = original.__objclass__.__len__
+def _rearranged(members: Any) -> list[Any] | None:
+    """Return a set's members in the order that this run is to have, or None for its own. Only a wrapper calls this."""
+    size, iterate = _UNTRACED[set if issubclass(type(members), set) else frozenset]
+    if size(members) < 2:
+        return None
+    if recorder.context.hooks_all_sources:
+        site = site_here(SourceKind.SET_ORDER, _SET, depth=2)
+        return arrange_set(site, [*iterate(members)]) if site else None
+    return order_for(members, _site_of_a_free_run, iterate) if size(members) <= LARGEST_SET else None
 
+
+def _wrap_iteration(original: Any) -> Any:
     def __iter__(self: Any, /) -> Any:
-        if size(self) > 1 and (site := site_here(SourceKind.SET_ORDER, _SET)):
-            if members := arrange_set(site, [*original(self)]):
-                return _Rearranged(original(self), members)
-        return original(self)
+        try:
+            members = _rearranged(self)
+        except RecursionError:
+            members = None
+        return _Rearranged(original(self), members) if members else original(self)
 
     return __iter__
 
@@ -76,9 +91,8 @@ def _wrap_list(original: Any) -> Any:
     """Since Python 3.13, `list` copies a set without iterating over it."""
 
     def __init__(self: Any, /, *args: Any, **kwargs: Any) -> None:
-        if len(args) == 1 and type(args[0]) in (set, frozenset) and len(args[0]) > 1:
-            if site := site_here(SourceKind.SET_ORDER, _SET):
-                args = (arrange_set(site, [*args[0]]) or args[0],)
+        if len(args) == 1 and type(args[0]) in (set, frozenset):
+            args = (_rearranged(args[0]) or args[0],)
         try:
             original(self, *args, **kwargs)
         except BaseException as error:
@@ -89,15 +103,9 @@ def _wrap_list(original: Any) -> Any:
     return __init__
 
 
-def _holds_text(value: object) -> bool:
-    if isinstance(value, tuple | frozenset):
-        return any(map(_holds_text, value))
-    return isinstance(value, str | bytes)
-
-
 @guarded
 def _hash_for(site: LiveSite, value: object, natural: int, is_users: bool) -> int | None:
-    if not _holds_text(value):
+    if not holds_text(value):
         return None
     if site.pins.experiment:  # the hash seed is fixed, so it is held as it is
         return natural ^ 0x5555_5555_5555_5555 if site.free else None
@@ -127,7 +135,8 @@ def install(module: ModuleType, patches: Patches, fresh: bool) -> None:
     if sys.version_info >= (3, 13):
         patches.wrap_built_in_special(list, "__init__", _wrap_list)
         patches.set_slot(list, internals.FAST_CONSTRUCTOR, None)
-    patches.wrap_everywhere({module.hash: _wrap_hash})
+    if recorder.context.hooks_all_sources:
+        patches.wrap_everywhere({module.hash: _wrap_hash})
     if recorder.pins.sources.values:
         patches.on_undo(values.start())
         patches.wrap_everywhere({module.print: values.wrap_print})

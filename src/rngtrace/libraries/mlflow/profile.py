@@ -8,6 +8,8 @@ PROFILE = Profile(
         "mlflow.tracking._model_registry.registry": "install",
     },
     bookkeeping={"mlflow.utils": "run names"},
+    own_lines=[r"[\d/]+ [\d:]+ [A-Z]+ mlflow\b.*"],
+    own_files=["*/mlruns/*", "*/mlartifacts/*", "*/mlflow.db"],
     trackers=[
         Tracker({"MLFLOW_TRACKING_URI": "{scratch}/mlflow"}, only_if=("MLFLOW_TRACKING_URI", REMOTE)),
         Tracker({"MLFLOW_ALLOW_FILE_STORE": "true"}, in_every_run={"MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true"}),

@@ -12,6 +12,17 @@ def _lost_its_memory(array: Any) -> bool:
     return bool(mmap and isinstance(array, mmap.mmap) and array.closed)
 
 
+def _bytes_of(array: Any) -> bytes:
+    """Return its values without padding, which holds leftovers: that between fields, and that of x86's long double."""
+    numpy, dtype = sys.modules["numpy"], array.dtype
+    if dtype.names and dtype.itemsize > sum(dtype[name].itemsize for name in dtype.names):
+        return b"".join(_bytes_of(array[name]) for name in dtype.names)
+    if dtype.char in "gG" and numpy.finfo(dtype).nmant == 63:
+        size = numpy.dtype("g").itemsize
+        return bytes(numpy.frombuffer(array.tobytes(), "u1").reshape(-1, size)[:, :10].tobytes())
+    return bytes(array.tobytes())
+
+
 def read(value: Any, how: HowToRead) -> Any:
     numpy = sys.modules["numpy"]
     if not isinstance(value, numpy.ndarray | numpy.generic):
@@ -20,7 +31,7 @@ def read(value: Any, how: HowToRead) -> Any:
         return (value.ravel()[: how.at_most] if how.at_most else value).tolist()
     if _lost_its_memory(value):
         return Unread.NO_VALUES
-    data = str(value.shape).encode() + value.tobytes()
+    data = str(value.shape).encode() + _bytes_of(value)
     if how.shown and value.size == 1:
         return Leaf(data, repr(value.item()))
     return Leaf(data, f"array{value.shape}", value.flat[: how.shown].tolist() if how.shown else ())

@@ -4,5 +4,5 @@ PROFILE = Profile(
     hooks={"os": "install"},
     source_hooks={"os": "install", "uuid": "install_uuid"},
     reads_for_its_caller=["os", "glob", "pathlib", "uuid", "secrets"],
-    bookkeeping={"psutil": "looking at processes"},
+    gauges={"os": ["times", "getloadavg"], "resource": ["getrusage"], "tracemalloc": ["get_traced_memory"]},
 )

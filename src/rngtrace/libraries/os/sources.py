@@ -11,8 +11,10 @@ from types import FrameType, ModuleType
 from typing import Any
 
 from rngtrace.format.events import SourceKind
+from rngtrace.format.notes import ID_DIGITS, Note
 from rngtrace.inside.hooks.patching import Patches
 from rngtrace.inside.record.imports import hide_frame
+from rngtrace.inside.record.notes import note
 from rngtrace.inside.record.recorder import guarded, recorder, thread_name
 from rngtrace.inside.record.sources.orders import arrange_listing
 from rngtrace.inside.record.sources.pid_uses import uses_pid_as_a_number
@@ -21,6 +23,7 @@ from rngtrace.inside.record.stacks import Code, code_of
 from rngtrace.isolation.stdlib import linecache, os
 
 _LISTING = "a directory listing"
+_LONGEST_TOKEN = 16  # in bytes; more is a key, and no name
 
 
 def _wrap_listdir(original: Any) -> Any:
@@ -109,13 +112,17 @@ def _wrap_getpid(original: Any) -> Any:
 
 @guarded
 def _made_up(site: LiveSite, size: int) -> bytes | None:
-    """Return the bytes that this reading gets in every experiment of this check. Real entropy is never recorded."""
-    if site.free or not (site.pins.experiment and recorder.context.secret):
+    """Return the bytes that this reading gets in every run that has this key. Real entropy is never recorded."""
+    if site.free or not (site.pins.salt and recorder.context.secret):
         return None
     key = bytes.fromhex(f"{recorder.context.secret}{site.pins.salt}")
     label = ascii((recorder.pins.process, thread_name(), site.key, site.calls)).encode()
     blocks = range(size // blake2b.MAX_DIGEST_SIZE + 1)
     return b"".join(blake2b(b"%s %d" % (label, block), key=key).digest() for block in blocks)[:size]
+
+
+def _note_identifier(kind: Note, digits: str) -> None:
+    note(kind, digits[:ID_DIGITS], digits[-ID_DIGITS:] if kind is Note.UUID else "")
 
 
 def _wrap_urandom(original: Any) -> Any:
@@ -126,15 +133,22 @@ def _wrap_urandom(original: Any) -> Any:
         except BaseException as error:
             hide_frame(error)
             raise
-        return (site and _made_up(site, len(natural))) or natural
+        caller = _getframe().f_back
+        is_a_uuid = bool(caller and caller.f_globals.get("__name__") == "uuid")
+        # Outside experiments, a UUID stays new: a database may refuse one that it has seen.
+        is_held = site and (site.pins.experiment or (site.is_users and not is_a_uuid))
+        given = (site and is_held and _made_up(site, len(natural))) or natural
+        if recorder.context.notes and (is_a_uuid or (site and len(given) <= _LONGEST_TOKEN)):
+            _note_identifier(Note.UUID if is_a_uuid else Note.TOKEN, given.hex())
+        return given
 
     return urandom
 
 
 def install(module: ModuleType, patches: Patches, fresh: bool) -> None:
     system = sys.modules[module.name]  # a block may be opened under a mock, and those are put in `os`
-    makers = {system.listdir: _wrap_listdir, system.scandir: _wrap_scandir}
-    patches.wrap_everywhere(makers | {system.urandom: _wrap_urandom, system.getpid: _wrap_getpid})
+    makers = {system.listdir: _wrap_listdir, system.scandir: _wrap_scandir, system.getpid: _wrap_getpid}
+    patches.wrap_everywhere((makers if recorder.context.hooks_all_sources else {}) | {system.urandom: _wrap_urandom})
 
 
 def install_uuid(uuid: ModuleType, patches: Patches, fresh: bool) -> None:
@@ -148,8 +162,10 @@ def install_uuid(uuid: ModuleType, patches: Patches, fresh: bool) -> None:
             except BaseException as error:
                 hide_frame(error)
                 raise
-            made_up = site and _made_up(site, 16)
-            return uuid.UUID(bytes=made_up, version=1) if made_up else natural
+            made_up = site and site.pins.experiment and _made_up(site, 16)
+            given = uuid.UUID(bytes=made_up, version=1) if made_up else natural
+            _note_identifier(Note.UUID, given.hex)
+            return given
 
         return uuid1
 

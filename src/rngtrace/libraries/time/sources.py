@@ -16,6 +16,8 @@ from rngtrace.inside.record.sources.clocks import HeldClock
 from rngtrace.inside.record.sources.sites import LiveSite, site_here
 
 _CLOCKS = ("time", "monotonic", "perf_counter", "process_time", "thread_time")
+# `later_by` changes no float's rounding, and so it would leave the last digits of a time in nanoseconds as they were.
+_ODD_NANOSECONDS = 773
 _clocks: dict[str, HeldClock] = {}
 _untraced: dict[str, Any] = {}  # the functions of `time`, by name
 
@@ -35,7 +37,7 @@ def _wrap_clock(name: str) -> Callable[[Any], Any]:
             if not (args or kwargs or _is_frozen(name)) and (site := site_here(SourceKind.CLOCK, call)):
                 now = in_nanoseconds()
                 now = held.read(site, now) or now
-                return now / 10**9 if is_in_seconds else now
+                return now / 10**9 if is_in_seconds else now + (_ODD_NANOSECONDS if site.pins.later_by else 0)
             try:
                 return original(*args, **kwargs)
             except BaseException as error:

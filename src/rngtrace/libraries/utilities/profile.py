@@ -6,7 +6,6 @@ PROFILE = Profile(
     generated=["importlib.", "_frozen_importlib"],
     one_thread=dict.fromkeys(("OMP_NUM_THREADS", "RAYON_NUM_THREADS", "POLARS_MAX_THREADS"), "1"),
     bookkeeping={
-        "tempfile": "temporary names",
         "uuid": "identifiers",
         "email": "message boundaries",
         "aiohttp": "network masks and jitter",
@@ -27,5 +26,15 @@ PROFILE = Profile(
         Tracker({"NEPTUNE_MODE": "offline"}),
         Tracker({"SWANLAB_MODE": "disabled"}),
         Tracker({"TRACKIO_DIR": "{scratch}/trackio"}),
+    ],
+    own_lines=[
+        r"rngtrace: .*",
+        r".*:\d+: (?:SyntaxWarning: |DeprecationWarning: invalid escape).*(?:\n  .*)?",  # only until a module is cached
+        r"(?:ClearML |\[neptune\]|swanlab: |\* Trackio ).*",
+    ],
+    own_files=[
+        *("*/.neptune/*", "*/swanlog/*"),
+        *("*/.coverage", "*/.coverage.*", "*/.hypothesis/*", "*/.nfs*", "*.prof", "*.pid"),
+        *("*.db-shm", "*.sqlite-shm", "*.sqlite3-shm"),
     ],
 )

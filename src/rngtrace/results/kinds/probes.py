@@ -33,6 +33,12 @@ class ProbedValues(ResultKind):
     def is_in(self, trace: Trace) -> bool:
         return any(probe.values for probe in trace.probes)
 
+    def unread(self, trace: Trace) -> Iterator[str]:
+        # Traces that looked inside no object also list as unread what they left out for being timings.
+        probes = (probe for probe in trace.probes if probe.process.header.opens_objects)
+        yield from (f"the probed `{name}`" for probe in probes for name in probe.unread)
+        yield from (name for name in trace.unread_results if name.startswith("probes "))
+
     def observe(self, trace: Trace) -> Mapping[Hashable, Timeline]:
         """Give no step to the probes of other threads and a pool's workers, which get their work in any order."""
         found: dict[Hashable, list[Observation]] = defaultdict(list)

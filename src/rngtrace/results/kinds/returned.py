@@ -1,26 +1,29 @@
-"""The value that a checked function returned."""
+"""The value that a checked function returned. It is compared part by part, less its noise."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 
 from rngtrace.model.trace import Trace
-from rngtrace.results.kind import Description, Difference, ResultKind
-from rngtrace.results.observation import Observation, Timeline
+from rngtrace.results.kind import Description, Difference
+from rngtrace.results.kinds._text import TextKind
+from rngtrace.results.text.lines import Text
 
 
-class ReturnedValue(ResultKind):
+class ReturnedValue(TextKind):
     title, rank = "the returned value", 60
 
-    def observe(self, trace: Trace) -> Mapping[Hashable, Timeline]:
-        ending = trace.ending
-        if not (ending and ending.returned) or ending.output is None:
-            return {}
-        return {"value": Timeline.of(Observation(self.title, ending.output, ending.text))}
+    def is_in(self, trace: Trace) -> bool:
+        return trace.ending is not None and trace.ending.returned is not None
+
+    def texts(self, trace: Trace) -> Mapping[Hashable, Text]:
+        return {None: Text(self.title, (trace.ending and trace.ending.returned) or ())}
+
+    def unread(self, trace: Trace) -> Iterator[str]:
+        return (name for name in trace.unread_results if name.endswith(self.title))
 
     def describe(self, difference: Difference) -> Description:
-        one, other = difference.texts
-        return Description(self.title, (one, other) if one != other else None, may_be="a timing")
+        return super().describe(difference)._replace(may_be="a timing")
 
 
 KIND = ReturnedValue()

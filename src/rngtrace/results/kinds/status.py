@@ -14,6 +14,9 @@ class ExitStatus(ResultKind):
 
     def observe(self, trace: Trace) -> Mapping[Hashable, Timeline]:
         ending = trace.ending
+        if trace.hung and ending:
+            text = f"none: it had not ended after {ending.seconds:,.0f} s, and was stopped"
+            return {"status": Timeline.of(Observation(self.title, None, text))}
         if ending is None or ending.stopped or ending.returned:
             return {}
         return {"status": Timeline.of(Observation(self.title, ending.status, str(ending.status)))}

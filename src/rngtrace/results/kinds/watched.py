@@ -1,8 +1,8 @@
-"""What optimizers step and what envs return. `check` has the program log a digest of each step."""
+"""What optimizers step, envs return and estimators learn. `check` has the program log a digest of each step."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 
 from rngtrace.model.trace import Series, Trace
 from rngtrace.results.kind import NOTHING, Description, Difference, ResultKind
@@ -18,7 +18,7 @@ def _timeline(name: str, series: Series) -> Timeline:
 
 
 class WatchedSteps(ResultKind):
-    title, rank, is_strict = "what optimizers and envs produced", 40, True
+    title, rank, is_strict = "what optimizers, envs and estimators produced", 40, True
 
     def observe(self, trace: Trace) -> Mapping[Hashable, Timeline]:
         """Leave out other threads and a pool's workers, which get their work in any order.
@@ -31,6 +31,9 @@ class WatchedSteps(ResultKind):
             for watch, series in process.watches.items()
             if series and watch.thread is None and not process.pooled
         }
+
+    def unread(self, trace: Trace) -> Iterator[str]:
+        return (name for name in trace.unread_results if name.startswith(("some of ", "optimizer steps ")))
 
     def after_resume(self, whole: Timeline, first_leg: Timeline, resumed: Timeline) -> tuple[Timeline, Timeline]:
         """Compare nothing if the digests cover earlier steps, which a resumed run lacks."""

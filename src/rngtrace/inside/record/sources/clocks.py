@@ -15,6 +15,8 @@ from collections.abc import Hashable
 from rngtrace.inside.record.recorder import guarded, recorder
 from rngtrace.inside.record.sources.sites import LiveSite
 
+_SINCE_LONG_AGO = ("time", "monotonic", "perf_counter")  # a reading of any other is a duration already
+
 
 class _Rounds:
     """One function's use of one clock."""
@@ -84,7 +86,8 @@ class HeldClock:
 
     def _held(self, site: LiveSite, track: _Track, real: int) -> int:
         if (recalled := track.recall()) is not None:
-            self._offset = track.rounds.offset = recalled - real
+            later_by = site.pins.later_by if self._name in _SINCE_LONG_AGO else 0
+            self._offset = track.rounds.offset = recalled + later_by - real
         elif track.is_first:
             track.rounds.offset = self._offset
         shift = site.pins.shifts.get(site.key, 0)

@@ -26,6 +26,13 @@ def holds_only_numbers(items: list[Any]) -> bool:
     )
 
 
+def holds_text(value: object) -> bool:
+    """Return whether its hash follows the hash seed."""
+    if isinstance(value, tuple | frozenset):
+        return any(map(holds_text, value))
+    return isinstance(value, str | bytes)
+
+
 def attributes_of(value: object) -> dict[str, Any]:
     found: dict[str, Any] = {}
     try:

@@ -11,8 +11,9 @@ from typing import Any, TypeVar
 
 from xxhash import xxh3_64_intdigest
 
-from rngtrace.inside.record.recorder import guarded, hash_seed
+from rngtrace.inside.record.recorder import guarded, hash_seed, recorder
 from rngtrace.inside.record.sources.keys import holds_only_numbers, stable_key
+from rngtrace.inside.record.sources.other_orders import follows_the_hash_seed
 from rngtrace.inside.record.sources.sites import LiveSite
 
 T = TypeVar("T")
@@ -64,7 +65,8 @@ def arrange_set(site: LiveSite, items: list[T]) -> list[T] | None:
         return None
     if not (site.pins.experiment or site.recorded) and hash_seed() and all(type(item) is str for item in items):
         return None  # the hash seed is on record, and says it all
-    return _arranged(site, items, list(map(stable_key, items)), _hashes)
+    basis = (lambda _: recorder.generation) if follows_the_hash_seed(site, items) else _hashes
+    return _arranged(site, items, list(map(stable_key, items)), basis)
 
 
 @guarded

@@ -16,7 +16,7 @@ from rngtrace.inside.record.recorder import guarded, recorder, thread_name
 from rngtrace.inside.record.speedups import speedups
 from rngtrace.inside.record.stacks import CODES, Code, code_of, current_stack, this_thread
 from rngtrace.isolation.stdlib import linecache
-from rngtrace.libraries.known import BOOKKEEPING, READ_FOR_THEIR_CALLER, lookup
+from rngtrace.libraries.known import BOOKKEEPING, READ_FOR_THEIR_CALLER, TIMED_FOR_THEIR_CALLER, lookup
 
 PASSING_ON: set[CodeType] = set()  # wrappers that the program's own work runs inside
 _SAMPLES = 8
@@ -25,8 +25,8 @@ _append = speedups.append or recorder.log_draw
 
 
 class LiveSite:
-    def __init__(self, kind: SourceKind, key: str, function: Hashable) -> None:
-        self.id, self.key = next(recorder.ids), key
+    def __init__(self, kind: SourceKind, key: str, function: Hashable, is_users: bool) -> None:
+        self.id, self.key, self.is_users = next(recorder.ids), key, is_users
         self.function = function  # the same for the sites of one function, called from one line, in one thread
         self.pins = pins = recorder.pins.sources
         self.free = key in pins.free or kind in pins.free_kinds
@@ -61,32 +61,38 @@ _by_key: dict[Hashable, LiveSite] = {}
 recorder.on_change += [_by_caller.clear, _by_key.clear]
 
 
-def _reader(frame: FrameType | None) -> tuple[FrameType, Code] | None:
+def _reader(frame: FrameType | None, kind: SourceKind) -> tuple[FrameType, Code] | None:
     """The frame that the source is read for. None for the tracer's reads, and the standard library's own."""
     while frame is not None:
         code = CODES.get(id(frame.f_code)) or code_of(frame)
         if not (code.ours or code.system):
             return frame, code
-        if not (code.wrapper or code.code in PASSING_ON or (code.system and code.package in READ_FOR_THEIR_CALLER)):
+        passes_on = code.package in READ_FOR_THEIR_CALLER or (
+            kind is SourceKind.CLOCK and code.package in TIMED_FOR_THEIR_CALLER
+        )
+        if not (code.wrapper or code.code in PASSING_ON or (code.system and passes_on)):
             break
         frame = frame.f_back
     return None
 
 
-def site_here(kind: SourceKind, call: str) -> LiveSite | None:
-    """Called directly by a wrapper. None if this reading is to be left alone."""
+def site_here(kind: SourceKind, call: str, on_record: bool = True, depth: int = 1) -> LiveSite | None:
+    """Return the site of a reading, or None if it is to be left alone. The wrapper is `depth` frames up.
+
+    A site that is not `on_record` stays out of the trace, and so is no candidate in a search.
+    """
     if not recorder.on or recorder.lock.is_held():
         return None
     try:
-        reader = _reader(_getframe(1).f_back)
+        reader = _reader(_getframe(depth).f_back, kind)
     except Exception as error:
         recorder.fail(error)
         return None
-    return _site_of(kind, call, *reader) if reader else None
+    return _site_of(kind, call, on_record, *reader) if reader else None
 
 
 @guarded
-def _site_of(kind: SourceKind, call: str, frame: FrameType, code: Code) -> LiveSite | None:
+def _site_of(kind: SourceKind, call: str, on_record: bool, frame: FrameType, code: Code) -> LiveSite | None:
     user: FrameType | None = frame
     while user is not None and not (above := CODES.get(id(user.f_code)) or code_of(user)).user:
         if user.f_code.co_name == "<module>" and not above.module.endswith("main__"):
@@ -96,7 +102,7 @@ def _site_of(kind: SourceKind, call: str, frame: FrameType, code: Code) -> LiveS
     if caller not in _by_caller:
         if len(_by_caller) >= _MAX_CALLERS:
             _by_caller.clear()
-        _by_caller[caller] = _declare(kind, call, frame, user)
+        _by_caller[caller] = _declare(kind, call, on_record, frame, user)
     if site := _by_caller[caller]:
         site.calls += 1
     return site
@@ -110,7 +116,7 @@ def _name_of_line(frame: FrameType) -> str:
     return f"{code.module.replace('__mp_main__', '__main__')} {frame.f_code.co_name} {line}"
 
 
-def _declare(kind: SourceKind, call: str, frame: FrameType, user: FrameType | None) -> LiveSite | None:
+def _declare(kind: SourceKind, call: str, on_record: bool, frame: FrameType, user: FrameType | None) -> LiveSite | None:
     code, thread = code_of(frame), thread_name()
     is_a_helper = user is None and thread is not None  # a library's thread, such as one that sends heartbeats
     if is_a_helper or not recorder.files or (not code.user and lookup(BOOKKEEPING, code.module, frame.f_code.co_name)):
@@ -118,7 +124,9 @@ def _declare(kind: SourceKind, call: str, frame: FrameType, user: FrameType | No
     above = _name_of_line(user) if user and user is not frame else ""
     key = xxh3_64_hexdigest(plain(f"{call}|{_name_of_line(frame)}|{above}").encode())
     if (key, thread) not in _by_key:
-        site = _by_key[key, thread] = LiveSite(kind, key, (frame.f_code, above, thread))
+        site = _by_key[key, thread] = LiveSite(kind, key, (frame.f_code, above, thread), code.user)
+        if not on_record:
+            return site
         stack = current_stack()
         depth = stack.codes.index(code) if code in stack.codes else 0
         recorder.emit(

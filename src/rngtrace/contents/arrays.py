@@ -1,0 +1,46 @@
+"""Files of named arrays."""
+
+from __future__ import annotations
+
+import importlib
+import json
+from collections.abc import Iterator
+from typing import IO, Any
+
+from rngtrace.contents import pickles
+from rngtrace.contents.entries import DIGEST, Entry, array_text, digest_of, flattened, named
+
+
+def read_npy(file: IO[bytes], name: str) -> Iterator[Entry]:
+    numpy = importlib.import_module("numpy")
+    try:
+        yield "", array_text(numpy.load(file, allow_pickle=False))
+    except ValueError:  # an array of objects, whose pickle follows the header
+        yield from pickles.read_pickles(file, name)
+
+
+def read_safetensors(file: IO[bytes], name: str) -> Iterator[Entry]:
+    """Read the header here, since the library gives a tensor only to a framework that has its type."""
+    header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
+    data = file.tell()
+    yield from (named("key", *pair) for pair in flattened("metadata", header.pop("__metadata__", {})))
+    for key, tensor in sorted(header.items()):
+        start, end = tensor["data_offsets"]
+        file.seek(data + start)
+        yield named("tensor", key, f"{tensor['dtype']}{tensor['shape']} {DIGEST}{digest_of(file, end - start)}")
+
+
+def read_hdf5(file: IO[bytes], name: str) -> list[Entry]:
+    h5py, numpy = map(importlib.import_module, ("h5py", "numpy"))
+    entries: list[Entry] = []
+
+    def visit(path: str, item: Any) -> None:
+        for key, value in sorted(item.attrs.items()):
+            entries.append(named("attribute", f"{path}/{key}".lstrip("/"), array_text(numpy.asarray(value))))
+        if isinstance(item, h5py.Dataset):
+            entries.append(named("dataset", path, array_text(numpy.asarray(item[()]))))
+
+    with h5py.File(file, "r") as root:
+        visit("", root)
+        root.visititems(visit)
+    return entries

@@ -1,0 +1,3 @@
+from rngtrace.libraries.profile import Profile
+
+PROFILE = Profile(source_hooks={"tempfile": "install"}, bookkeeping={"tempfile": "temporary names"})

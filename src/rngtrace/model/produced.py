@@ -1,0 +1,50 @@
+"""What a check knows of a run beyond its trace. It is the user's data, so it is only ever in memory."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from rngtrace.contents.entries import Entry
+
+
+class Writer(NamedTuple):
+    """Who wrote a part of the output. Both names are empty for native code, and for programs that are not traced."""
+
+    process: str = ""
+    thread: str = ""  # empty for the main one
+
+
+class Printed(NamedTuple):
+    """Standard output, or standard error."""
+
+    digest: str
+    texts: Mapping[Writer, str] | None  # None if it was too long to keep
+
+
+class WrittenFile(NamedTuple):
+    digest: str
+    entries: Callable[[], Sequence[Entry]]  # most files are equal to the byte, and are never looked into
+    has_only_grown: bool = True  # it was not written anew as the run went on
+
+
+class SetOrder(NamedTuple):
+    hashes: list[int]  # a digest of its members' hashes, for each process that had other ones
+    positions: Sequence[int]  # in the sorted order
+
+
+@dataclass
+class Notes:
+    """What the processes of one run have noted, as `format/notes.py` describes it."""
+
+    names: set[str] = field(default_factory=set)
+    uuids: list[tuple[str, str]] = field(default_factory=list)
+    tokens: list[str] = field(default_factory=list)
+    addresses: set[int] = field(default_factory=set)
+    gauges: dict[str, list[Sequence[float]]] = field(default_factory=dict)
+    orders: dict[str, SetOrder] = field(default_factory=dict)
+    reordered_users_set: bool = False
+    last_pid: int = 0  # that the system had given out when the run ended, where that is known
+    since: float = 0.0  # when the check began. A run whose clocks are held has an earlier run's times
+    boot: float = 0.0  # the time at which the monotonic clock stood at 0

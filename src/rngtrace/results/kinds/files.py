@@ -1,0 +1,117 @@
+"""The files that a run wrote, if nobody named any. They are compared by what they hold, less its noise."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+
+from rngtrace.contents.entries import Entry
+from rngtrace.model.produced import WrittenFile
+from rngtrace.model.trace import Trace
+from rngtrace.results.kind import Remark, Sides, Uncompared
+from rngtrace.results.kinds._text import TextKind, circumstances_of
+from rngtrace.results.text.lines import LineComparer, Order, Text
+from rngtrace.results.text.noise import Judge
+from rngtrace.results.text.screen import shown
+from rngtrace.results.text.tokens import split
+from rngtrace.words import natural_order
+
+_NAMES = "the names of the files"
+
+
+def _files_of(trace: Trace) -> Mapping[str, WrittenFile | None]:
+    return (trace.ending and trace.ending.written) or {}
+
+
+def _text(name: str, entries: Sequence[Entry]) -> Text:
+    """A plain text may be a log, with progress bars and the lines of several workers."""
+    if not all(isinstance(place, int) for place, _ in entries):
+        return Text(name, entries)
+    lines, bars = shown("\n".join(line for _, line in entries))
+    return Text(name, [*lines, *bars], Order.UNLESS_A_SETS)
+
+
+def _paired_names(sides: Sides, judge: Judge) -> list[list[str]]:
+    """Return each run's names in one order: those that all runs have, and then the rest less their noise."""
+    of_each = [_files_of(trace) for trace in sides.with_third]
+    shared = [name for name in of_each[0] if all(name in files for files in of_each)]
+    comparer = LineComparer(None, [Text(_NAMES, ())], judge, circumstances_of(sides))
+
+    def rest(run: int) -> list[str]:
+        names = sorted(of_each[run].keys() - set(shared), key=natural_order)
+        return sorted(names, key=lambda name: _rank(comparer.steady_part(name, run)))
+
+    return [[*shared, *rest(run)] for run in range(len(of_each))]
+
+
+def _rank(steady_part: tuple[str, list[str]]) -> tuple[str, str, list[list[tuple[int, str]]]]:
+    """Sort by the file's own name first, since its folder's may be one that was made up."""
+    shape, values = steady_part
+    return shape.rpartition("/")[2], shape, list(map(natural_order, values))
+
+
+class Files(TextKind):
+    title, rank = "the written files", 55
+
+    def is_in(self, trace: Trace) -> bool:
+        return trace.ending is not None and trace.ending.written is not None
+
+    def is_worth_listing(self, trace: Trace) -> bool:
+        return bool(_files_of(trace))
+
+    def can_compare(self, sides: Sides) -> bool:
+        """A resumed run writes its files on top of the first leg's, and says in them where it took over."""
+        return sides.first_leg is None
+
+    def texts(self, trace: Trace) -> Mapping[Hashable, Text]:
+        return {}  # they are whole only at the end, so no run can be stopped on their account
+
+    def _that_differ(self, sides: Sides, names: list[list[str]]) -> Iterator[tuple[str, list[WrittenFile]]]:
+        of_each = [_files_of(trace) for trace in sides.with_third]
+        for index in range(min(map(len, names[:2]))):
+            files = [files[ours[index]] for files, ours in zip(of_each, names, strict=True) if index < len(ours)]
+            if files[0] and files[1] and files[0].digest != files[1].digest:
+                yield names[0][index], list(filter(None, files))
+
+    def _names(self, sides: Sides, judge: Judge) -> list[list[str]]:
+        """Return the names that are to be compared, in pairs.
+
+        A stopped run may not have got to a file, and a function's second call skips what is set up only once.
+        """
+        names = _paired_names(sides, judge)
+        may_lack_some = any(trace.stopped or (trace.ending and trace.ending.returned) for trace in sides.runs.traces)
+        if may_lack_some and len(names[0]) != len(names[1]):
+            shared = set(names[0]).intersection(*names[1:])
+            return [[name for name in each if name in shared] for each in names]
+        return names
+
+    def aligned(self, sides: Sides, judge: Judge) -> Iterator[tuple[Hashable, Sequence[Text]]]:
+        names, was_stopped = self._names(sides, judge), any(trace.stopped for trace in sides.runs.traces)
+        listed = [Text(_NAMES, [("", name) for name in each]) for each in names]
+        if len(names[0]) != len(names[1]):
+            yield _NAMES, listed
+        for name, files in self._that_differ(sides, names):
+            key = split(os.path.basename(name)).shape
+            if not was_stopped:
+                yield key, [_text(name, file.entries()) for file in files]
+            elif all(file.has_only_grown for file in files):  # its last line may be half written
+                yield key, [_text(name, file.entries()[:-1]) for file in files]
+        if len(names[0]) == len(names[1]) and not (sides.on_purpose or was_stopped):
+            yield _NAMES, listed
+
+    def _cut_short(self, sides: Sides) -> Iterator[Uncompared]:
+        """Name the files of which no part can be compared, since the runs were stopped at different places."""
+        for name, files in self._that_differ(sides, self._names(sides, Judge(*sides.runs.traces, sides.noise))):
+            if not all(file.has_only_grown and len(file.entries()) > 1 for file in files):
+                yield Uncompared(name, "the runs were stopped before it was final", is_a_doubt=False)
+
+    def compare(self, sides: Sides) -> Iterator[Remark]:
+        ours, theirs = map(_files_of, sides.runs.traces)
+        for name in (name for name, file in {**ours, **theirs}.items() if file is None):
+            yield Uncompared(name, "it could not be read")
+        if all(trace.stopped and not (trace.ending and trace.ending.early) for trace in sides.runs.traces):
+            yield from self._cut_short(sides)
+        yield from super().compare(sides)
+
+
+KIND = Files()

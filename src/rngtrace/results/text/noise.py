@@ -1,0 +1,138 @@
+"""Decide whether a value that differs between two runs is noise, which measures or names the run itself.
+
+A run's own dates, names and addresses are known from that run (`own_marks.py`). For all else there is a third run. It
+is handed the second run's entropy, hashes and orders, and the first run's steps of the clocks and readings of gauges,
+though at the second's time of day. So a value can come out in three ways:
+
+- As in the first run. Then it follows only durations or gauges, and is noise. This takes no label or unit.
+- As in the second. Then it follows entropy or an order, and is a result, whatever it is called.
+- As in neither. Then it follows what can't be held: a race, the time of day, or a clock that native code or a pool's
+  worker reads. Only here does it matter what it looks like (`looks.py`), and it is noise if that is a measurement.
+
+The search and the pinned runs go by what the third run has shown for each place in a line, which is called a spot.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from enum import Enum, IntEnum, auto
+from types import MappingProxyType
+from typing import NamedTuple
+
+from rngtrace.format.events import SourceKind
+from rngtrace.model.trace import Trace
+from rngtrace.results.text.kinds_of_noise import NoiseKind
+from rngtrace.results.text.own_marks import marks_of
+from rngtrace.results.text.tokens import Form, Token
+
+WORDS = "words"  # the spot for any difference that is not in a value
+_ROUNDING = 1e-5  # two durations are hardly ever this close, and two sums in another order always are
+
+
+class Standing(IntEnum):
+    """What has been shown of a spot. If its lines disagree, the highest stands."""
+
+    NOISE = auto()
+    STEERED = auto()  # it follows the clock, but so does what the program goes on to do
+    RESULT = auto()
+
+
+class Trust(Enum):
+    """Which values pass that no experiment has been made on."""
+
+    NONE = auto()
+    LOOKS = auto()  # those that look like noise, for now. They never make a verdict clean
+    COARSE = auto()  # those that look so, and have too few digits for a further run to tell
+    ALL = auto()  # all but those at a spot that is known to hold a result
+
+
+class NoiseEvidence(NamedTuple):
+    third: Trace | None = None  # made for these very two runs
+    clock_steers: bool = False  # the clock decides how often a loop turns, what is drawn or what is learnt
+    spots: Mapping[Hashable, Standing] = MappingProxyType({})
+    trust: Trust = Trust.LOOKS
+
+    def with_spots(self, spots: Mapping[Hashable, Standing]) -> NoiseEvidence:
+        return NoiseEvidence(spots=merged_spots(self.spots, spots))
+
+
+def merged_spots(*each: Mapping[Hashable, Standing]) -> dict[Hashable, Standing]:
+    return dict(sorted((pair for spots in each for pair in spots.items()), key=lambda pair: pair[1]))
+
+
+class Ruling(NamedTuple):
+    noise: NoiseKind | None = None  # None for a result
+    is_proven: bool = True
+    learnt: Standing | None = None
+    is_unknown: bool = False  # it is bytes of an unknown format, which differ in every run
+
+
+def reads_a_clock(trace: Trace, on_users_line: bool = False) -> bool:
+    sites = (site for site in trace.sites if site.kind is SourceKind.CLOCK)
+    has_gauges = bool(trace.ending and trace.ending.notes and trace.ending.notes.gauges)
+    return has_gauges or any(site.is_users or not on_users_line for site in sites)
+
+
+def _distance(one: Token, other: Token) -> float:
+    return abs((one.number or 0) - (other.number or 0))
+
+
+class Judge:
+    """Rules on the values of two runs."""
+
+    def __init__(self, first: Trace, second: Trace, evidence: NoiseEvidence) -> None:
+        self.evidence = evidence
+        self.marks = [marks_of(trace) for trace in (first, second, evidence.third) if trace]
+        self.has_workers = first.has_workers or second.has_workers
+        self._made_uuids = bool(first.ending and first.ending.notes and first.ending.notes.uuids)
+        self._reads_a_clock, self._user_reads_one = reads_a_clock(first), reads_a_clock(first, on_users_line=True)
+
+    @property
+    def may_trust_the_clock(self) -> bool:
+        """Whether something that the third run has repeated follows only the clock, and can't be a race's luck."""
+        return self._reads_a_clock and not (self.evidence.clock_steers or self.has_workers)
+
+    def _may_be_luck(self, one: Token, other: Token) -> bool:
+        """Return whether something that was not held may have given the first run's value again by chance."""
+        if one.number is None:
+            return self.has_workers or not self._reads_a_clock
+        if not self._reads_a_clock or _distance(one, other) < _ROUNDING * abs(one.number):
+            return True
+        is_a_count = (one.text + other.text).isdigit() and one.is_coarse
+        return (self.has_workers and not self._user_reads_one) or (
+            is_a_count and (self.has_workers or self._made_uuids)
+        )
+
+    def _by_experiment(self, tokens: list[Token], looks: NoiseKind | None, is_unheld: bool) -> Ruling:
+        one, other, third = tokens
+        if all(marks.may_be_an_id(token) for marks, token in zip(self.marks, tokens, strict=True)) and third != other:
+            return Ruling(NoiseKind.IDENTIFIERS, learnt=Standing.NOISE)
+        if third == one or (one.form is third.form and _distance(one, third) < 1e-4 * _distance(one, other)):
+            if looks or not (self.evidence.clock_steers or self._may_be_luck(one, other)):
+                return Ruling(looks or NoiseKind.TIMINGS, learnt=Standing.NOISE)
+            return Ruling(learnt=Standing.STEERED if self.evidence.clock_steers else Standing.RESULT)
+        if looks and (third != other or (other.is_coarse and (is_unheld or self.has_workers))):
+            return Ruling(looks, learnt=Standing.NOISE)
+        return Ruling(learnt=Standing.RESULT, is_unknown=one.form is Form.UNKNOWN_BYTES and third != other)
+
+    def _by_trust(self, tokens: list[Token], looks: NoiseKind | None, spot: Hashable) -> Ruling:
+        standing, trust = self.evidence.spots.get(spot), self.evidence.trust
+        if standing is not None:
+            return Ruling(looks or NoiseKind.TIMINGS) if standing is Standing.NOISE else Ruling()
+        if all(marks.may_be_an_id(token) for marks, token in zip(self.marks, tokens, strict=False)):
+            looks = looks or NoiseKind.IDENTIFIERS
+        if trust is Trust.ALL or (looks and trust is Trust.COARSE and tokens[0].is_coarse):
+            return Ruling(looks or NoiseKind.TIMINGS)
+        return Ruling(looks, is_proven=False) if looks and trust is Trust.LOOKS else Ruling()
+
+    def rule(self, tokens: list[Token], looks: NoiseKind | None, spot: Hashable, is_unheld: bool) -> Ruling:
+        """Rule on one value from each run, and the third run's if it has one there.
+
+        `is_unheld` says that native code may have written it, whose clocks can't be held.
+        """
+        ours, theirs = (marks.kind_of(token) for marks, token in zip(self.marks[:2], tokens, strict=False))
+        if ours and ours is theirs:
+            return Ruling(ours)
+        if not looks and all(marks.may_be_an_uptime(token) for marks, token in zip(self.marks, tokens, strict=False)):
+            looks = NoiseKind.DATES
+        return self._by_experiment(tokens, looks, is_unheld) if tokens[2:] else self._by_trust(tokens, looks, spot)

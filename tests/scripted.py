@@ -28,7 +28,7 @@ class StandInKeeper(nullcontext):
 
     def __init__(self):
         super().__init__()
-        self.reasons, self.filled, self.caveats, self.written = [], [], [], []
+        self.reasons, self.filled, self.cached, self.caveats, self.written = [], [], [], [], []
 
     def forget_runs(self):
         self.filled.clear()
@@ -70,10 +70,9 @@ class Scripted(Runner):
         return Trial(plan, self._so_far())
 
     def _so_far(self, **how):
-        trace = self._run.exits(self.status, **{"output": self._output, **self.ending, **how}).trace()
-        return replace(
-            trace, path=f"run-{self.runs}", ending=trace.ending._replace(text=self._output, seconds=self._seconds)
-        )
+        run = self._run.exits(self.status, **{"output": self._output, **self.ending, **how})
+        hung = bool(how) and not how["early"]
+        return replace(run.trace(self._output, seconds=self._seconds, hung=hung), path=f"run-{self.runs}")
 
     def print(self, value):
         self._output += f"{value}\n"

@@ -72,7 +72,7 @@ def test_reasons(change, reasons):
         (killed_worker, "worker was cut off at work"),
         (lambda main: (killed_worker(main), main.run.exits(stopped=True)), "the program was stopped at the time limit"),
         (lambda main: main.emit(events.UnseenEvent(name="jax")), "not traced: jax"),
-        (lambda main: main.probe(0, at=1, unread=["timer"]), "probed but not compared"),
+        (lambda main: main.probe(0, at=1, unread=["timer"]), "probed but not read"),
         (lambda main: (main.start("idle").kill(), main.seed(0, at=1).draw(2), main.kill()), None),
     ],
 )

@@ -27,7 +27,7 @@ def two_objects(main, world):
 def test_each_object_is_a_finding_at_its_own_line():
     runner = Scripted(two_objects, seconds=2)
     assert (found(check(runner)), runner.stopped_early) == ([("unseeded", 7), ("unseeded", 8)], [4])
-    assert runner.plans[-1].stop[1:] == (8, 50)
+    assert runner.plans[-1].stop[1:] == (8, 50, False)
     assert found(check(two_objects, max_runs=3)) == [("unseeded", 1)]
 
 

@@ -194,7 +194,9 @@ def test_the_first_line_of_a_file_that_differs_unless_a_run_was_stopped():
     assert (outcome(), outcome(stopped=True)) == ([("line 2 of a", ("0", "1"))], [])
 
 
-def test_returned_values_are_compared_to_the_letter():
-    outcome = outcome_of(*(Run().exits(output=run).trace(returned=True, text=f"0.{run} s") for run in "01"))
+def test_a_returned_value_is_compared_by_its_parts():
+    outcome = outcome_of(*(Run().exits(output=run).trace(returned=[("part `loss`", f"loss: 0.{run}")]) for run in "01"))
     assert [kind.title for kind in outcome.kinds] == ["the returned value"]
-    assert [difference.describe().values for difference in outcome.differences] == [("0.0 s", "0.1 s")]
+    assert [difference.describe()[:2] for difference in outcome.differences] == [
+        ("part `loss` of the returned value", ("loss: 0.0", "loss: 0.1"))
+    ]

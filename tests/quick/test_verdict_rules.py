@@ -2,13 +2,12 @@
 
 import pytest
 from builder import found, library, notes, twice
-from scripted import Scripted, ask, check, proof
+from scripted import Scripted, check, proof
 
 from rngtrace.diagnosis.ignores import Settings
 from rngtrace.errors import Interrupted
 from rngtrace.report.findings import KeptFiles, Severity
 from rngtrace.running.keeping import Halted, StartAgain
-from rngtrace.steps import commands
 
 
 def test_a_result_that_differs_is_not_clean_beside_a_note():
@@ -51,11 +50,10 @@ def test_settings_let_a_warning_pass_but_no_result_that_differs(settings, if_equ
     assert verdicts == [if_equal, if_not] and type(verdicts[0]) is str
 
 
-def test_a_test_need_not_draw_so_long_as_neither_run_does():
-    assert check(lambda main, world: 0).verdict == "inconclusive"
-    assert ask(commands.CHECK_A_TEST, lambda main, world: 0).verdict == "clean"
-    assert ask(commands.CHECK_A_TEST, lambda main, world: setattr(world, "status", 1)).verdict == "inconclusive"
-    assert ask(commands.CHECK_A_TEST, lambda main, world: world.runs > 1 and main.seed(0, at=1).draw(2) and 0).reasons
+def test_a_program_need_not_draw_so_long_as_neither_run_does():
+    assert check(lambda main, world: 0).verdict == "clean"
+    assert check(lambda main, world: setattr(world, "status", 1)).verdict == "inconclusive"
+    assert check(lambda main, world: world.runs > 1 and main.seed(0, at=1).draw(2) and 0).reasons
 
 
 def test_no_run_follows_ctrl_c():

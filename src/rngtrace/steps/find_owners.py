@@ -56,7 +56,9 @@ def find_owners(runner: Runner, progress: Progress) -> Progress:
     first, streams = progress.traces[0], _lazily_made(progress)
     classes = sorted({str(stream.lazy) for stream in streams})
     seconds = first.ending.seconds if first.ending else 0
-    stop = WhenToStop(lambda trace: len(_twins(streams, trace)) == len(streams), 4 * seconds, 10 * seconds + 30)
+    stop = WhenToStop(
+        lambda trace: len(_twins(streams, trace)) == len(streams), 4 * seconds, 10 * seconds + 30, is_shown=False
+    )
     hold = holds.entropy(first) | Hold(tracer={"owners": classes})  # with the same entropy, it takes the same way
     twins = _twins(streams, runner.run(Plan(f"looking for where {listing(classes)} is built", hold, first, stop)).trace)
     built = {

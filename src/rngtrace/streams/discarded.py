@@ -10,12 +10,14 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
+from rngtrace.format.events import Action
 from rngtrace.model import blame
-from rngtrace.model.trace import Slot, Stream, Trace
+from rngtrace.model.trace import Process, Slot, Stream, Trace
 from rngtrace.streams.excuses import Excuse, first_excuse
 
 _SEED_SIZED = 1 << 20  # an index into data is rarely as large
 _CONSTRUCTORS = ("__init__", "__post_init__")
+_RESETS = ("reset", "seed")
 
 
 def _in_a_constructor(slot: Slot) -> bool:
@@ -34,8 +36,12 @@ class _Later:
     def __init__(self, trace: Trace) -> None:
         self._times: dict[Hashable, float] = {}
         self.seed_sized: set[Slot] = set()
+        self._resets: dict[str, dict[Process, float]] = defaultdict(dict)  # by the file of the method that was seeded
+        self._copied = {stream.parent for stream in trace.streams if stream.action is Action.COPY}
         for stream in (stream for stream in trace.streams if not stream.unseeded):
             self._times.update(((stream.process, mark), stream.time) for mark in _marks(stream))
+            for frame in (frame for frame in stream.stack if frame.function in _RESETS):
+                self._resets[frame.file][stream.process] = stream.time
             for slot in (slot for slot in stream.drawn_slots if not _in_a_constructor(slot)):
                 self._times[slot.process, "draw", blame.acting(slot.stack).file_line] = slot.time
         for process in trace.processes:
@@ -44,6 +50,13 @@ class _Later:
 
     def replace(self, slot: Slot, stream: Stream) -> bool:
         return any(self._times.get((slot.process, mark), 0) > slot.time for mark in _marks(stream))
+
+    def reset_a_copy(self, slot: Slot, stream: Stream) -> bool:
+        """Return whether the object that drew was then copied, or went to a worker, and was reset there with a seed."""
+        files = (frame.file for frame in blame.own_frames(slot.stack) if frame.function in _CONSTRUCTORS)
+        resets = (each for file in files for each in self._resets.get(file, {}).items())
+        later = (process for process, time in resets if time > slot.time and slot.process in process.lineage())
+        return any(process is not slot.process or stream in self._copied for process in later)
 
     def draw_again(self, slot: Slot) -> bool:
         return self._times.get((slot.process, "draw", blame.acting(slot.stack).file_line), 0) > slot.time
@@ -79,6 +92,11 @@ EXCUSES: tuple[Excuse[Draw], ...] = (
         "drawn-again",
         lambda draw: _in_a_constructor(draw.slot) and draw.later.draw_again(draw.slot),
         "a constructor drew them, and the same lines drew anew once there was a seed",
+    ),
+    Excuse(
+        "copies-reset",
+        lambda draw: not draw.stream.name and draw.later.reset_a_copy(draw.slot, draw.stream),
+        "a constructor drew them, and the copies of its object were then reset with a seed",
     ),
     Excuse("placeholder", _is_a_placeholder, "an env sampled its own space for a placeholder"),
     Excuse(

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator
-from functools import partial
 from operator import length_hint
 from sys import _getframe
 from types import ModuleType
@@ -25,7 +24,6 @@ from rngtrace.inside.record.stacks import code_of
 
 _SET = "a set"
 _UNTRACED: dict[type, Any] = {kind: (kind.__len__, kind.__iter__) for kind in (set, frozenset)}
-_site_of_a_free_run = partial(site_here, SourceKind.SET_ORDER, _SET, on_record=False, depth=3)
 
 
 class _Weak(ref):  # type: ignore[type-arg]
@@ -73,7 +71,7 @@ def _rearranged(members: Any) -> list[Any] | None:
     if recorder.context.hooks_all_sources:
         site = site_here(SourceKind.SET_ORDER, _SET, depth=2)
         return arrange_set(site, [*iterate(members)]) if site else None
-    return order_for(members, _site_of_a_free_run, iterate) if size(members) <= LARGEST_SET else None
+    return order_for(members, iterate) if size(members) <= LARGEST_SET else None
 
 
 def _wrap_iteration(original: Any) -> Any:

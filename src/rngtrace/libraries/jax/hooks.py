@@ -19,7 +19,7 @@ from rngtrace.libraries.jax import jitted, keys
 from rngtrace.libraries.jax.profile import KEY
 
 _MAKERS, _DERIVERS = ("key", "PRNGKey"), ("split", "fold_in")
-_NO_DRAWS = ("clone", "key_data")
+_NO_DRAWS = ("key_data",)
 _COMPILED = "what JAX does with keys inside compiled code"
 
 
@@ -66,6 +66,8 @@ def _record_taken(name: str, key: Any, others: tuple[Any, ...], result: Any) -> 
     value = None if _is_staged(result) else keys.on_the_host(key)
     if value is None:
         guarded(recorder.state_fact)(UnseenEvent(name=_COMPILED, library="jax"))
+    elif name == "clone":
+        keys.record_cloned(value.tobytes())
     elif name not in _DERIVERS:
         shapes = tuple(other for other in others if type(other) in (int, tuple))
         keys.record_use(value.tobytes(), value.tobytes()[:64].hex(), KEY, name, shapes)

@@ -25,6 +25,8 @@ from rngtrace.libraries.jax.profile import JITTED_KEY
 
 _DRAWING = {"random_bits": 1, "random_gamma": 1, "threefry2x32": 4, "rng_bit_generator": 1}  # and their key's operands
 _PLAIN_CALLS = ("jit", "pjit", "closed_call", "core_call", "custom_jvp_call", "custom_vjp_call", "checkpoint", "remat2")
+_READING_A_REF = ("get", "swap")
+_REF = -1  # the mask with every bit set, for what depends on a `Ref`. That may hold another value at each call
 
 
 class _Flow(NamedTuple):
@@ -51,15 +53,18 @@ def _union(masks: Any) -> int:
 
 def _of_equation(equation: Any, given: list[int], known: dict[int, _Flow]) -> _Flow:
     def from_given(mask: int) -> int:
-        return _union(each for index, each in enumerate(given) if mask >> index & 1)
+        return _REF if mask == _REF else _union(each for index, each in enumerate(given) if mask >> index & 1)
 
     name, jaxprs = equation.primitive.name, list(_inner_jaxprs(equation))
     inner = [_flow(jaxpr, known) for jaxpr in jaxprs]
+    if name in _READING_A_REF:
+        return _Flow([_REF] * len(equation.outvars), None)
     if name in _PLAIN_CALLS and len(inner) == 1 and len(jaxprs[0].invars) == len(given):
         random = inner[0].random
         return _Flow(list(map(from_given, inner[0].outputs)), None if random is None else from_given(random))
     if any(flow.random is not None for flow in inner):  # a loop or a branch: any of its integers may count
         mask = _union(each for each, variable in zip(given, equation.invars, strict=True) if _may_hold_a_key(variable))
+        mask = _REF if any(flow.random == _REF for flow in inner) else mask
         return _Flow([mask if _may_hold_a_key(output) else _union(given) for output in equation.outvars], mask)
     return _Flow([_union(given)] * len(equation.outvars), _union(given[: _DRAWING[name]]) if name in _DRAWING else None)
 
@@ -97,8 +102,8 @@ def _is_eager() -> bool:
 def before_first_run(parameters: Any, leaves: list[Any], function: Any, *arguments: Any) -> None:
     wanted = _is_eager() and recorder.context.level is not Level.SEEDS
     mask = _flow(parameters.params["jaxpr"].jaxpr, {}).random if wanted else None
-    if mask is not None:
-        positions = [index - len(leaves) for index in range(len(leaves)) if mask >> index & 1]
+    if mask not in (None, _REF):
+        positions = [index - len(leaves) for index in range(len(leaves)) if (mask or 0) >> index & 1]
         _just_compiled[get_ident(), id(function)] = _Inputs(
             positions, [keys.on_the_host(leaves[at]) for at in positions]
         )

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import sys
 from functools import cache
+from itertools import count
 from typing import Any
 
 from rngtrace.format.events import Action, Origin, StreamEvent
@@ -28,6 +29,7 @@ class Key:
     def __init__(self, parent: streams.LiveStream | None, lines: dict[LiveStack, streams.LiveStream]) -> None:
         self.parent, self.lines = parent, lines  # all keys from one seed share `lines`
         self.type, self.state = KEY, ""
+        self.clones = 0  # that have not been used yet
 
 
 class _Jax(streams.Library):
@@ -46,6 +48,7 @@ class _Jax(streams.Library):
 LIBRARY = _Jax()
 _keys: dict[bytes, Key] = {}  # the latest
 recorder.on_change.append(_keys.clear)
+_clone_numbers = count(1)
 _method = cache(lambda name: Method(LIBRARY, name))
 
 
@@ -103,14 +106,25 @@ def record_derived(bits: bytes, children: list[bytes]) -> None:
         line = Key(None, {})
         line.state = children[0].hex()
         key.lines[stack] = _open_below(key.parent, line, stack)
+    is_a_clone, key.clones = key.clones > 0, max(key.clones - 1, 0)
     for child in children[: _MAX_KEYS // 2]:
-        _remember(child, Key(key.lines[stack], key.lines))
+        made = Key(key.lines[stack], key.lines)
+        made.clones = is_a_clone + (_keys[child].clones if child in _keys else 0)
+        _remember(child, made)
+
+
+@guarded
+def record_cloned(bits: bytes) -> None:
+    """`jax.random.clone` says that the key is used once more on purpose."""
+    _find(bits).clones += 1
 
 
 @guarded
 def record_use(bits: bytes, state: str, type: str, name: str, args: tuple[Any, ...] = ()) -> None:
     """`state` is all that the numbers depend on, which for a jitted function may be more than the key."""
     key = _find(bits)
+    if key.clones:
+        key.clones, state = key.clones - 1, f"{state} clone {next(_clone_numbers)}"
     key.type, key.state = type, state
     _open_below(key.parent, key, current_stack())
     record_draw(_method(name), key, args)

@@ -13,5 +13,5 @@ class NoiseKind(Word):
     MEMORY_USE = "memory use"
     PADDING = "padding"
     SETS = "the order inside a printed set"
-    ORDER = "the order of workers' lines"
+    ORDER = "the order of lines"
     TIMED_LINES = "lines that come by the clock"

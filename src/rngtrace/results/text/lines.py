@@ -225,8 +225,13 @@ class LineComparer:
     def _may_change_places(self) -> Ruling:
         """Rule on the order of lines that are the same in both runs."""
         order, circumstances, evidence = self._text.order, self._circumstances, self._judge.evidence
+        if standing := evidence.spots.get((self._key, Order)):
+            is_free = standing is Standing.NOISE or circumstances.in_any_order
+            return Ruling(NoiseKind.ORDER if is_free else None)
         if circumstances.in_any_order and order is not Order.FIXED:
             return Ruling(NoiseKind.ORDER)
+        if self._entries[2:] and self._judge.may_trust_the_clock and self._steady_parts(2) == self._steady_parts(0):
+            return Ruling(NoiseKind.ORDER, learnt=Standing.NOISE)  # as in a profiler's table, with the slowest first
         if order is Order.FIXED or not self._judge.has_workers:
             return Ruling()
         if circumstances.awaited_tasks or (order is Order.UNLESS_A_SETS and not circumstances.reordered_a_set):
@@ -234,9 +239,7 @@ class LineComparer:
         if self._entries[2:]:  # the order of a set would be the second run's again
             is_timed = self._steady_parts(2) != self._steady_parts(1)
             return Ruling(NoiseKind.ORDER, learnt=Standing.NOISE) if is_timed else Ruling(learnt=Standing.RESULT)
-        if (standing := evidence.spots.get((self._key, Order))) or evidence.trust is not Trust.LOOKS:
-            return Ruling(NoiseKind.ORDER if standing is Standing.NOISE else None)
-        return Ruling(NoiseKind.ORDER, is_proven=False)
+        return Ruling(NoiseKind.ORDER, is_proven=False) if evidence.trust is Trust.LOOKS else Ruling()
 
     def _less_timed_lines(self) -> Compared | None:
         """Compare without the lines that come every so many seconds, if that is why one run has more."""

@@ -9,18 +9,19 @@ hashes, so that all the lines which go through one set see one order.
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
 from typing import Any
 
 from xxhash import xxh3_64_hexdigest
 
+from rngtrace.format.events import SourceKind
 from rngtrace.format.notes import Note
 from rngtrace.inside.record.notes import note
 from rngtrace.inside.record.recorder import guarded, hash_seed, recorder
 from rngtrace.inside.record.sources.keys import holds_text, stable_key
-from rngtrace.inside.record.sources.sites import LiveSite
+from rngtrace.inside.record.sources.sites import LiveSite, is_read_for_the_program, site_here
 
 LARGEST_SET = 2000  # a larger one is left to the hash seed, so that `next(iter(members))` stays quick
+_KIND = SourceKind.SET_ORDER
 _MOST_MEMBERS = 200_000  # that one process looks at
 
 
@@ -59,17 +60,20 @@ def _choose(site: LiveSite, members: list[Any], hashes: int) -> list[int] | None
     return [ranking[position] for position in reversed(first_order)]
 
 
-def order_for(members: Any, find_site: Callable[[], LiveSite | None], iterate: Any) -> list[Any] | None:
-    """Return the members of a set in the order to take them, or None for its own. `iterate` gives that one."""
+def order_for(members: Any, iterate: Any) -> list[Any] | None:
+    """Return the members of a set in the order to take them, or None for its own. `iterate` gives that one.
+
+    The wrapper must be two frames up.
+    """
     global _choices
     if not recorder.on or type(next(iterate(members), 0)) in (int, float) or recorder.lock.is_held():
         return None
     if _choices.run != recorder.context.notes:
         _choices = _Choices(recorder.context.notes)
     hashes = frozenset(members).__hash__()  # from those that the set has stored, so none of the program's code runs
-    if hashes not in _choices.by_hashes and _choices.members_left > 0:
+    if hashes not in _choices.by_hashes and _choices.members_left > 0 and is_read_for_the_program(_KIND, 3):
         _choices.members_left -= 1
-        site = find_site()
+        site = site_here(_KIND, "a set", on_record=False, depth=3)  # a library that is being imported has none
         _choices.by_hashes.setdefault(hashes, _choose(site, [*iterate(members)], hashes) if site else None)
     if (positions := _choices.by_hashes.get(hashes)) is None:
         return None

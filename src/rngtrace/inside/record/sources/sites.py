@@ -76,6 +76,11 @@ def _reader(frame: FrameType | None, kind: SourceKind) -> tuple[FrameType, Code]
     return None
 
 
+def is_read_for_the_program(kind: SourceKind, depth: int) -> bool:
+    """Return False for a reading by the tracer, the compiler or the standard library. The wrapper is `depth` frames up."""
+    return _reader(_getframe(depth).f_back, kind) is not None
+
+
 def site_here(kind: SourceKind, call: str, on_record: bool = True, depth: int = 1) -> LiveSite | None:
     """Return the site of a reading, or None if it is to be left alone. The wrapper is `depth` frames up.
 

@@ -17,6 +17,11 @@ def drawn_again(main):
     main.never_seeded().draw(IN_CONSTRUCTOR).reseed(0, at=2).draw([library("vendor", "scatter"), 3])
 
 
+def copies_reset(main):
+    main.seed(None, at=1).draw(IN_CONSTRUCTOR)
+    main.start("worker").seed(0, at=[library("vendor", "reset"), 2])
+
+
 def placeholder(main):
     main.seed(None, at=1, role="action_space").draw([library("gymnasium.spaces"), library("vendor", "reset"), 1])
 
@@ -37,6 +42,15 @@ def test_evidence_acquits_only_with_equal_results(excuse):
     assert [code for code, _ in found(checked(program, "ab"))] == ["unseeded"]
     assert [code for code, _ in found(once(program))] == ["unseeded"]
     assert [code for code, _ in found(twice(lambda main, run: (program(main), main.run.exits())))] == ["unseeded"]
+
+
+@pytest.mark.parametrize("is_used", [False, True])
+def test_a_seed_that_is_computed_from_a_draw(is_used):
+    def program(main):
+        default = main.never_seeded().draw(IN_CONSTRUCTOR).reseed(7, at=IN_CONSTRUCTOR)
+        (default if is_used else default.reseed(0, at=2)).draw(3)
+
+    assert checked(program).verdict == ("faulty" if is_used else "clean")
 
 
 def model_before_the_seed(main):

@@ -1,96 +1,234 @@
-"""Which differences in output are noise."""
+"""Which differences in text are noise. The third run has the first one's timings, and all else from the second."""
+
+import time
 
 import pytest
 from builder import START, Run
 
+from rngtrace.model.produced import Notes, Writer
 from rngtrace.results.outcome import outcome_of
+from rngtrace.results.text.noise import NoiseEvidence, Trust
 from rngtrace.words import listing
 
+MAIN, NATIVE, THREAD = Writer("main"), Writer(), Writer("main", "Thread-1")
 
-def outcome(first, second, source=None, workers=False, stopped=False):
-    traces = []
-    for pid, text in enumerate((first, second), 4100):
-        run = Run(pid=pid, script=source and str(source))
-        if workers:
-            run.main.start("worker")
-        traces.append(run.exits(output=text, stopped=stopped).trace(text=text, seconds=2.0))
-    return outcome_of(*traces)
+
+def run(text, number=0, clock=True, workers=False, stopped=False, awaits=False, **notes):
+    made = Run(pid=4100 + 50 * number)
+    if clock:
+        made.main.read("clock", at=1)
+    if awaits:
+        made.main.read("completion-order", at=2)
+    if workers:
+        made.main.start("worker", pid=4101 + 50 * number)
+    notes = Notes(since=START, last_pid=4120 + 50 * number, **notes)
+    return made.exits(output=str(text), stopped=stopped).trace(text, seconds=2.0, notes=notes)
+
+
+def outcome(first, second, third=None, steers=False, **how):
+    traces = [run(text, number, **how) for number, text in enumerate((first, second, third)) if text is not None]
+    evidence = NoiseEvidence(traces[2], steers, trust=Trust.NONE) if traces[2:] else NoiseEvidence()
+    return outcome_of(*traces[:2], evidence)
+
+
+def noise_in(compared):
+    assert not compared.differs and not compared.unproven
+    return [listing(line.kinds) for line in compared.noisy]
+
+
+def at(template, second):
+    return time.strftime(template, time.localtime(START + second))
+
+
+LOOKING_LIKE_NOISE = [
+    ("loss 0.5 ({} s)", "0.1234", "0.3456", "0.2345", "timings"),
+    ("step took {}", "950.5ms", "1.1234 seconds", "0.9s", "timings"),
+    ("| time_elapsed | {} |", "1.001 ", "0.7511", "2", "timings"),
+    ("{{'loss': 0.5, 'train_runtime': '{}'}}", "0.91", "1.234", "0.8", "timings"),
+    ("{{'eta': {}, 'depth': 3}}", "0.08123", "0.07123", "0.06", "timings"),
+    ("'fit_time': array([0.1, {}])", "0.2001", "0.3001", "0.4", "timings"),
+    ("epoch  loss  dur\n1  0.5  {}", "0.05001", "0.008123", "0.01", "timings"),
+    ("SPS: {}", "5348", "3071", "411", "rates"),
+    ("{} samples/s, loss 0.5", "1,200.5", "980.1", "999", "rates"),
+    ("2/2 - {}", "3ms/step", "4101us/step", "2.5it/s", "rates"),
+    ("size {}", "512.5 MiB", "513.1 MiB", "1.1 GiB", "memory use"),
+    ("listening on 127.0.0.1:{}", "40001", "50002", "45003", "identifiers"),
+    ("run id: {}", "x7k2m9q1", "bxnyvzcw", "k1j2h3g4", "identifiers"),
+    ("saved runs/{}/model.pt", "x7k2m9q1", "b3n8v5c2", "k1j2h3g4", "identifiers"),
+    ("thread [{}]", "4105", "4155", "4205", "identifiers"),
+]
+
+
+@pytest.mark.parametrize(("template", "first", "second", "another", "kind"), LOOKING_LIKE_NOISE)
+def test_a_look_proposes_and_the_third_run_decides(template, first, second, another, kind):
+    first, second, another = map(template.format, (first, second, another))
+    unproven = outcome(first, second)
+    assert unproven.unproven and not unproven.differs
+    assert noise_in(outcome(first, second, another)) == [kind]
+    assert outcome(first, second, second).differs
+
+
+@pytest.mark.parametrize("template", ["{}", "mean {} of all", "[0.5, {}]"])
+def test_what_follows_the_clocks_steps_needs_no_label(template):
+    first, second, another = map(template.format, ("0.25", "0.31", "0.4"))
+    assert noise_in(outcome(first, second, first)) == ["timings"]
+    assert all(outcome(first, second, third).differs for third in (None, second, another))
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "how"),
+    [
+        ("0.25", "0.31", {"clock": False}),
+        ("0.25", "0.31", {"steers": True}),
+        ("1.0000001", "1.0000002", {}),  # a sum in another order
+        ("7", "8", {"workers": True}),
+        ("7", "8", {"uuids": [("abcdef", "abcdef")]}),
+        ("best is cat", "best is dog", {}),
+    ],
+)
+def test_what_may_have_come_back_by_luck_is_a_result(first, second, how):
+    assert outcome(first, second, first, **how).differs
+
+
+def test_a_coarse_timing_may_repeat_only_where_a_clock_was_not_held():
+    def differs(writer, first, second, **how):
+        return outcome(*({writer: f"took {text} s"} for text in (first, second, second)), **how).differs
+
+    assert differs(MAIN, "0.1", "0.2") and differs(NATIVE, "0.1234", "0.2345")
+    assert not differs(NATIVE, "0.1", "0.2") and not differs(MAIN, "0.1", "0.2", workers=True)
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "%Y-%m-%d %H:%M:%S,123 INFO",
+        "runs/%m%d_%H%M%S/model",
+        "%Y%m%d%H%M%S",
+        "%a %b %d %H:%M:%S %Y",
+        "%b%d_%H-%M-%S",
+        "x%H%M%S",
+    ],
+)
+def test_a_runs_own_dates_need_no_third_run(template):
+    assert noise_in(outcome(at(template, 0), at(template, 1))) == ["dates"]
+    assert outcome(at(template, 20_000), at(template, 20_001)).differs
 
 
 @pytest.mark.parametrize(
     ("template", "first", "second", "kind"),
     [
-        ("loss 0.5 ({} s)", "0.12", "0.3", "timings"),
-        ("step took {}", "950ms", "1.1 seconds", "timings"),
-        ("| time_elapsed | {} |", "1 ", "0", "measurements"),
-        ("{{'loss': 0.5, 'train_runtime': {}}}", "0.91", "1.2", "measurements"),
-        ("SPS: {}", "5348", "307", "measurements"),
-        ("{} samples/s, loss 0.5", "1,200.5", "980", "rates"),
-        ("2/2 - {}/step", "3ms", "410us", "rates"),
-        ("{} INFO done", "2027-01-15 10:00:01,123", "2027-01-15 10:00:02,456", "dates"),
-        ("runs/{}/model", "20270115-100001", "20270115-100002", "dates"),
-        ("started Fri Dec 25 {} 2026", "10:00:01", "10:00:03", "dates"),
         ("at {}", f"{START}.25", f"{START + 1}.5", "dates"),
-        ("peak {}", "512.5 MiB", "513 MiB", "memory use"),
-        ("{}", "3f2b8c1e-9d4a-4c6b-8e2f-1a2b3c4d5e6f", "aa2b8c1e-9d4a-4c6b-8e2f-1a2b3c4d5e00", "identifiers"),
-        ("run id: {}", "x7k2m9q1", "b3n8v5c2", "identifiers"),
-        ("[{}] done", "4100", "4101", "identifiers"),
-        ("saved /tmp/{}/model.pt", "tmpab12cd34", "job_x", "temporary paths"),
-        ("<Model at {}>", "0x7f5c7aa60790", "0x7f75c7287c90", "addresses"),
-        ("epoch  loss  dur\n1  0.5  {}", "0.0500", "0.0081", "timings"),
+        ("[{}] done", "4100", "4150", "identifiers"),
+        ("/tmp/job{}/model.pt", "abcdefgh", "ab12_d34", "temporary paths"),
+        ("out/{}", "3f2b8c1e", "aaaaaa12", "identifiers"),
+        ("{}", "3f2b8c1e-9d4a-4c6b-8e2f-1a2b3c4d5e6f", "aaaaaa12-9d4a-4c6b-8e2f-1a2b3c4d5e00", "identifiers"),
+        ("out/{}", "c0ffee", "decade", "identifiers"),
+        ("<Model at {}>", "0x7f5c7aa60790", "0x7f5c77287c90", "addresses"),
+        ("thread {}", str(0x7F5C7AA60790), str(0x7F5C77287C90), "addresses"),
+        ("Config(tags={{{}}})", "'a', ('b', 1)", "('b', 1), 'a'", "the order inside a printed set"),
     ],
 )
-def test_noise(template, first, second, kind):
-    compared = outcome(template.format(first), template.format(second))
-    assert not compared.differs and [listing(line.kinds) for line in compared.noisy] == [kind]
+def test_nor_do_its_own_names(template, first, second, kind):
+    known = {"names": {"abcdefgh", "ab12_d34"}, "uuids": [("3f2b8c", "4d5e6f"), ("aaaaaa", "4d5e00")]}
+    known |= {"tokens": ["c0ffee", "decade"], "addresses": {0x7F5C00000000}}
+    assert noise_in(outcome(template.format(first), template.format(second), **known)) == [kind]
 
 
 @pytest.mark.parametrize(
     ("template", "first", "second"),
     [
-        ("{}", "0.12", "0.3"),
         ("loss {} (0.1 s)", "0.5", "0.6"),
-        ("RESULT {}", "3fa9c1d2e4b5", "77a9c1d2e4b5"),
+        ("RESULT {}", "c0ffee", "decade"),  # random bytes that name nothing
         ("md5 {}", "d41d8cd98f00b204e9800998ecf8427e", "0cc175b9c0f1b6a831c399e269772661"),
         ("crc {}", "1500000000", "1500000001"),
         ("best trial id: {}", "7", "12"),
-        ("total_timesteps {}", "1", "2"),
         ("time_step: {}", "1", "2"),
-        ("lap time: {}", "9300.5", "9400.5"),  # longer than the run was
-        ("arrived after {} s", "9300", "9400"),
-        ("placed {}", "2024-07-19T18:27:39.595719", "2024-07-19T18:27:40.812927"),
+        ("arrived after {} s", "930000", "940000"),  # longer than the run was
+        ("placed 2024-07-19 {}", at("%H:%M:%S", 0), at("%H:%M:%S", 1)),
         ("picked /tmp/data/{}.png", "cat", "dog"),
         ("epoch  loss  dur\n1  {}  0.1", "0.5", "0.6"),
+        ("{{{}}}", "'a': 1, 'b': 2", "'b': 2, 'a': 1"),
+        ("|{}|", "x  .", "x   ."),
         ("a{}", "", "\nb"),
     ],
 )
-def test_results(template, first, second):
-    assert outcome(template.format(first), template.format(second)).differs
+def test_results_do_not_even_look_like_noise(template, first, second):
+    assert outcome(template.format(first), template.format(second), tokens=["c0ffee", "decade"]).differs
+
+
+def test_a_table_may_widen_with_its_noise():
+    first, second = "--------\n| fps | 9 |\n| n | 1 |", "----------\n| fps | 120 |\n| n | 1   |"
+    assert sorted(set(noise_in(outcome(first, second, first)))) == ["padding", "rates"]
+
+
+def test_what_was_learnt_holds_for_later_runs():
+    first = "mean 0.25 loss 1.5 (eta 0.1234)\n0.5\n0.6"
+    spots = outcome(
+        first, "mean 0.31 loss 1.5 (eta 0.2345)\n0.7\n0.6", "mean 0.25 loss 1.5 (eta 0.2345)\n0.5\n0.6"
+    ).spots
+
+    def differs(old, new):
+        return outcome_of(run(first), run(first.replace(old, new)), NoiseEvidence(spots=spots)).differs
+
+    assert not differs("0.25", "0.9") and not differs("\n0.5", "\n0.9")
+    assert differs("1.5", "1.9") and differs("0.1234", "0.9") and differs("0.6", "0.9")
+
+
+def bar(done, more=""):
+    return f"\r{done * 25}%|##  | {done}/4 [00:00<00:01, 9.1it/s{more}]"
 
 
 def test_how_often_a_progress_bar_is_redrawn():
-    bar = "\r{}%|##  | {}/3 [00:00<00:01, 9.1it/s]"
-    once, often = bar.format(0, 0), bar.format(0, 0) + bar.format(33, 1)
-    assert not outcome(f"{once}loss 1\n{once}\n", f"{often}loss 1\n{often}\n").differs
+    once, often = bar(0), bar(0) + bar(1, ", loss=3")
+    assert noise_in(outcome(f"{once}loss 1\n{once}\n{bar(4)}\n", f"{often}loss 1\n{often}\n{bar(4)}\n")) == []
     assert outcome(f"{once}loss 1\n", f"{often}loss 2\n").differs
 
 
-def test_the_order_of_lines_counts_unless_there_are_workers():
-    assert outcome("a 1\nb 2\n", "b 2\na 1\n").differs
-    assert [listing(line.kinds) for line in outcome("a 1\nb 2\n", "b 2\na 1\n", workers=True).noisy] == [
-        "the order of workers' lines"
-    ]
-    assert not outcome("a 1 in 0.1 s\nb 2\n", "b 2\na 1 in 0.2 s\n", workers=True).differs
-    assert outcome("a 1\nb 2\n", "b 2\na 3\n", workers=True).differs
-    assert outcome("a\na\nb\n", "a\nb\nb\n", workers=True).differs
+@pytest.mark.parametrize("done", [2, 4])
+def test_what_a_bar_shows_in_the_end_is_a_result(done):
+    assert outcome(f"{bar(0)}{bar(done, ', loss=1')}\n", f"{bar(0)}{bar(done, ', loss=2')}\n").differs
 
 
-def test_workers_lines_that_ran_together():
-    assert not outcome("a 1\nb 2\n", "a 1b 2\n\n", workers=True).differs
-    assert not outcome("task 1 pid 4100\ntask 2 pid 4100\n", "tasktask 2 pid 1 4101 pid\n4101\n", workers=True).differs
-    assert not outcome("task 1 in 0.1s\ntask 2 in 0.2s\n", "task 1 in 0.3stask 2 in 0.4s\n\n", workers=True).differs
-    assert outcome("task 1 in 0.1s\ntask 2 in 0.2s\n", "task 1 in 0.3stask 3 in 0.4s\n\n", workers=True).differs
-    assert outcome("\n\nloss 0.12\n", "\n\nloss 0.21\n", workers=True).differs
+def test_a_bar_inside_another_leaves_no_lines():
+    inner = f"\n{bar(4, ', loss=3')}\x1b[A"
+    gone = "\n\r      \x1b[A"
+    assert not outcome(f"{bar(0)}{inner}{gone}{bar(4)}\ndone\n", f"{bar(0)}{gone}{bar(4)}\ndone\n").differs
+
+
+def test_only_workers_lines_may_change_places():
+    def differs(main, thread):
+        return outcome(
+            {MAIN: "a\nb\n", THREAD: "x 1\nx 2\n"},
+            {MAIN: main, THREAD: thread},
+            {MAIN: main, THREAD: thread},
+            workers=True,
+        ).differs
+
+    assert not differs("a\nb\n", "x 2\nx 1\n")
+    assert differs("b\na\n", "x 1\nx 2\n") and differs("a\nb\n", "x 1\nx 3\n") and differs("a\nb\n", "x 1\nx 1\n")
+
+
+def test_the_main_thread_may_report_tasks_as_they_come_in():
+    first, second = "a\nb\nc\n", "b\na\nc\n"
+    assert noise_in(outcome(first, second, workers=True, awaits=True)) == ["the order of lines"]
+    assert noise_in(outcome(first, second, "c\nb\na\n", workers=True)) == ["the order of lines"]
+    assert outcome(first, second, "c\nb\na\n").differs
+
+
+def test_lines_may_be_sorted_by_their_timings():
+    first, second = "load 0.5\nstep 0.4\n", "step 0.6\nload 0.3\n"
+    assert "the order of lines" in noise_in(outcome(first, second, first))
+    assert outcome(first, second, first, clock=False).differs
+
+
+def test_lines_may_come_every_so_many_seconds():
+    first, second = "at step 9\nloss 1\n", "at step 7\nat step 12\nloss 1\n"
+    assert noise_in(outcome(first, second, first)) == ["lines that come by the clock"]
+    assert outcome(first, second, first, steers=True).differs and outcome(first, second, second).differs
+
+
+def test_what_a_tracker_says_about_itself_is_left_out():
+    assert not outcome("wandb: Tracking run\nloss 1\n", "loss 1\n").differs
 
 
 def test_runs_that_were_stopped_are_compared_as_far_as_both_got():
@@ -98,92 +236,21 @@ def test_runs_that_were_stopped_are_compared_as_far_as_both_got():
     assert outcome("1\n2\n3", "1\n9\n3\n", stopped=True).differs
 
 
-@pytest.mark.parametrize(
-    ("source", "template", "is_noise"),
-    [
-        ("start = time.time()\nprint(time.time() - start)", "{}", True),
-        ("a, b = time.time(), time.time()\ngap = b - a\nprint('x', 5, round(gap * 1000, 2))", "x 5 {}", True),
-        ("t = time.time()\nlog.info('x %.2f', 9 / (time.time() - t))", "INFO x {}", True),
-        ("t = time.time()\nprint(time.time() - t)\nprint(loss)", "{}", False),  # either may have printed it
-        ("t = time.time()\nprint(loss + time.time() - t)", "{}", False),
-        ("waits.append(env.now)\nprint(f'waiting time: {mean(waits)}')", "waiting time: {}", False),
-        ("delay_time = queue[0]\nprint('latency {} s'.format(delay_time))", "latency {} s", False),
-        ("t = time.time()\nlaps.append(time.time() - t)\nprint(f'time: {mean(laps)}')", "time: {}", True),
-        ("def show(x):\n    print(f'time: {x}')\nshow(time.time() - t)", "time: {}", True),
-        ("print('time:', scores['fit_time'].sum())", "time: {}", True),
-    ],
-)
-@pytest.mark.parametrize("workers", [False, True])
-def test_the_source_tells_a_timing_from_a_result(project, source, template, is_noise, workers):
-    compared = outcome(template.format("0.25"), template.format("0.31"), project.write(source), workers)
-    assert compared.differs is not is_noise
-
-
-@pytest.mark.parametrize(
-    ("source", "is_noise"),
-    [
-        ("print(time.time() - loss)", False),
-        ("print(loss - time.time())", False),
-        ("took = time.time() - time.time()\nprint(took / steps)", True),
-        ("took = time.time() - time.time()\nprint(1000 * took)", True),
-        ("took = time.time() - time.time()\nprint(took * loss)", False),
-        ("took = time.time() - time.time()\nprint(square(took))", False),
-        ("print((datetime.now() - datetime.now()).total_seconds())", True),
-        ("total = 0\ntotal += time.time() - time.time()\nprint(total)", True),
-        ("x = time.time() - time.time()\nx = loss\nprint(x)", False),
-        ("self.began = time.time()\nprint(time.time() - self.began)", True),
-        ("pair = time.time(), loss\nprint(pair)", False),
-        ("print('%s%%' % time.time())", False),
-        ("write(time.time())\nlog.info()", False),
-        ("log.info(f'{time.process_time()}')", True),
-        ("print(", False),
-    ],
-)
-def test_what_makes_a_bare_number_a_timing(project, source, is_noise):
-    assert outcome("0.25", "0.31", project.write(source)).differs is not is_noise
-
-
-def test_the_print_that_fits_best_decides(project):
-    source = project.write("print(loss)\nprint('x', time.process_time())")
-    assert not outcome("x 0.25", "x 0.31", source).differs
-
-
-def test_only_numbers_are_blanked_as_timings(project):
-    assert outcome("cat", "dog", project.write("print(time.time())")).differs
-
-
-def test_the_source_overrules_a_timing_but_not_an_identifier_or_text(project):
-    source = project.write("print('job id:', number)\nprint('saved', path)\nprint('peak', size, 'MB')")
-    for template, first, second in [("job id: {}", 123456, 654321), ("saved /tmp/{}", "a", "b"), ("peak {} MB", 5, 6)]:
-        assert not outcome(template.format(first), template.format(second), source).differs
-
-
-def test_padding_colour_and_labels_with_units():
-    assert not outcome("a  1", "a    1").differs and not outcome("\x1b[31ma\x1b[0m", "a").differs
-    assert not outcome("steps_per_second: 9000", "steps_per_second: 9100").differs
-    assert not outcome("latency_ms: 900", "latency_ms: 950").differs
-
-
-def test_a_row_must_be_numbers_under_the_nearest_heading():
-    assert outcome("name  time\na  x", "name  time\na  y").differs
-    assert outcome("a  time\n1  0.1", "a  time\n9  1  0.1").differs
-    assert outcome("a  time\nb  loss\n1  0.1", "a  time\nb  loss\n1  0.2").differs
-    assert not outcome("a  time\n---\nx  1\n1  0.1", "a  time\n---\nx  1\n1  0.2").differs
-
-
 def test_workers_of_a_run_that_was_stopped_may_lack_their_last_lines():
-    lines = [f"line {'x' * number}" for number in range(200)]
-    swapped = [lines[1], lines[0], *lines[2:]]
-    assert not outcome("\n".join(lines[:150]), "\n".join(swapped), workers=True, stopped=True).differs
-    assert outcome("\n".join(lines[:150]), "\n".join(["other", *swapped[1:]]), workers=True, stopped=True).differs
+    lines = [f"line {'x' * number}\n" for number in range(200)]
+
+    def differs(second):
+        return outcome(
+            {THREAD: "".join(lines[:149] + lines[160:161])}, {THREAD: "".join(second)}, workers=True, stopped=True
+        ).differs
+
+    assert not differs([lines[1], lines[0], *lines[2:155]]) and differs(["other\n", *lines[1:]])
 
 
-def test_blank_lines_do_not_count():
-    assert not outcome("a\n\nb\n", "a\nb\n").differs
+def test_blank_lines_and_colour_do_not_count():
+    assert not outcome("\x1b[31ma\x1b[0m\n\nb\n", "a\nb\n").differs
 
 
 @pytest.mark.parametrize(("printed", "differs"), [("b\na\n", False), ("b\nx\n", True), ("{2, 1}\n", False)])
 def test_a_run_that_was_stopped_early_is_compared_in_any_order(printed, differs):
-    whole = Run().exits(output="whole").trace(text="a\nb\n{1, 2}\nc\n")
-    stopped = Run().exits(output="stopped", stopped=True).trace(text=printed)
-    assert outcome_of(whole, stopped, in_any_order=True).differs is differs
+    assert outcome_of(run("a\nb\n{1, 2}\nc\n"), run(printed, stopped=True), in_any_order=True).differs is differs

@@ -148,3 +148,19 @@ def test_a_proof_of_the_exit_status_alone_says_so():
         main.seed(0, at=1).draw(2)
 
     assert proof(program).proof.compared == "the exit status"
+
+
+def test_a_run_that_hangs_where_the_first_ended_is_stopped_and_reported():
+    report = check(lambda main, world: world.runs == 2 and world.hang(), max_runs=2)
+    assert report.verdict == "inconclusive" and report.reasons[0].startswith("in run 2, the program seemed to hang")
+    assert report.result.differs
+
+
+@pytest.mark.parametrize(("module", "verdict", "runs"), [("sklearn.tree", "faulty", 6), ("sklearn.svm", "clean", 2)])
+def test_a_seed_that_breaks_ties_is_not_called_unused_after_two_runs(module, verdict, runs):
+    def program(main, world):
+        main.never_seeded().draw([library(module), 3], gives=1 << 30)
+        return world.runs == 5 and not world.hold.streams
+
+    report = check(program)
+    assert (report.verdict, len(report.runs)) == (verdict, runs)

@@ -10,6 +10,7 @@ from __future__ import annotations
 import pickletools
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from io import BytesIO
 from math import prod
@@ -131,21 +132,36 @@ def _bytes_of(value: Any) -> bytes:
     return value if isinstance(value, bytes) else value.arguments[0].encode("latin-1")
 
 
-def _leaves(name: str, value: Any, seen: dict[int, str], in_an_array: bool = False) -> Iterator[tuple[str, str]]:
+def _pickled_inside(value: Any) -> Any:
+    """Return what these bytes hold, if they are a pickle or a checkpoint themselves."""
+    if isinstance(value, bytes) and value.startswith((b"PK\x03\x04", b"\x80")):
+        with suppress(Exception):
+            if value.startswith(b"\x80"):
+                return _values_in(BytesIO(value))
+            archive = ZipFile(BytesIO(value))
+            return _checkpoint(archive, next(name for name in archive.namelist() if name.endswith("/data.pkl")))
+    return None
+
+
+def _leaves(
+    name: str, value: Any, seen: dict[int, tuple[str, Any]], in_an_array: bool = False
+) -> Iterator[tuple[str, str]]:
     if isinstance(value, tuple):
         parts: Any = enumerate(value) if len(value) > 1 else [(None, item) for item in value]
+    elif not in_an_array and (inner := _pickled_inside(value)) is not None:
+        parts = [(None, inner)]
     elif not isinstance(value, _Object):
         yield name, as_text(value)
         return
     elif id(value) in seen:
-        yield name, f"the same as {seen[id(value)]}"
+        yield name, f"the same as {seen[id(value)][0]}"
         return
     elif _is_an_array(value) and not in_an_array:
         whole = repr([text for _, text in _leaves("", value, {}, True)])
         yield name, f"array {as_text(whole.encode(errors='replace'))}"
         return
     else:
-        seen[id(value)], parts = name, _parts(value)
+        seen[id(value)], parts = (name, value), _parts(value)  # kept, so that its id is not used again
         if value.name not in ("list", "dict", "set", "storage", "collections OrderedDict"):
             yield name, value.name
     for key, item in parts:
@@ -184,26 +200,29 @@ def _values_in(file: IO[bytes]) -> tuple[Any, ...]:
     return tuple(values)
 
 
-def _entries(value: Any) -> Iterator[Entry]:
-    return (named("key", *leaf) for leaf in _leaves("", value, {}))
+def entries_in(value: Any, name: str = "") -> Iterator[Entry]:
+    """Read what was outlined, or bytes that may hold a pickle."""
+    return (named("key", *leaf) for leaf in _leaves(name, value, {}))
 
 
 def read_pickles(file: IO[bytes], name: str) -> Iterator[Entry]:
-    return _entries(_values_in(file))
+    return entries_in(_values_in(file))
 
 
-def read_checkpoint(archive: ZipFile, pickled: str) -> Iterator[Entry]:
-    """Read what `torch.save` writes: a pickle, and beside it a file for the values of each tensor."""
-    folder = pickled.removesuffix("data.pkl")
-
+def _checkpoint(archive: ZipFile, pickled: str) -> Any:
     def digest_for(key: str) -> str:
-        with archive.open(f"{folder}data/{key}") as values:
+        with archive.open(f"{pickled.removesuffix('data.pkl')}data/{key}") as values:
             return digest_of(values)
 
     outline = _Outline(BytesIO(archive.read(pickled)))
     value = outline.read()
     _fill(outline.storages, digest_for)
-    yield from _entries(value)
-    for member in sorted(archive.namelist()):  # TorchScript's constants
-        if member.startswith(f"{folder}constants/"):
-            yield named("member", member.removeprefix(folder), as_text(archive.read(member)))
+    return value
+
+
+def read_checkpoint(archive: ZipFile, pickled: str) -> Iterator[Entry]:
+    """Read what `torch.save` writes: a pickle, and beside it a file for the values of each tensor."""
+    yield from entries_in(_checkpoint(archive, pickled))
+    for member in sorted(archive.namelist()):
+        if "/constants/" in member:  # TorchScript's
+            yield named("member", member.partition("/")[2], as_text(archive.read(member)))

@@ -66,6 +66,7 @@ _BY_BYTES: list[tuple[int, bytes, Reader]] = [
     (0, b"PAR1", tables.read_parquet),
     (0, b"ARROW1", tables.read_feather),
     (0, b"SQLite format 3", tables.read_sqlite),
+    (0, b"{", texts.read_json),
     (0, b"%PDF", texts.read_pdf),
 ]
 _BY_NAME: dict[str, Reader] = {

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import json
 import re
+from base64 import b64decode
 from collections.abc import Iterable, Iterator
 from typing import IO
 
+from rngtrace.contents import pickles
 from rngtrace.contents.entries import UNKNOWN_BYTES, Entry, as_text, flattened, named, row
 
 LONGEST_TEXT = 256 << 20
 _SVG_ID = re.compile(r'(?<=\bid=")[^"]+|(?<=href="#)[^"]+|(?<=url\(#)[^)]+')
+_ENCODED_PICKLE = re.compile(r"gA[SW]V[A-Za-z0-9+/]+=*")  # in base64
 _PDF_STAMPS = re.compile(rb"/(?:CreationDate|ModDate) ?\([^)]*\)|/ID\s*\[[^]]*\]")
 
 
@@ -27,7 +30,11 @@ def read_lines(file: IO[bytes], name: str) -> Iterable[Entry]:
 
 def read_json(file: IO[bytes], name: str) -> Iterator[Entry]:
     """Read it by its keys, whose order means nothing in JSON."""
-    return (named("key", *pair) for pair in flattened("", json.loads(text_of(file))))
+    for key, text in flattened("", json.loads(text_of(file))):
+        if _ENCODED_PICKLE.fullmatch(text) and len(text) % 4 == 0:
+            yield from pickles.entries_in(b64decode(text), key)
+        else:
+            yield named("key", key, text)
 
 
 def read_json_lines(file: IO[bytes], name: str) -> Iterator[Entry]:

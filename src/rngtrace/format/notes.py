@@ -17,5 +17,6 @@ class Note(Word):
     TOKEN = "token"  # the first digits of a few bytes of OS entropy, which may or may not name something
     ADDRESS = "address"  # some places in the process's memory
     GAUGE = "gauge"  # the process, the function, and the numbers that it gave
+    START = "start"  # a stopwatch that was started before the clocks were hooked, and the time of that
     ORDER = "order"  # digests of a set's members and of their hashes, and their order as positions in the sorted one
     REORDERED = "reordered"  # a set was given another order than it had in the first run; whether on the user's line

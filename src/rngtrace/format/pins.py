@@ -43,6 +43,7 @@ class SourcePins(Record):
     calls_function: bool = False  # so all of them are in one process
     first_orders: Mapping[str, tuple[Sequence[int], Sequence[int]]] | None = None  # see other_orders.py
     gauges: Mapping[str, Sequence[Sequence[float]]] = {}  # readings to hand out, by process and site
+    starts: Mapping[str, float] = {}  # likewise for `Note.START`
     later_by: int = 0  # nanoseconds to add to each time that is handed out, so that only its steps are as recorded
     salt: str = ""  # half the key for made-up entropy. The other is `Context.secret`, which no file holds
 

@@ -14,8 +14,11 @@ from rngtrace.keeper.journal import Journal
 
 
 def written_in(journal: Journal) -> Iterator[tuple[str, int]]:
-    """Yield the files and links that the run has left, each with the byte at which its own part starts."""
-    for path in sorted(journal.paths.keys() - journal.shared.keys()):
+    """Yield the files and links that the run has left, in the order in which it began them.
+
+    With each comes the byte at which the run's own part starts.
+    """
+    for path in (path for path in journal.paths if path not in journal.shared):
         status, key = disk.status_of(path), journal.paths[path]
         if status and (stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)):
             original = journal.originals[key] if key else None

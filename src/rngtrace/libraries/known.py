@@ -47,6 +47,7 @@ INITIALISERS = _all(lambda profile: profile.initialisers)
 BREAKS_TIES = _all(lambda profile: profile.breaks_ties)
 TRIAL_LAUNCHERS = _all(lambda profile: profile.trial_launchers)
 WORKERS = _all(lambda profile: profile.workers)
+WORKERS_IN_STEP = tuple(worker.name for worker in WORKERS if worker.is_in_step)
 LAUNCHERS = _all(lambda profile: profile.launchers)
 RANK_LAUNCHERS = _all(lambda profile: profile.rank_launchers)
 ROLES = {role.name: role for role in (POOL, RANK, *_all(lambda profile: profile.roles))}

@@ -37,6 +37,7 @@ class Worker(NamedTuple):
     name: str
     role: Role | None = None
     number: str | None = None  # the target's parameter that numbers it; without one, workers count up as they start
+    is_in_step: bool = False  # each gets the same work in every run, and its answers are taken in a fixed order
 
 
 class Launcher(NamedTuple):

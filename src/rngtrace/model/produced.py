@@ -43,6 +43,7 @@ class Notes:
     tokens: list[str] = field(default_factory=list)
     addresses: set[int] = field(default_factory=set)
     gauges: dict[str, list[Sequence[float]]] = field(default_factory=dict)
+    starts: dict[str, float] = field(default_factory=dict)
     orders: dict[str, SetOrder] = field(default_factory=dict)
     reordered_users_set: bool = False
     last_pid: int = 0  # that the system had given out when the run ended, where that is known

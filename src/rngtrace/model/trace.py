@@ -488,6 +488,11 @@ class Trace:
         return bool(self.ending and self.ending.stopped)
 
     @property
+    def notes(self) -> Notes:
+        """They are empty unless a check has just made this run."""
+        return (self.ending and self.ending.notes) or Notes()
+
+    @property
     def hung(self) -> bool:
         return bool(self.ending and self.ending.hung)
 
@@ -541,6 +546,13 @@ class Trace:
         """Whether several threads or processes may have run the user's code at once."""
         children = (process for process in self.processes if process.parent and not process.is_top)
         return any(children) or any(map(self.settings.get, known.CONCURRENCY_SETTINGS))
+
+    @property
+    def may_race(self) -> bool:
+        """Whether chance may decide what its workers do. It does not for those that a library keeps in step."""
+        children = (process for process in self.processes if process.parent and not process.is_top)
+        in_step = (process.name.rpartition("/")[2].startswith(known.WORKERS_IN_STEP) for process in children)
+        return not all(in_step) or any(map(self.settings.get, known.CONCURRENCY_SETTINGS))
 
     @property
     def is_asynchronous(self) -> bool:

@@ -39,6 +39,8 @@ def _take(notes: Notes, kind: Note, *items: Any) -> None:
         notes.addresses.update(items)
     elif kind == Note.GAUGE:
         notes.gauges.setdefault(items[0], []).append(items[1])
+    elif kind == Note.START:
+        notes.starts[items[0]] = items[1]
     elif kind == Note.ORDER:
         notes.orders.setdefault(items[0], SetOrder([], items[2])).hashes.append(items[1])
     elif kind == Note.REORDERED:

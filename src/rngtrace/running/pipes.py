@@ -16,7 +16,6 @@ from xxhash import xxh3_64, xxh3_64_hexdigest
 
 from rngtrace.errors import RngtraceError
 from rngtrace.format.notes import WRITER_MARK
-from rngtrace.keeper.disk import inode_of
 from rngtrace.model.produced import Printed, Writer
 
 _MAX_LINES = 10_000
@@ -122,7 +121,8 @@ class OutputReader:
     def __init__(self, target: int | None, pattern: re.Pattern[str] | None = None) -> None:
         self.lines: list[str] = []
         self._pipe, self.inlet = os.pipe()  # the second is for the program
-        self.inode = inode_of(os.fstat(self.inlet))
+        status = os.fstat(self.inlet)
+        self.inode = [status.st_dev, status.st_ino]
         self._digest, self._overflow = xxh3_64(), xxh3_64()
         self._kept: dict[bytes, bytearray] = defaultdict(bytearray)  # by writer
         self._bytes = 0

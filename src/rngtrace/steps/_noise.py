@@ -43,9 +43,10 @@ def _plan(first: Trace, second: Trial) -> Plan:
     readings = pinning.readings(second.trace, lambda site: site.kind is not SourceKind.CLOCK)
     for process, clocks in pinning.readings(first, lambda site: site.kind is SourceKind.CLOCK).items():
         readings.setdefault(process, {}).update(clocks)
-    gauges = first.ending.notes.gauges if first.ending and first.ending.notes else {}
     as_before = second.plan.hold.sources or SourcePins()
-    pins = as_before.but(readings=readings, gauges=gauges, later_by=_later_by(first, second.trace))
+    pins = as_before.but(
+        readings=readings, gauges=first.notes.gauges, starts=first.notes.starts, later_by=_later_by(first, second.trace)
+    )
     return second.plan._replace(
         purpose="with the first run's timings, to tell noise from results",
         hold=second.plan.hold | Hold(pinning.from_outside(second.trace), sources=pins),

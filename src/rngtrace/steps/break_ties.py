@@ -10,22 +10,22 @@ import time
 from dataclasses import replace
 
 from rngtrace.diagnosis.comparison import compare_free_runs
-from rngtrace.libraries.known import BREAKS_TIES
 from rngtrace.results.outcome import outcome_of
 from rngtrace.results.text.noise import Trust
 from rngtrace.running import holds
 from rngtrace.running.plan import Plan, unless_it_hangs
 from rngtrace.running.runner import Runner
 from rngtrace.steps._step import Progress, Step
+from rngtrace.streams.discarded import breaks_ties
 
 _MOST_RUNS = 8
 _MOST_SECONDS = 60
 
 
 def _may_have_ties(progress: Progress) -> bool:
-    unused = (stream for cause in progress.comparison.known if cause.thrown_away for stream in cause.streams)
-    draws = (slot.stack for stream in unused for slot in stream.uses)
-    return not progress.comparison.faults and any(stack[0].module.startswith(BREAKS_TIES) for stack in draws if stack)
+    return not progress.comparison.faults and any(
+        c.thrown_away and breaks_ties(c.streams) for c in progress.comparison.known
+    )
 
 
 def break_ties(runner: Runner, progress: Progress) -> Progress:

@@ -18,6 +18,7 @@ from rngtrace.running.plan import Plan, unless_it_hangs
 from rngtrace.running.runner import Runner
 from rngtrace.steps._noise import may_hold_noise, tell_noise
 from rngtrace.steps._step import Progress, Step
+from rngtrace.streams.discarded import breaks_ties
 from rngtrace.streams.known import Varies
 from rngtrace.words import plural
 
@@ -64,7 +65,7 @@ def pin(runner: Runner, progress: Progress) -> Progress:
     free, seeds = progress.comparison, _new_seeds(progress)
     # Numbers that look thrown away are left free at first. If the result repeats all the same, they really were.
     unused = (cause for cause in free.known if cause.looks_thrown_away and cause.severity is not Severity.NOTE)
-    left_free = {stream for cause in unused for stream in cause.streams}
+    left_free = {stream for cause in unused if not breaks_ties(cause.streams) for stream in cause.streams}
     with runner.until_stopped():
         for _ in range(_MAX_PINNED_RUNS):
             if not runner.has_runs_left:

@@ -10,7 +10,8 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
-from rngtrace.format.events import Action
+from rngtrace.format.events import Action, Origin
+from rngtrace.libraries.known import BREAKS_TIES
 from rngtrace.model import blame
 from rngtrace.model.trace import Process, Slot, Stream, Trace
 from rngtrace.streams.excuses import Excuse, first_excuse
@@ -47,6 +48,12 @@ class _Later:
         for process in trace.processes:
             for drawn in (drawn for drawn in process.values if drawn.value >= _SEED_SIZED and drawn.stream.unseeded):
                 self.seed_sized.update([slot for slot in drawn.stream.slots if slot.time <= drawn.time][-1:])
+        single_draws = {(slot.process, slot.at): slot for s in trace.streams for slot in s.slots if slot.count == 1}
+        for stream in (stream for stream in trace.streams if stream.source is Origin.SEED and not stream.first_use):
+            # The seed may be computed from the number, as by `hash`. It was drawn just before, on the same line.
+            draw = single_draws.get((stream.process, stream.at - 1))
+            if draw and any(frame.file_line == blame.acting(draw.stack).file_line for frame in stream.stack):
+                self.seed_sized.add(draw)
 
     def replace(self, slot: Slot, stream: Stream) -> bool:
         return any(self._times.get((slot.process, mark), 0) > slot.time for mark in _marks(stream))
@@ -105,6 +112,13 @@ EXCUSES: tuple[Excuse[Draw], ...] = (
         "a library drew a seed that no traced generator went on to use",
     ),
 )
+
+
+def breaks_ties(streams: Iterable[Stream]) -> bool:
+    """Return whether their numbers go to code that seldom needs them, so that equal results show little."""
+    return any(
+        slot.stack and slot.stack[0].module.startswith(BREAKS_TIES) for stream in streams for slot in stream.uses
+    )
 
 
 class Discards:

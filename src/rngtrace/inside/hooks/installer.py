@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Mapping
 from importlib import import_module
 from types import BuiltinFunctionType, FunctionType, ModuleType
+from typing import Any
 
 from rngtrace.format.codec import plain
 from rngtrace.format.events import BlindEvent, LibraryEvent, UnseenEvent
@@ -110,8 +111,11 @@ class GaugeInstaller(Installer):
             from rngtrace.inside.record.sources.gauges import wrap_gauge
 
         for gauge in GAUGES[name]:
-            holder, _, function = gauge.rpartition(".")
-            owner, make = getattr(module, holder, None) if holder else module, wrap_gauge(f"{name}.{gauge}")
+            *holders, function = gauge.split(".")
+            owner: Any = module
+            for holder in holders:
+                owner = getattr(owner, holder, None)
+            make = wrap_gauge(f"{name}.{gauge}")
             found = vars(owner).get(function) if owner else None  # not every system has each
             if isinstance(found, BuiltinFunctionType):
                 patches.wrap_everywhere({found: make})

@@ -41,7 +41,7 @@ class Context:
     keeper: list[str] | None = None  # the address and the storage of the keeper that guards the user's files
     scratch: str | None = None  # in a check's runs after the first, a folder for what trackers would have sent away
     notes: str | None = None  # in a check's runs, the file for `format/notes.py`
-    pipes: list[str] = field(default_factory=list)  # the inodes of those from which the check reads the output
+    pipes: list[list[int]] = field(default_factory=list)  # the inodes of those from which the check reads the output
     hidden_hash_seed: str | None = None  # the check has set PYTHONHASHSEED to this, and the program must not see it
     parent: str | None = None  # the id of the nearest traced ancestor
     launch: int | None = None  # which of its launches led here

@@ -20,7 +20,7 @@ from rngtrace.isolation.stdlib import os
 _LONGEST_NAME = 120
 
 
-def _mark_writes(stream: TextIOWrapper, pipes: Collection[str]) -> None:
+def _mark_writes(stream: TextIOWrapper, pipes: Collection[list[int]]) -> None:
     buffer: Any = stream.buffer
     raw, original = getattr(buffer, "raw", buffer), buffer.write
     # The interpreter may have emptied this module by the time of its last writes.
@@ -28,7 +28,7 @@ def _mark_writes(stream: TextIOWrapper, pipes: Collection[str]) -> None:
 
     def is_ours() -> bool:
         status = fstat(raw.fileno())
-        return f"{status.st_dev}:{status.st_ino}" in pipes
+        return [status.st_dev, status.st_ino] in pipes
 
     if type(raw) is not FileIO or not is_ours():
         return
@@ -59,8 +59,8 @@ def _mark_writes(stream: TextIOWrapper, pipes: Collection[str]) -> None:
     buffer.write = write
 
 
-def mark_writers(pipes: Collection[str]) -> None:
-    """`pipes` are the inodes of the check's two."""
+def mark_writers(pipes: Collection[list[int]]) -> None:
+    """`pipes` are the device and inode numbers of the check's two."""
     for stream in (sys.__stdout__, sys.__stderr__):
         if type(stream) is TextIOWrapper:
             with Passing(OSError, ValueError):

@@ -5,7 +5,7 @@ PROFILE = Profile(
     machinery=["gym"],
     hands_seed_on={"gym": "reset"},
     throwaway_sequences=["gym.utils.seeding"],
-    workers=[Worker(("gym.vector",), "env-worker")],
+    workers=[Worker(("gym.vector",), "env-worker", is_in_step=True)],
     remedies=[
         Remedy(
             ("unseeded",),

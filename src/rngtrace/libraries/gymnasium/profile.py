@@ -38,6 +38,6 @@ PROFILE = Profile(
     hands_seed_on={"gymnasium": "reset"},
     bookkeeping_within={"gymnasium.utils.env_checker": "checking an env"},
     throwaway_sequences=["gymnasium.utils.seeding"],
-    workers=[Worker(("gymnasium.vector",), "env-worker")],
+    workers=[Worker(("gymnasium.vector",), "env-worker", is_in_step=True)],
     owners=[ENV, ENV_WITHOUT_SUPER, LONE_SPACE, *ENV_SPACES],
 )

@@ -8,6 +8,7 @@ from rngtrace.libraries.reading import HowToRead, Parts
 
 _LEARNT = re.compile(r"[^_].*_|_predictors|_fit_X|steps")
 _TIMINGS = re.compile(r".*(fit|score)_time_?")
+_TREES = ("Tree", "TreePredictor")
 _PLAIN = (int, float, str, bytes, list, tuple, dict)
 
 
@@ -18,10 +19,8 @@ def _is_data(value: Any) -> bool:
     numpy, kind = sys.modules["numpy"], type(value)
     if isinstance(value, numpy.ndarray):
         return not value.dtype.hasobject or all(map(_is_data, value.flat))
-    is_a_model = isinstance(value, sys.modules["sklearn.base"].BaseEstimator) or kind.__name__ in (
-        "Tree",
-        "TreePredictor",
-    )
+    # Another library's estimator may keep timings among what it has learnt.
+    is_a_model = kind.__module__.startswith("sklearn.") and (hasattr(kind, "fit") or kind.__name__ in _TREES)
     return value is None or is_a_model or isinstance(value, (*_PLAIN, numpy.generic)) or hasattr(kind, "nnz")
 
 

@@ -8,10 +8,13 @@ from types import BuiltinFunctionType, ClassMethodDescriptorType, ModuleType
 from typing import Any
 
 from rngtrace.format.events import SourceKind
+from rngtrace.format.notes import Note
 from rngtrace.inside.hooks.internals import untraced_twin
 from rngtrace.inside.hooks.patching import Patches
 from rngtrace.inside.hooks.wrappers import warning_as_caller
 from rngtrace.inside.record.imports import hide_frame
+from rngtrace.inside.record.notes import note
+from rngtrace.inside.record.recorder import recorder
 from rngtrace.inside.record.sources.clocks import HeldClock
 from rngtrace.inside.record.sources.sites import LiveSite, site_here
 
@@ -87,6 +90,15 @@ def install(time: ModuleType, patches: Patches, fresh: bool) -> None:
         makers |= dict.fromkeys(("localtime", "gmtime", "ctime"), _wrap_calendar(float, 0))
         makers["strftime"] = _wrap_calendar(_untraced["localtime"], 1)
     patches.wrap_everywhere({real[name]: make for name, make in makers.items() if name in real})
+
+
+def install_logging(logging: ModuleType, patches: Patches, fresh: bool) -> None:
+    """`%(relativeCreated)d` counts from the module's import, which comes before any hook. That moment is held here."""
+    pins, key = recorder.pins.sources, f"{recorder.pins.process} logging"
+    note(Note.START, key, logging._startTime)
+    if start := pins.starts.get(key):
+        held = start + (pins.later_by + _ODD_NANOSECONDS if isinstance(start, int) else pins.later_by / 10**9)
+        patches.replace(logging, "_startTime", lambda _: held)
 
 
 def install_datetime(module: ModuleType, patches: Patches, fresh: bool) -> None:

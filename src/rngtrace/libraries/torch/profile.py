@@ -16,6 +16,7 @@ PROFILE = Profile(
     deterministic_settings=[DETERMINISTIC],
     deterministic={"CUBLAS_WORKSPACE_CONFIG": ":4096:8"},
     deterministic_help="call torch.use_deterministic_algorithms(True), and on CUDA set CUBLAS_WORKSPACE_CONFIG=:4096:8",
+    gauges={"torch": ["cuda.Event.elapsed_time", "cuda.mem_get_info"]},
     objects=["torch"],
     machinery=["torch"],
     generated=["torch._inductor.", "torch.fx."],
@@ -33,8 +34,10 @@ PROFILE = Profile(
     meant_repeats={"torch.utils.data.distributed": "every rank must shuffle alike"},
     initialisers=["torch.nn.init"],
     workers=[
-        Worker(("torch.utils.data._utils.worker",), "dataloader-worker", _DATALOADER, number="worker_id"),
-        Worker(("torch.multiprocessing.spawn",), "rank", RANK, number="i"),
+        Worker(
+            ("torch.utils.data._utils.worker",), "dataloader-worker", _DATALOADER, number="worker_id", is_in_step=True
+        ),
+        Worker(("torch.multiprocessing.spawn",), "rank", RANK, number="i", is_in_step=True),
     ],
     rank_launchers=["torchrun", "torch.distributed.run", "torch.distributed.launch", "accelerate", "deepspeed"],
     roles=[_DATALOADER],

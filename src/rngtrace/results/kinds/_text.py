@@ -38,7 +38,7 @@ def circumstances_of(sides: Sides) -> Circumstances:
         any(trace.stopped for trace in traces),
         sides.in_any_order,
         any(site.kind is SourceKind.COMPLETION_ORDER for site in first.sites),
-        bool(second.ending and second.ending.notes and second.ending.notes.reordered_users_set),
+        second.notes.reordered_users_set,
     )
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from functools import partial
 
 from rngtrace.contents.entries import Entry
 from rngtrace.model.produced import WrittenFile
@@ -32,22 +33,23 @@ def _text(name: str, entries: Sequence[Entry]) -> Text:
 
 
 def _paired_names(sides: Sides, judge: Judge) -> list[list[str]]:
-    """Return each run's names in one order: those that all runs have, and then the rest less their noise."""
+    """Return each run's names in one order: those that all runs have, and then the rest less their noise.
+
+    Where that leaves a choice, as among files named by a UUID, equal files pair, and the others as they were written.
+    """
     of_each = [_files_of(trace) for trace in sides.with_third]
-    shared = [name for name in of_each[0] if all(name in files for files in of_each)]
+    shared = dict.fromkeys(sorted(set(of_each[0]).intersection(*of_each[1:]), key=natural_order))
+    digests = set.intersection(*({file.digest for file in files.values() if file} for files in of_each[:2]))
     comparer = LineComparer(None, [Text(_NAMES, ())], judge, circumstances_of(sides))
 
-    def rest(run: int) -> list[str]:
-        names = sorted(of_each[run].keys() - set(shared), key=natural_order)
-        return sorted(names, key=lambda name: _rank(comparer.steady_part(name, run)))
+    def rank(name: str, run: int) -> tuple[object, ...]:
+        (shape, values), file = comparer.steady_part(name, run), of_each[run][name]
+        twin = file.digest if file and file.digest in digests else ""
+        # The file's own name comes first, since its folder's may be one that was made up.
+        return os.path.basename(shape), shape, list(map(natural_order, values)), twin
 
-    return [[*shared, *rest(run)] for run in range(len(of_each))]
-
-
-def _rank(steady_part: tuple[str, list[str]]) -> tuple[str, str, list[list[tuple[int, str]]]]:
-    """Sort by the file's own name first, since its folder's may be one that was made up."""
-    shape, values = steady_part
-    return shape.rpartition("/")[2], shape, list(map(natural_order, values))
+    rests = ((name for name in files if name not in shared) for files in of_each)
+    return [[*shared, *sorted(rest, key=partial(rank, run=run))] for run, rest in enumerate(rests)]
 
 
 class Files(TextKind):

@@ -61,6 +61,8 @@ def labels_in(shape: str) -> list[NoiseKind | None]:
 
 
 def _seconds(token: Token) -> float:
+    if token.form is Form.CLOCK_FACE:
+        return sum(float(part) * 60**power for power, part in enumerate(reversed(token.text.split(":"))))
     unit = re.search(r"[^\W\d]*$", token.text)
     name = unit[0] if unit else ""
     # With no unit, it may be in milliseconds.
@@ -70,6 +72,8 @@ def _seconds(token: Token) -> float:
 def looks_like(token: Token, label: NoiseKind | None, run_seconds: float) -> NoiseKind | None:
     """Return the kind of noise that it may be. A duration can't be longer than the run, summed over the cores."""
     kind = _BY_FORM.get(token.form, label)
+    if token.form is Form.CLOCK_FACE and label is NoiseKind.TIMINGS:  # it may be the time that is still to go
+        return kind
     is_too_long = kind is NoiseKind.TIMINGS and _seconds(token) > (run_seconds + 0.05) * (os.cpu_count() or 1)
     return None if is_too_long else kind
 

@@ -69,8 +69,7 @@ class Ruling(NamedTuple):
 
 def reads_a_clock(trace: Trace, on_users_line: bool = False) -> bool:
     sites = (site for site in trace.sites if site.kind is SourceKind.CLOCK)
-    has_gauges = bool(trace.ending and trace.ending.notes and trace.ending.notes.gauges)
-    return has_gauges or any(site.is_users or not on_users_line for site in sites)
+    return bool(trace.notes.gauges) or any(site.is_users or not on_users_line for site in sites)
 
 
 def _distance(one: Token, other: Token) -> float:
@@ -84,24 +83,23 @@ class Judge:
         self.evidence = evidence
         self.marks = [marks_of(trace) for trace in (first, second, evidence.third) if trace]
         self.has_workers = first.has_workers or second.has_workers
-        self._made_uuids = bool(first.ending and first.ending.notes and first.ending.notes.uuids)
+        self._may_race = first.may_race
+        self._made_uuids = bool(first.notes.uuids)
         self._reads_a_clock, self._user_reads_one = reads_a_clock(first), reads_a_clock(first, on_users_line=True)
 
     @property
     def may_trust_the_clock(self) -> bool:
         """Whether something that the third run has repeated follows only the clock, and can't be a race's luck."""
-        return self._reads_a_clock and not (self.evidence.clock_steers or self.has_workers)
+        return self._reads_a_clock and not (self.evidence.clock_steers or self._may_race)
 
     def _may_be_luck(self, one: Token, other: Token) -> bool:
         """Return whether something that was not held may have given the first run's value again by chance."""
         if one.number is None:
-            return self.has_workers or not self._reads_a_clock
+            return self._may_race or not self._reads_a_clock
         if not self._reads_a_clock or _distance(one, other) < _ROUNDING * abs(one.number):
             return True
         is_a_count = (one.text + other.text).isdigit() and one.is_coarse
-        return (self.has_workers and not self._user_reads_one) or (
-            is_a_count and (self.has_workers or self._made_uuids)
-        )
+        return (self._may_race and not self._user_reads_one) or (is_a_count and (self._may_race or self._made_uuids))
 
     def _by_experiment(self, tokens: list[Token], looks: NoiseKind | None, is_unheld: bool) -> Ruling:
         one, other, third = tokens
@@ -111,7 +109,7 @@ class Judge:
             if looks or not (self.evidence.clock_steers or self._may_be_luck(one, other)):
                 return Ruling(looks or NoiseKind.TIMINGS, learnt=Standing.NOISE)
             return Ruling(learnt=Standing.STEERED if self.evidence.clock_steers else Standing.RESULT)
-        if looks and (third != other or (other.is_coarse and (is_unheld or self.has_workers))):
+        if looks and (third != other or (other.is_coarse and (is_unheld or self._may_race))):
             return Ruling(looks, learnt=Standing.NOISE)
         return Ruling(learnt=Standing.RESULT, is_unknown=one.form is Form.UNKNOWN_BYTES and third != other)
 

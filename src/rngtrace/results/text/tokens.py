@@ -6,7 +6,7 @@ import re
 from enum import Enum
 from typing import NamedTuple
 
-from rngtrace.contents.entries import DIGEST, UNKNOWN_BYTES
+from rngtrace.contents.entries import DIGEST, UNKNOWN_BYTES, as_text
 
 SLOT = "\0"  # stands for a value in a shape
 SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "msec": 1e-3, "s": 1, "sec": 1, "second": 1}
@@ -36,6 +36,8 @@ _FORMS = {form.name: form for form in Form}
 _SPACES = re.compile(rf"[ \t]*{SLOT}\.?[ \t]*|[ \t]+")
 _MEMBER = r"(?:[^][(){},:'\"]|'[^']*'|\"[^\"]*\"|\([^(){}]*\)|<[^<>{}]*>)+"
 _SET = re.compile(r"\{[^{}]+\}")
+_SHORTEST_ENCODED = 100
+_ENCODED = re.compile(rf"(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{{{_SHORTEST_ENCODED},}}=*")  # base64, as of a picture
 _LAST_NUMBER = re.compile(rf"({_NUMBER})[^\d]*$")
 
 
@@ -82,5 +84,6 @@ def split(line: str) -> SplitLine:
         tokens.append(Token(_FORMS[match.lastgroup or ""], match[0]))
         return SLOT
 
+    line = _ENCODED.sub(lambda match: as_text(match[0].encode()), line) if len(line) >= _SHORTEST_ENCODED else line
     shape = _VALUE.sub(take, line.replace(SLOT, " "))
     return SplitLine(_SPACES.sub(lambda match: SLOT if SLOT in match[0] else " ", shape).strip(" "), tokens)

@@ -99,8 +99,10 @@ def site_here(kind: SourceKind, call: str, on_record: bool = True, depth: int = 
 @guarded
 def _site_of(kind: SourceKind, call: str, on_record: bool, frame: FrameType, code: Code) -> LiveSite | None:
     user: FrameType | None = frame
+    # A library may start a stopwatch as it is imported. That matters to telling noise, and not to a search.
+    sees_imports = kind is SourceKind.CLOCK and not recorder.context.hooks_all_sources
     while user is not None and not (above := CODES.get(id(user.f_code)) or code_of(user)).user:
-        if user.f_code.co_name == "<module>" and not above.module.endswith("main__"):
+        if user.f_code.co_name == "<module>" and not above.module.endswith("main__") and not sees_imports:
             return None  # a library is being imported
         user = user.f_back
     caller = (call, code, frame.f_lasti, user and (above, user.f_lasti), this_thread.number)

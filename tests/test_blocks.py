@@ -101,7 +101,7 @@ def test_check_finds_a_function_that_leans_on_global_state(project):
 def test_check_on_a_function_that_raises_or_draws_nothing(project):
     report = rngtrace.check(lambda: random.Random(0).random() / 0)
     assert report.verdict == "inconclusive" and "ZeroDivisionError" in str(report)
-    assert rngtrace.check(lambda: None).reasons == ["no draw was seen"]
+    assert rngtrace.check(lambda: None).verdict == "clean"
     with pytest.raises(rngtrace.RngtraceError, match="needs a function"):
         rngtrace.check(0.5)
 
@@ -258,8 +258,8 @@ def test_a_returned_record_is_compared_by_what_it_holds(project):
         return types.SimpleNamespace(loss=random.Random(0).random(), names=np.array([os.urandom(4)], dtype=object))
 
     assert rngtrace.check(train).result.differs
-    assert rngtrace.check(lambda: (random.Random(0).random(), object())).caveats == [
-        "not traced: objects in the returned value"
+    assert rngtrace.check(lambda: (random.Random(0).random(), object())).reasons == [
+        "not compared, since it could not be read: a part of the returned value"
     ]
 
 

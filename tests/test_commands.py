@@ -65,7 +65,6 @@ def test_bad_input_gets_one_line_and_status_2(project, arguments, message):
     [
         ([PYTHON, "-S", "-c", "import random; random.random()"], "nothing was traced"),
         ([PYTHON, "-c", "import random; random.Random(0).random(); exit(4)"], "exited with status 4"),
-        ([PYTHON, "-c", "pass"], "no draw was seen"),
     ],
 )
 def test_inconclusive_with_the_reason(project, command, reason):

@@ -280,12 +280,12 @@ def test_a_probe_that_cannot_be_read_hides_nothing(project):
                 return self.np_random.random(), time.time(), False, False, {}
         env = Latency()
         env.reset(seed=0)
-        rngtrace.probe("metrics", {"model": object(), "time_to_goal": 3})
+        rngtrace.probe("metrics", {"model": object()})
         env.step(0)  # <- result-differs
     """,
         *NO_SEARCH,
     )
-    assert "metrics/model and metrics/time_to_goal" in report["caveats"][0]
+    assert "metrics/model" in report["caveats"][0]
 
 
 def test_a_thread_that_fills_a_queue_may_read_ahead(project):

@@ -147,6 +147,8 @@ open("data/epoch", "w").write(str(first + 1))
 open("out/same.pt", "w").write("weights")
 open("out/other.pt", "w").write(os.environ["RNGTRACE_ATTEMPT"])
 """,
+        "--result",
+        "version",
         env=way,
     )
     assert (report["verdict"], report["caveats"]) == ("clean", [])
@@ -172,7 +174,7 @@ os.remove("checkpoints/" + min(os.listdir("checkpoints")))
     )
     project.write(source)
     before = trees.snapshot(project.folder)
-    report = project.report("check", "--", PYTHON, "program.py")
+    report = project.report("check", "--result", ".", "--", PYTHON, "program.py")
     assert faults(report) == [("result-differs", 6)] and len(report["runs"]) > 3
     assert trees.snapshot(project.folder) == before
     assert sorted(path.parts[2] for path in Path().glob(".rngtrace/**/*.pt")) == ["run-1", "run-2"]

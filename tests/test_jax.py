@@ -88,6 +88,26 @@ def test_a_key_that_is_used_again(project):
     assert all("fold_in" in finding["help"] for finding in report["findings"] if finding["severity"] != "note")
 
 
+def test_a_clone_and_a_counter_in_a_ref_are_no_reuse(project):
+    project.expect(
+        HEAD
+        + """
+    a, b, c = random.split(random.key(0), 3)
+    counter = jax.new_ref(0)
+
+    @jax.jit
+    def sample(key):
+        counter[...] += 1
+        return random.normal(random.fold_in(key, counter[...]))
+
+    for step in range(3):
+        print(random.normal(random.clone(a)), sample(b))
+        print(random.normal(random.split(random.clone(c))[0]))
+    print(random.normal(a))
+    """
+    )
+
+
 def test_a_key_from_the_clock_is_one_finding_however_it_is_used(project):
     project.expect(
         HEAD

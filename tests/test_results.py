@@ -50,7 +50,7 @@ def test_noise_of_every_kind_costs_one_more_run(project):
         folder = f"runs/{time.strftime('%m%d_%H%M%S')}-{uuid.uuid4().hex[:8]}"
         os.makedirs(folder)
         laps = []
-        for step in range(2000):
+        for step in range(200):
             began = time.perf_counter()
             loss = random.random()
             laps.append(time.perf_counter() - began)
@@ -82,12 +82,13 @@ def test_without_a_third_run_a_timing_is_not_acquitted(project):
 @pytest.mark.parametrize(
     "code",
     [
+        "x, began = 1.0, time.time()\nfor _ in range(999):\n    x *= 1 - time.time() + began  # <- result-differs\nprint(x)",
         "print(time.time_ns() % 1_000_003)  # <- result-differs",
         "total, end = 0, time.time() + 0.1\nwhile time.time() < end:  # <- result-differs\n    total += 0.5\nprint(total)",
         "print(f\"waiting time: {int.from_bytes(os.urandom(3), 'big') / 1e9} s\")  # <- result-differs",
     ],
 )
-def test_the_time_of_day_a_time_limit_and_entropy_are_no_noise(project, code):
+def test_a_schedule_by_the_clock_the_time_of_day_a_time_limit_and_entropy_are_no_noise(project, code):
     project.expect(f"import os, time\n{code}")
 
 

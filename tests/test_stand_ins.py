@@ -226,7 +226,7 @@ def test_made_up_entropy_comes_from_a_secret_that_a_killed_check_does_not_leave_
 
 def test_a_function_that_an_experiment_breaks_is_not_said_to_have_failed(project):
     def train():
-        if int(os.environ["RNGTRACE_ATTEMPT"]) > 2:
+        if int(os.environ["RNGTRACE_ATTEMPT"]) > 3:
             raise KeyError("private")
         return time.time_ns()
 

@@ -39,7 +39,7 @@ def test_noisy_output_is_clean_and_the_noise_is_named(project):
     """)
     assert [line for noise in report["result"]["noise"] for line in noise["lines"]] == [1, 2, 3] and len(
         report["runs"]
-    ) == 2
+    ) == 3
 
 
 def test_output_that_differs_for_no_known_cause_is_shown_and_never_clean(project):

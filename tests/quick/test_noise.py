@@ -7,7 +7,7 @@ from builder import START, Run
 
 from rngtrace.model.produced import Notes, Writer
 from rngtrace.results.outcome import outcome_of
-from rngtrace.results.text.noise import NoiseEvidence, Trust
+from rngtrace.results.text.noise import NoiseEvidence, Steering, Trust
 from rngtrace.words import listing
 
 MAIN, NATIVE, THREAD = Writer("main"), Writer(), Writer("main", "Thread-1")
@@ -25,9 +25,9 @@ def run(text, number=0, clock=True, workers=False, stopped=False, awaits=False, 
     return made.exits(output=str(text), stopped=stopped).trace(text, seconds=2.0, notes=notes)
 
 
-def outcome(first, second, third=None, steers=False, **how):
+def outcome(first, second, third=None, steering=Steering.NONE, stretch=1, **how):
     traces = [run(text, number, **how) for number, text in enumerate((first, second, third)) if text is not None]
-    evidence = NoiseEvidence(traces[2], steers, trust=Trust.NONE) if traces[2:] else NoiseEvidence()
+    evidence = NoiseEvidence(traces[2], stretch, steering, trust=Trust.NONE) if traces[2:] else NoiseEvidence()
     return outcome_of(*traces[:2], evidence)
 
 
@@ -79,7 +79,7 @@ def test_what_follows_the_clocks_steps_needs_no_label(template):
     ("first", "second", "how"),
     [
         ("0.25", "0.31", {"clock": False}),
-        ("0.25", "0.31", {"steers": True}),
+        ("0.25", "0.31", {"steering": Steering.BRANCHES}),
         ("1.0000001", "1.0000002", {}),  # a sum in another order
         ("7", "8", {"workers": True}),
         ("7", "8", {"uuids": [("abcdef", "abcdef")]}),
@@ -88,6 +88,13 @@ def test_what_follows_the_clocks_steps_needs_no_label(template):
 )
 def test_what_may_have_come_back_by_luck_is_a_result(first, second, how):
     assert outcome(first, second, first, **how).differs
+
+
+@pytest.mark.parametrize(
+    ("third", "differs"), [("0.7502", False), ("0.0833", False), ("0.7600", True), ("0.3100", True)]
+)
+def test_if_durations_are_stretched_a_timing_grows_and_a_rate_shrinks(third, differs):
+    assert outcome("0.2500", "0.3100", third, stretch=3).differs is differs
 
 
 def test_a_coarse_timing_may_repeat_only_where_a_clock_was_not_held():
@@ -224,7 +231,7 @@ def test_lines_may_be_sorted_by_their_timings():
 def test_lines_may_come_every_so_many_seconds():
     first, second = "at step 9\nloss 1\n", "at step 7\nat step 12\nloss 1\n"
     assert noise_in(outcome(first, second, first)) == ["lines that come by the clock"]
-    assert outcome(first, second, first, steers=True).differs and outcome(first, second, second).differs
+    assert outcome(first, second, first, steering=Steering.LOOPS).differs and outcome(first, second, second).differs
 
 
 def test_what_a_tracker_says_about_itself_is_left_out():

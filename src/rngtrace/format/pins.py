@@ -44,7 +44,8 @@ class SourcePins(Record):
     first_orders: Mapping[str, tuple[Sequence[int], Sequence[int]]] | None = None  # see other_orders.py
     gauges: Mapping[str, Sequence[Sequence[float]]] = {}  # readings to hand out, by process and site
     starts: Mapping[str, float] = {}  # likewise for `Note.START`
-    later_by: int = 0  # nanoseconds to add to each time that is handed out, so that only its steps are as recorded
+    stretch: int = 1  # each time that is handed out is multiplied by this, and so is each duration
+    later_by: Mapping[str, int] = {}  # nanoseconds to add to it then, by the name of its clock
     salt: str = ""  # half the key for made-up entropy. The other is `Context.secret`, which no file holds
 
     # The rest is for experiments, which may sort a collection. A replay never does.

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import ClassVar, NamedTuple
 
-from rngtrace.contents.entries import UNKNOWN_BYTES
 from rngtrace.model.trace import Trace
 from rngtrace.results.observation import Observation, Timeline
 from rngtrace.results.pairings import Partners, first_difference, resumed_tails
 from rngtrace.results.text.kinds_of_noise import NoiseKind
 from rngtrace.results.text.noise import NoiseEvidence, Standing
+from rngtrace.results.text.tokens import Form, Token
 from rngtrace.streams.runs import RunPair
 
 NOTHING = Timeline.of()
@@ -38,6 +38,7 @@ class Difference(NamedTuple):
     key: Hashable = None  # of the timeline
     lengths: tuple[int, int] = (0, 0)  # of that timeline, in each run
     is_steered: bool = False  # it follows the clock, and may be a mere timing beside a fault
+    token: Token | None = None  # in a text, the first run's value, if the words are the same
 
     @property
     def observation(self) -> Observation:
@@ -55,7 +56,11 @@ class Difference(NamedTuple):
 
     @property
     def is_in_unknown_bytes(self) -> bool:
-        return str(self.observation.digest).startswith(UNKNOWN_BYTES)
+        return self.token is not None and self.token.form is Form.UNKNOWN_BYTES
+
+    @property
+    def is_in_a_precise_number(self) -> bool:
+        return self.token is not None and self.token.form is Form.NUMBER and not self.token.is_coarse
 
     @property
     def is_last_resort(self) -> bool:
@@ -73,6 +78,7 @@ class NoisyLine(NamedTuple):
     pair: tuple[Observation, Observation]
     within: str  # such as "the output"
     is_proven: bool  # if not, it only looks like noise
+    has_a_digest: bool  # among the values that differ
 
 
 class Uncompared(NamedTuple):

@@ -58,9 +58,7 @@ def other_orders(first: Trace) -> Hold:
 
     Its hash seed and its OS entropy are as new as ever. But they are chosen here, so that a later run can have them too.
     """
-    sources = SourcePins(
-        first_orders={key: tuple(order) for key, order in first.notes.orders.items()}, salt=secrets.token_hex(32)
-    )  # type: ignore[misc]
+    sources = SourcePins(first_orders=first.notes.orders, salt=secrets.token_hex(32))
     hold = Hold(tracer={"secret": secrets.token_hex(32)}, sources=sources)
     return hold | Hold(tracer={"hidden_hash_seed": str(1 + secrets.randbelow((1 << 32) - 1))})
 

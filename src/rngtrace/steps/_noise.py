@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 from collections import Counter
+from dataclasses import replace
 
 from rngtrace.diagnosis.comparison import causes_in_one_run, causes_in_two_runs
 from rngtrace.format.events import SourceKind
 from rngtrace.format.pins import SourcePins
-from rngtrace.model.trace import SourceSite, Trace
+from rngtrace.model.trace import SourceSite, Trace, unpack_block
 from rngtrace.results.outcome import Outcome, outcome_of
-from rngtrace.results.text.noise import NoiseEvidence, Trust, reads_a_clock
+from rngtrace.results.text.noise import NoiseEvidence, Steering, Trust, reads_a_clock
 from rngtrace.running import pinning
 from rngtrace.running.holds import Hold
 from rngtrace.running.plan import Plan, Trial, unless_it_hangs
 from rngtrace.running.runner import Runner
-from rngtrace.search.candidates import reading_counts, sites_of
+from rngtrace.search.candidates import sites_of
 
 _TICK = 10**9 // 64  # a float holds this part of a second exactly, and so does a count of microseconds
+_STRETCH = 3
 _NEARBY_LINES = 10
 _TIME_OF_DAY = ("time.time", "time.strftime", "time.localtime", "time.gmtime", "time.ctime", "datetime.")
 
@@ -27,25 +29,49 @@ def may_hold_noise(first: Trace, outcome: Outcome) -> bool:
     return bool(outcome.unproven or any(reads_a_clock(first) or each.is_in_unknown_bytes for each in in_text))
 
 
-def _later_by(first: Trace, second: Trace) -> int:
-    """Return how much later the second run first read the time of day, in an odd number of ticks.
+def _stretch(first: Trace, second: Trace, known: NoiseEvidence) -> int:
+    """Return how many times as long the third run's durations are to be.
+
+    Stretching them tells a timing from a result that the clock only steers. But it spoils a digest of timings, and
+    changes which lines come by the clock. So it is done only for numbers of some precision that look like no noise.
+    """
+    unlabelled = outcome_of(first, second, known).differences
+    if not any(each.is_in_a_precise_number for each in unlabelled):
+        return 1
+    rest = outcome_of(first, second, known._replace(trust=Trust.ALL))
+    return (
+        1
+        if any(each.kind.has_noise for each in rest.differences) or any(line.has_a_digest for line in rest.noisy)
+        else _STRETCH
+    )
+
+
+def _later_by(first: Trace, second: Trace, stretch: int) -> dict[str, int]:
+    """Return what moves each clock to where the second run first read the time of day, in an odd number of ticks.
 
     So whatever is computed from the time itself, and not from a duration, comes out unlike the first run's.
     """
     theirs = {site.key: site for site in sites_of(second, SourceKind.CLOCK) if site.readings}
     sites = (site for site in sites_of(first, SourceKind.CLOCK) if site.call.startswith(_TIME_OF_DAY))
     site = next((site for site in sites if site.key in theirs and site.readings), None)
-    later = theirs[site.key].first_time - site.first_time if site else (second.header.time - first.header.time) * 1e9
-    return _TICK * (int(later) // _TICK | 1)
+    began = site.first_time if site else int(first.header.time * 1e9)
+    later = (theirs[site.key].first_time if site else int(second.header.time * 1e9)) - began
+    uptime = began - int(first.notes.boot * 1e9)
+    origins = {"time": began, "monotonic": uptime, "perf_counter": uptime}  # any other clock shows a duration already
+    return {clock: _TICK * ((later - (stretch - 1) * origin) // _TICK | 1) for clock, origin in origins.items()}
 
 
-def _plan(first: Trace, second: Trial) -> Plan:
+def _plan(first: Trace, second: Trial, stretch: int) -> Plan:
     readings = pinning.readings(second.trace, lambda site: site.kind is not SourceKind.CLOCK)
     for process, clocks in pinning.readings(first, lambda site: site.kind is SourceKind.CLOCK).items():
         readings.setdefault(process, {}).update(clocks)
     as_before = second.plan.hold.sources or SourcePins()
     pins = as_before.but(
-        readings=readings, gauges=first.notes.gauges, starts=first.notes.starts, later_by=_later_by(first, second.trace)
+        readings=readings,
+        gauges=first.notes.gauges,
+        starts=first.notes.starts,
+        stretch=stretch,
+        later_by=_later_by(first, second.trace, stretch),
     )
     return second.plan._replace(
         purpose="with the first run's timings, to tell noise from results",
@@ -62,21 +88,36 @@ def _only_restarts_a_timer(site: SourceSite, sites: list[SourceSite], ours: Coun
     return any(other.frame.file == file and 0 <= line - other.frame.line <= _NEARBY_LINES for other in checks)
 
 
-def _clock_steers(first: Trace, second: Trace, third: Trace) -> bool:
-    """Return whether the clock does more than measure. A loop that runs for a time has a result that follows from it."""
+def _turns(trace: Trace) -> list[str]:
+    """Return the user's lines that read a clock in the main thread, in the order in which they did."""
+    turns: list[str] = []
+    for process in (process for process in trace.processes if process.is_top):
+        sites = (site for site in process.sites.values() if site.kind is SourceKind.CLOCK and site.is_users)
+        keys = {site.slot.id: site.key for site in sites if site.slot.thread is None}
+        turns += (keys[slot] for block in process.blocks if keys for slot in unpack_block(block)[0] if slot in keys)
+    return turns
+
+
+def _steering(first: Trace, second: Trace, third: Trace) -> Steering:
+    """Return how far the clock does more than measure."""
     if causes_in_two_runs(second, third, causes_in_one_run(second)).new:
-        return True
+        return Steering.LOOPS
+    ours, theirs = _turns(first), _turns(second)
+    if ours == theirs or (first.stopped and ours[: len(theirs)] == theirs[: len(ours)]):
+        return Steering.NONE
     sites = [site for site in sites_of(first, SourceKind.CLOCK) if site.is_users and not first.stopped]
-    ours, theirs = reading_counts(first), reading_counts(second)
-    uneven = (site for site in sites if ours[site.key] != theirs[site.key])
-    return not all(_only_restarts_a_timer(site, sites, ours, theirs) for site in uneven)
+    counts = Counter(ours), Counter(theirs)
+    uneven = (site for site in sites if counts[0][site.key] != counts[1][site.key])
+    return Steering.BRANCHES if all(_only_restarts_a_timer(site, sites, *counts) for site in uneven) else Steering.LOOPS
 
 
 def tell_noise(runner: Runner, first: Trace, second: Trial, known: NoiseEvidence, on_purpose: bool = False) -> Outcome:
     """Run the second again with the first's timings, and return how the two differ in the light of that."""
     with runner.until_stopped():
-        third = runner.run(_plan(first, second)).trace
-        if third.processes and third.interrupted == second.trace.interrupted and not third.hung:
-            steers = _clock_steers(first, second.trace, third)
-            known = known._replace(third=third, clock_steers=steers, trust=Trust.NONE)
+        stretch = _stretch(first, second.trace, known)
+        third = runner.run(_plan(first, second, stretch)).trace
+        if third.ending and third.processes and third.interrupted == second.trace.interrupted and not third.hung:
+            ahead = stretch * (first.ending.seconds if first.ending else 0)  # how far its clocks may have got
+            third = replace(third, ending=third.ending._replace(time=third.ending.time + ahead))
+            known = NoiseEvidence(third, stretch, _steering(first, second.trace, third), known.spots, Trust.NONE)
     return outcome_of(first, second.trace, known, on_purpose=on_purpose)

@@ -63,7 +63,8 @@ class _Prover:
     def _differs_with(self, free: list[Candidate], purpose: str) -> bool:
         first, search = self._progress.traces[0], self._progress.search
         if search and search.settled:
-            setup = search.setup
+            # The search passes over what the clock steers, and here that is the very question.
+            setup = replace(search.setup, noise=search.setup.noise._replace(spots=self._progress.noise.spots))
 
             def differs(trace: Trace) -> bool:
                 return setup.outcome(setup.reference, trace).differs

@@ -31,6 +31,11 @@ def _is_frozen(clock: str = "time") -> bool:
     return bool(hatch and hatch.is_travelling())
 
 
+def _as_a_float(nanoseconds: int) -> int:
+    numerator, denominator = (nanoseconds / 10**9).as_integer_ratio()
+    return numerator * 10**9 // denominator
+
+
 def _wrap_clock(name: str) -> Callable[[Any], Any]:
     def make(original: Any) -> Any:
         call, held, in_nanoseconds = f"time.{original.__name__}", _clocks[name], _untraced[f"{name}_ns"]
@@ -39,7 +44,7 @@ def _wrap_clock(name: str) -> Callable[[Any], Any]:
         def read(*args: Any, **kwargs: Any) -> Any:
             if not (args or kwargs or _is_frozen(name)) and (site := site_here(SourceKind.CLOCK, call)):
                 now = in_nanoseconds()
-                now = held.read(site, now) or now
+                now = held.read(site, now, _as_a_float if is_in_seconds else int) or now
                 return now / 10**9 if is_in_seconds else now + (_ODD_NANOSECONDS if site.pins.later_by else 0)
             try:
                 return original(*args, **kwargs)
@@ -54,7 +59,7 @@ def _wrap_clock(name: str) -> Callable[[Any], Any]:
 
 def _seconds(site: LiveSite) -> float:
     now: int = _untraced["time_ns"]()
-    return (_clocks["time"].read(site, now) or now) // 1000 / 1e6
+    return (_clocks["time"].read(site, now, lambda time: time // 1000 * 1000) or now) // 1000 / 1e6
 
 
 def _wrap_calendar(moment: Callable[[float], Any], other_arguments: int) -> Callable[[Any], Any]:
@@ -97,7 +102,8 @@ def install_logging(logging: ModuleType, patches: Patches, fresh: bool) -> None:
     pins, key = recorder.pins.sources, f"{recorder.pins.process} logging"
     note(Note.START, key, logging._startTime)
     if start := pins.starts.get(key):
-        held = start + (pins.later_by + _ODD_NANOSECONDS if isinstance(start, int) else pins.later_by / 10**9)
+        later_by = pins.later_by["time"]
+        held = start * pins.stretch + (later_by + _ODD_NANOSECONDS if isinstance(start, int) else later_by / 10**9)
         patches.replace(logging, "_startTime", lambda _: held)
 
 

@@ -66,9 +66,13 @@ class TextKind(ResultKind):
     def _remarks(self, key: Hashable, text: Text, found: Compared) -> Iterator[Remark]:
         if mismatch := found.mismatch:
             one, other = (entry and _observed(text, entry, mismatch.cell) for entry in mismatch.pair)
-            yield Difference(self, (one or None, other or None), key, is_steered=mismatch.is_steered)
-        for kinds, (ours, theirs), is_proven in found.passed:
-            yield NoisyLine(kinds, (_observed(text, ours), _observed(text, theirs)), text.title, is_proven)
+            yield Difference(
+                self, (one or None, other or None), key, is_steered=mismatch.is_steered, token=mismatch.token
+            )
+        for kinds, (ours, theirs), is_proven, has_a_digest in found.passed:
+            yield NoisyLine(
+                kinds, (_observed(text, ours), _observed(text, theirs)), text.title, is_proven, has_a_digest
+            )
         if found.is_unknown:
             yield Uncompared(text.title, "its bytes differ in every run, and rngtrace can't read its format")
         if found.spots:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Hashable, Iterator, Mapping
 
 from rngtrace.model.trace import Trace
 from rngtrace.results.kind import Description, Difference
 from rngtrace.results.kinds._text import TextKind
 from rngtrace.results.text.lines import Text
+
+_NAMED_PART = re.compile(r"`.*[a-zA-Z]")
 
 
 class ReturnedValue(TextKind):
@@ -17,7 +20,12 @@ class ReturnedValue(TextKind):
         return trace.ending is not None and trace.ending.returned is not None
 
     def texts(self, trace: Trace) -> Mapping[Hashable, Text]:
-        return {None: Text(self.title, (trace.ending and trace.ending.returned) or ())}
+        entries = (trace.ending and trace.ending.returned) or ()
+        return {
+            None: Text(
+                self.title, entries, may_name_the_run=any(_NAMED_PART.search(str(place)) for place, _ in entries)
+            )
+        }
 
     def unread(self, trace: Trace) -> Iterator[str]:
         return (name for name in trace.unread_results if name.endswith(self.title))

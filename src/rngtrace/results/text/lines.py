@@ -14,7 +14,7 @@ from rngtrace.results.text import looks
 from rngtrace.results.text.kinds_of_noise import NoiseKind
 from rngtrace.results.text.noise import WORDS, Judge, Ruling, Standing, Trust
 from rngtrace.results.text.own_marks import MARK
-from rngtrace.results.text.tokens import SLOT, SplitLine, split, with_sets_sorted
+from rngtrace.results.text.tokens import SLOT, SplitLine, Token, split, with_sets_sorted
 
 _IN_FLIGHT = 50  # lines near the end of a stopped run, whose twins another worker may not have printed yet
 _WORD = re.compile(r"([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[^\W_]+)")
@@ -36,6 +36,7 @@ class Text(NamedTuple):
     entries: Sequence[Entry]
     order: Order = Order.FIXED
     is_unheld: bool = False  # native code may have written it
+    may_name_the_run: bool = True  # if not, a bare date or pid in it is the program's answer
     label: NoiseKind | None = None  # what all its values may be
 
 
@@ -43,6 +44,7 @@ class Mismatch(NamedTuple):
     pair: tuple[Entry | None, Entry | None]
     cell: int = 0  # of a row
     is_steered: bool = False
+    token: Token | None = None  # the first run's, if the words are the same
 
 
 class Passed(NamedTuple):
@@ -51,6 +53,7 @@ class Passed(NamedTuple):
     kinds: tuple[NoiseKind, ...]
     pair: tuple[Entry, Entry]
     is_proven: bool = True
+    has_a_digest: bool = False
 
 
 @dataclass
@@ -147,7 +150,7 @@ class LineComparer:
 
     def _compare_values(
         self, ours: Sequence[Entry], index: int, parts: list[SplitLine], found: Compared
-    ) -> Iterator[tuple[int, Ruling]]:
+    ) -> Iterator[tuple[int, Token, Ruling]]:
         """Yield a ruling on each value that differs in two lines of one shape, with the number of its cell."""
         line, seconds = parts[0], max(marks.seconds for marks in self._judge.marks)
         aligned = (each.tokens for each in parts if each.shape == line.shape)
@@ -157,10 +160,12 @@ class LineComparer:
                 if not kind and (label := self._label_of_column(ours, index, line, position)):
                     kind = looks.looks_like(tokens[0], label, seconds)
                 spot = self._spot(line.shape, position, index)
-                ruling = self._judge.rule(tokens, kind, spot, self._text.is_unheld)
+                ruling = self._judge.rule(
+                    tokens, kind, spot, self._text.is_unheld, self._text.may_name_the_run or bool(kind)
+                )
                 found.learn(spot, ruling.learnt)
                 before = "" if ruling.noise else SLOT.join(line.shape.split(SLOT)[: position + 1])
-                yield before.count(CELL), ruling
+                yield before.count(CELL), tokens[0], ruling
 
     def _compare_lines(self, entries: Sequence[Sequence[Entry]], index: int, found: Compared) -> None:
         pair = entries[0][index], entries[1][index]
@@ -169,19 +174,20 @@ class LineComparer:
             cells = zip(*(line.shape.split(CELL) for line in parts[:2]), strict=False)
             found.differs_at(Mismatch(pair, next((at for at, (one, other) in enumerate(cells) if one != other), 0)))
             return found.learn(WORDS, Standing.RESULT)
-        is_a_result = False
-        for cell, ruling in self._compare_values(entries[0], index, parts, found) if parts else ():
+        is_a_result = has_a_digest = False
+        for cell, token, ruling in self._compare_values(entries[0], index, parts, found) if parts else ():
+            has_a_digest |= token.number is None
             found.is_unknown |= ruling.is_unknown
             if ruling.noise:
                 rulings.append(ruling)
             elif not ruling.is_unknown:
-                found.differs_at(Mismatch(pair, cell, ruling.learnt is Standing.STEERED))
+                found.differs_at(Mismatch(pair, cell, ruling.learnt is Standing.STEERED, token))
             is_a_result |= not ruling.noise
             if found.mismatch and not entries[2:]:
                 return None
         if not is_a_result:
             kinds = tuple(sorted({ruling.noise for ruling in rulings if ruling.noise})) or (NoiseKind.PADDING,)
-            found.passed.append(Passed(kinds, pair, all(ruling.is_proven for ruling in rulings)))
+            found.passed.append(Passed(kinds, pair, all(ruling.is_proven for ruling in rulings), has_a_digest))
         return None
 
     def _in_order(self, entries: Sequence[Sequence[Entry]]) -> Compared:

@@ -4,7 +4,9 @@ A run's own dates, names and addresses are known from that run (`own_marks.py`).
 is handed the second run's entropy, hashes and orders, and the first run's steps of the clocks and readings of gauges,
 though at the second's time of day. So a value can come out in three ways:
 
-- As in the first run. Then it follows only durations or gauges, and is noise. This takes no label or unit.
+- As in the first run. Then it follows only durations or gauges, and is noise. This takes no label or unit. Where it
+  can, the third run makes each duration three times as long, and a timing must then have grown or shrunk by just that.
+  A loss under a schedule that goes by the clock does neither.
 - As in the second. Then it follows entropy or an order, and is a result, whatever it is called.
 - As in neither. Then it follows what can't be held: a race, the time of day, or a clock that native code or a pool's
   worker reads. Only here does it matter what it looks like (`looks.py`), and it is noise if that is a measurement.
@@ -46,9 +48,18 @@ class Trust(Enum):
     ALL = auto()  # all but those at a spot that is known to hold a result
 
 
+class Steering(Enum):
+    """What the clock decides, besides what is measured."""
+
+    NONE = auto()
+    BRANCHES = auto()  # when a timer is started again, as in doing something every so many seconds
+    LOOPS = auto()  # how often a loop turns, what is drawn or what is learnt
+
+
 class NoiseEvidence(NamedTuple):
     third: Trace | None = None  # made for these very two runs
-    clock_steers: bool = False  # the clock decides how often a loop turns, what is drawn or what is learnt
+    stretch: int = 1  # of its durations
+    steering: Steering = Steering.NONE
     spots: Mapping[Hashable, Standing] = MappingProxyType({})
     trust: Trust = Trust.LOOKS
 
@@ -76,6 +87,15 @@ def _distance(one: Token, other: Token) -> float:
     return abs((one.number or 0) - (other.number or 0))
 
 
+def _is_stretched(one: Token, third: Token, stretch: int) -> bool:
+    """Return whether it has changed as a duration, a rate or a variance of durations would, to within its digits."""
+    if stretch == 1 or one.number is None or third.number is None or third == one:
+        return False
+    before, after = one.number, third.number
+    factors = (stretch**power for power in (1, -1, 2))
+    return any(abs(after - by * before) <= by * one.rounding + third.rounding + 1e-4 * abs(after) for by in factors)
+
+
 class Judge:
     """Rules on the values of two runs."""
 
@@ -90,7 +110,7 @@ class Judge:
     @property
     def may_trust_the_clock(self) -> bool:
         """Whether something that the third run has repeated follows only the clock, and can't be a race's luck."""
-        return self._reads_a_clock and not (self.evidence.clock_steers or self._may_race)
+        return self._reads_a_clock and self.evidence.steering is not Steering.LOOPS and not self._may_race
 
     def _may_be_luck(self, one: Token, other: Token) -> bool:
         """Return whether something that was not held may have given the first run's value again by chance."""
@@ -105,12 +125,20 @@ class Judge:
         one, other, third = tokens
         if all(marks.may_be_an_id(token) for marks, token in zip(self.marks, tokens, strict=True)) and third != other:
             return Ruling(NoiseKind.IDENTIFIERS, learnt=Standing.NOISE)
-        if third == one or (one.form is third.form and _distance(one, third) < 1e-4 * _distance(one, other)):
-            if looks or not (self.evidence.clock_steers or self._may_be_luck(one, other)):
+        is_steered = self.evidence.steering is not Steering.NONE
+        is_stretched = _is_stretched(one, third, self.evidence.stretch) and (third != other or "." in one.text or looks)
+        if (
+            is_stretched
+            or third == one
+            or (one.form is third.form and _distance(one, third) < 1e-4 * _distance(one, other))
+        ):
+            if looks or not (is_steered or (self._may_be_luck(one, other) and not is_stretched)):
                 return Ruling(looks or NoiseKind.TIMINGS, learnt=Standing.NOISE)
-            return Ruling(learnt=Standing.STEERED if self.evidence.clock_steers else Standing.RESULT)
+            return Ruling(learnt=Standing.STEERED if is_steered else Standing.RESULT)
         if looks and (third != other or (other.is_coarse and (is_unheld or self._may_race))):
             return Ruling(looks, learnt=Standing.NOISE)
+        if third != other and self.evidence.steering is Steering.LOOPS:
+            return Ruling(learnt=Standing.STEERED)
         return Ruling(learnt=Standing.RESULT, is_unknown=one.form is Form.UNKNOWN_BYTES and third != other)
 
     def _by_trust(self, tokens: list[Token], looks: NoiseKind | None, spot: Hashable) -> Ruling:
@@ -123,14 +151,21 @@ class Judge:
             return Ruling(looks or NoiseKind.TIMINGS)
         return Ruling(looks, is_proven=False) if looks and trust is Trust.LOOKS else Ruling()
 
-    def rule(self, tokens: list[Token], looks: NoiseKind | None, spot: Hashable, is_unheld: bool) -> Ruling:
+    def rule(
+        self, tokens: list[Token], looks: NoiseKind | None, spot: Hashable, is_unheld: bool, may_be_own: bool
+    ) -> Ruling:
         """Rule on one value from each run, and the third run's if it has one there.
 
-        `is_unheld` says that native code may have written it, whose clocks can't be held.
+        `is_unheld` says that native code may have written it, whose clocks can't be held. Unless `may_be_own`, it is not
+        taken for one of the run's own times or ids.
         """
         ours, theirs = (marks.kind_of(token) for marks, token in zip(self.marks[:2], tokens, strict=False))
-        if ours and ours is theirs:
+        if may_be_own and ours and ours is theirs:
             return Ruling(ours)
-        if not looks and all(marks.may_be_an_uptime(token) for marks, token in zip(self.marks, tokens, strict=False)):
+        if (
+            may_be_own
+            and not looks
+            and all(marks.may_be_an_uptime(token) for marks, token in zip(self.marks, tokens, strict=False))
+        ):
             looks = NoiseKind.DATES
         return self._by_experiment(tokens, looks, is_unheld) if tokens[2:] else self._by_trust(tokens, looks, spot)

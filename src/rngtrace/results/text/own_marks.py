@@ -35,7 +35,7 @@ _DAY_FORMATS = (
     "%d %b",
 )
 _ANOTHER_DAY = re.compile(r"\d{4}[-/]\d\d[-/]\d\d[T ]$")
-_HEX = re.compile(r"(?<![0-9a-f])(?<!\d\.)[0-9a-f]{4,}(?:-[0-9a-f]{4}){0,3}(?:-[0-9a-f]{12})?", re.IGNORECASE)
+_HEX = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?<![0-9a-f])(?<!\d\.)[0-9a-f]{4,}", re.IGNORECASE)
 _NAMES_SOMETHING = re.compile(r"(?i)(?:/[\w.-]*|(?:id|name|run|job|session|tag)\W{0,4})$")
 _WORKER = re.compile(r"(?:Thread(?:PoolExecutor)?|Process|Worker)-\d+(?:[_:]\d+)?")
 

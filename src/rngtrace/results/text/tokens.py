@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from decimal import Decimal
 from enum import Enum
 from typing import NamedTuple
 
@@ -53,6 +54,13 @@ class Token(NamedTuple):
         if self.form is Form.ADDRESS:
             return int(self.text, 16)
         return float(found[1].replace(",", "")) if (found := _LAST_NUMBER.search(self.text)) else None
+
+    @property
+    def rounding(self) -> float:
+        """How far the true value may be from its number. A whole one may have been cut off, and not rounded."""
+        digits = found[1].replace(",", "") if (found := _LAST_NUMBER.search(self.text)) else "0"
+        exponent = int(Decimal(digits).as_tuple().exponent)
+        return 10.0 ** min(exponent, 300) / (2 if exponent else 1)
 
     @property
     def is_coarse(self) -> bool:

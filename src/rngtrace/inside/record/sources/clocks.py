@@ -10,12 +10,10 @@ an odd number is twice the round that the following steps belong to, plus one.
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 
 from rngtrace.inside.record.recorder import guarded, recorder
 from rngtrace.inside.record.sources.sites import LiveSite
-
-_SINCE_LONG_AGO = ("time", "monotonic", "perf_counter")  # a reading of any other is a duration already
 
 
 class _Rounds:
@@ -73,10 +71,10 @@ class HeldClock:
         self._last: LiveSite | None = None
 
     @guarded
-    def read(self, site: LiveSite, real: int) -> int | None:
-        """What to return in place of `real`, or None."""
+    def read(self, site: LiveSite, real: int, as_seen: Callable[[int], int] = int) -> int | None:
+        """What to return in place of `real`, or None. `as_seen` rounds a time as the program gets it."""
         track = _tracks.get(site) or _tracks.setdefault(site, _Track(site, self._name))
-        reading = self._paced(real, site.pins.pace) if site.free else self._held(site, track, real)
+        reading = self._paced(real, site.pins.pace) if site.free else self._held(site, track, real, as_seen)
         track.log(reading)
         return None if reading == real else reading
 
@@ -84,10 +82,11 @@ class HeldClock:
         self._origin = self._origin or real
         return real + int((real - self._origin) * (pace - 1))
 
-    def _held(self, site: LiveSite, track: _Track, real: int) -> int:
+    def _held(self, site: LiveSite, track: _Track, real: int, as_seen: Callable[[int], int]) -> int:
         if (recalled := track.recall()) is not None:
-            later_by = site.pins.later_by if self._name in _SINCE_LONG_AGO else 0
-            self._offset = track.rounds.offset = recalled + later_by - real
+            if site.pins.stretch > 1:  # rounded first, so that even the shortest duration is stretched exactly
+                recalled = as_seen(recalled) * site.pins.stretch
+            self._offset = track.rounds.offset = recalled + site.pins.later_by.get(self._name, 0) - real
         elif track.is_first:
             track.rounds.offset = self._offset
         shift = site.pins.shifts.get(site.key, 0)

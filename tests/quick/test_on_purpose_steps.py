@@ -380,3 +380,15 @@ def test_no_stream_is_said_to_be_in_place_beside_an_unseeded_one_that_is_not():
 def test_the_table_of_seeds_is_of_the_first_run():
     report = ask(commands.check_seeds([Program("a", stored(steady(seed=0))), Program("b", steady(seed=1, draws=5))]))
     assert statuses(report) == {1: ("follows the seed", 1, 2)} and "in stored runs" in report.caveats[-1]
+
+
+@pytest.mark.parametrize(
+    ("prints_the_seed", "reason"), [(False, "no seed changes anything"), (True, "no seeded stream")]
+)
+def test_a_seed_that_reaches_no_stream_is_not_clean(prints_the_seed, reason):
+    def program(main, world, seed):
+        main.seed(None, at=1).draw([library("tempfile"), 2])
+        return prints_the_seed and seed
+
+    report = seeds(program)
+    assert report.verdict == "inconclusive" and report.reasons[-1].startswith(reason)

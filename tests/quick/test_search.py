@@ -277,3 +277,27 @@ def test_an_operation_counts_only_with_the_same_inputs():
 def test_another_branch_is_blamed_on_its_test():
     runs = [[LineValue(n, None, user(n).location, "", 0, "") for n in (1, 2, last)] for last in (3, 5)]
     assert first_other_value({"main": runs[0]}, {"main": runs[1]}).location.line == 2
+
+
+def a_pool(main, world, counts, made_at=2):
+    """Each worker has a stream from line `made_at` of the pool's loop, which runs tasks at line 3."""
+    for number, count in enumerate(counts):
+        worker = main.start(f"pool-worker-{number}", role="pool")
+        made, drawn = ([line, library("multiprocessing.pool", "worker", at)] for line, at in ((1, made_at), (2, 3)))
+        worker.seed(number, at=made).draw(drawn, times=count)
+    return world.runs
+
+
+def test_workers_that_share_their_draws_out_otherwise_need_no_search():
+    report = check(lambda main, world: a_pool(main, world, (world.runs, 9 - world.runs)))
+    assert (found(report), len(report.runs)) == ([("draw-count", 2)], 2) and "each task" in report.findings[0].help
+
+
+@pytest.mark.parametrize(("made_at", "expected"), [(2, [("draw-order", 2)]), (3, [])])
+def test_a_workers_stream_is_blamed_even_if_each_drew_as_often(made_at, expected):
+    assert found(check(lambda main, world: a_pool(main, world, (4, 4), made_at))) == expected
+
+
+def test_a_thread_that_draws_beside_the_main_one_needs_no_search():
+    report = check(lambda main, world: main.seed(0, at=1).draw(2).draw(3, times=world.runs, thread="t") and 0)
+    assert (found(report), len(report.runs)) == ([("draw-count", 3)], 2) and "a thread draws" in report.findings[0].help

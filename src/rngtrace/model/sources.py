@@ -35,6 +35,11 @@ class Source(NamedTuple):
     value: OtherValue | None = None
     switch: Switch | None = None  # with which the program repeats
 
+    @property
+    def is_in_a_pool(self) -> bool:
+        """Whether it is a race between a pool's workers for their tasks."""
+        return self.kind is SourceKind.THREADS and self.process is not None and self.process.pooled
+
 
 def source_at(site: SourceSite, others: Sequence[SourceSite] = ()) -> Source:
     """Return the source that is read at `site`. `others` read the same set."""

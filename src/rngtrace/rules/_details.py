@@ -12,6 +12,7 @@ from rngtrace.report.findings import Detail
 from rngtrace.words import in_scope
 
 ASYNCHRONOUS_HELP = "this training is asynchronous by design, so its order of work varies and no seed will fix it"
+POOL_HELP = "a pool hands its tasks to whichever worker is free: give each task a seed, not each worker"
 LEFTOVER_HELP = (
     "only the first run differed, as when it fills a cache or a kept path that later runs find: "
     "do the same draws either way"

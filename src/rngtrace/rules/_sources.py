@@ -92,6 +92,8 @@ def _of_value(value: OtherValue) -> str:
 
 
 def label_for(source: Source) -> str:
+    if source.is_in_a_pool:
+        return "each task gets the numbers of whichever worker runs it"
     return _of_value(source.value) if source.value else _WORDS[source.kind].label.format(source.call)
 
 

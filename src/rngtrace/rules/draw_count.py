@@ -11,7 +11,9 @@ from rngtrace.report.findings import Detail
 from rngtrace.rules import _details
 from rngtrace.rules._draws import DrawCause
 from rngtrace.rules._rule import Explanation, Rule, Wording
+from rngtrace.streams import pools
 from rngtrace.streams.divergence import ExtraStream, LibraryShift, OtherBranch, OtherCount, WentOn
+from rngtrace.streams.known import Varies
 from rngtrace.streams.runs import RunPair
 from rngtrace.words import times
 
@@ -21,13 +23,25 @@ _THREAD_HELP = (
 )
 
 
+def _race_behind(count: OtherCount, runs: RunPair) -> Source | None:
+    """Return the race between a pool's workers for the same draws in all, or between threads for one stream."""
+    slot, site = count.slot, runs.sites.of_draw(count.slot)
+    if runs.totals[0][site] == runs.totals[1][site] and pools.outlives_its_task(count.stream, slot):
+        return pools.source_in(slot)
+    is_shared = slot.thread and slot.stream and any(other.thread is None for other in slot.stream.drawn_slots)
+    return Source(SourceKind.THREADS, blame.acting(slot.stack)) if is_shared else None
+
+
 class DrawCount(DrawCause[OtherCount]):
     code = "draw-count"
 
     def __init__(self, divergences: Sequence[OtherCount], runs: RunPair) -> None:
         first = divergences[0]
         made_at = _details.construction(first.stream) if isinstance(first.how, ExtraStream) else None
-        super().__init__(divergences, runs, made_at=made_at)
+        if race := _race_behind(first, runs):  # the trace itself shows it, and no experiment would repeat
+            super().__init__(divergences, runs, varies=Varies.THREADS, sources=[race])
+        else:
+            super().__init__(divergences, runs, made_at=made_at)
 
     def source_label(self, source: Source) -> str:
         return "time check" if source.kind is SourceKind.CLOCK else "source"
@@ -35,11 +49,15 @@ class DrawCount(DrawCause[OtherCount]):
     def help_with(self, source: Source) -> str:
         if source.kind is SourceKind.CLOCK:
             return _TIME_HELP
+        if source.is_in_a_pool:
+            return _details.POOL_HELP
         return _THREAD_HELP if source.kind is SourceKind.THREADS and not source.value else super().help_with(source)
 
     def _help(self) -> str:
         if self.first.process.pooled:
-            return "a pool hands its tasks to whichever worker is free: give each task a seed, not each worker"
+            return _details.POOL_HELP
+        if self.varies is Varies.THREADS:
+            return _THREAD_HELP
         return "find what decides how often this line runs: a timer, a set's order, a file left by an earlier run"
 
     def _parting(self, how: WentOn | ExtraStream | OtherBranch) -> Detail:

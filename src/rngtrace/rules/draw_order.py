@@ -88,6 +88,19 @@ class ReseedingRace(Cause):
         )
 
 
+class TasksShareAStream(Cause):
+    """Each worker drew as often as before, but the result differs with all else held, so it had other tasks."""
+
+    code = CODE
+
+    def __init__(self, source: Source) -> None:
+        super().__init__(place=source.place, processes=list(filter(None, [source.process])), sources=[source])
+
+    def wording(self) -> Wording:
+        message = "a pool's tasks take turns on their worker's stream, and the result differs with who runs which"
+        return Wording(message, _details.POOL_HELP, "gets other numbers in each run")
+
+
 def _draws_from_anothers_seed(process: Process) -> Iterator[tuple[Stream, Slot]]:
     seeders: set[tuple[int, str | None]] = set()
     for stream in process.streams.values():

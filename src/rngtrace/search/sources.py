@@ -35,6 +35,7 @@ from rngtrace.search.first_value import Watched, watch_values
 from rngtrace.search.symptoms import Symptom
 from rngtrace.streams.divergence import OtherCount
 from rngtrace.streams.known import Varies
+from rngtrace.streams.pools import race_for_tasks
 from rngtrace.words import listing, plural
 
 _SHIFTS_S = (1, 8)  # the longer one is for loops with long turns
@@ -305,7 +306,7 @@ class SourceSearch:
     def _explain(self, symptom: Symptom) -> bool:
         """Explain a difference that no candidate is behind. Return whether it is now held, so that the search can go on."""
         self._suspects = []
-        if race := _race_in(symptom):
+        if race := _race_in(symptom) or race_for_tasks(self._setup.reference):
             self._found.append(FoundSource(race, symptom))
             return False
         watched = self._watch(symptom.far_enough)

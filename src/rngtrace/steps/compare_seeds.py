@@ -10,7 +10,7 @@ from rngtrace.diagnosis.comparison import Comparison
 from rngtrace.diagnosis.rulebook import RULES
 from rngtrace.model import blame
 from rngtrace.model.trace import Stream, Trace
-from rngtrace.report.findings import Reach, SeedRow
+from rngtrace.report.findings import Reach, SeedRow, Severity
 from rngtrace.results.outcome import outcome_of
 from rngtrace.running.runner import Runner
 from rngtrace.steps._alike import run_again, unseeded_in
@@ -63,7 +63,7 @@ def compare_seeds(runner: Runner, progress: Progress) -> Progress:
         reach = SeedReach(progress.traces, [program.name for program in progress.programs])
         causes += [cause for rule in RULES.values() for cause in rule.across_seeds(reach)]
         rows = _seed_rows(reach, (stream for cause in unstable for stream in cause.streams))
-        if not (causes or _reaches_any(progress.traces[0])):
+        if all(cause.severity is Severity.NOTE for cause in causes) and not _reaches_any(progress.traces[0]):
             doubts = [*doubts, _about_an_idle_seed(progress)]
     if isinstance(progress.programs[0].action, Trace):
         progress = progress.with_caveats(

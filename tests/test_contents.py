@@ -65,7 +65,7 @@ def write_figure(path, value):
     figure = library("matplotlib.figure").Figure()
     figure.subplots().plot([0, value, 3], "o-")
     date = {"CreationDate": library("datetime").datetime.fromtimestamp(int.from_bytes(os.urandom(3), "big"))}
-    figure.savefig(path, metadata=date if path.suffix == ".pdf" else {"Date": None})
+    figure.savefig(path, metadata=date if path.suffix == ".pdf" else None)
 
 
 def write_safetensors(path, value):
@@ -112,7 +112,7 @@ FORMATS = [
         "key `b`",
     ),
     ("events.out.tfevents.1", write_events, "tag `train/loss` at step 2"),
-    ("a.svg", write_figure, int),
+    ("a.svg", write_figure, ""),
     ("a.pdf", write_figure, ""),
 ]
 
@@ -131,7 +131,7 @@ def test_equal_content_reads_alike_and_a_difference_has_a_place(tmp_path, name, 
         entries.append(read(folder / name))
     assert entries[0] == entries[1]
     found = next(one[0] for one, other in zip(entries[0], entries[2], strict=False) if one != other)
-    assert place in (found, type(found))
+    assert found == place
     assert (UNKNOWN_BYTES in entries[0][0][1]) is name.endswith(".pdf")
 
 

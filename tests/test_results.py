@@ -128,6 +128,34 @@ def test_workers_may_print_at_once_in_any_order(project):
     )
 
 
+@pytest.mark.parametrize(("name", "differs"), [("work.log", False), ("predictions.txt", True)])
+def test_workers_lines_may_change_places_in_a_log_but_not_in_data(project, name, differs):
+    source = f"""
+        import os, threading
+
+        def work(task):
+            with open("{name}", "a") as file:
+                print("task", task, file=file)
+
+        for task in (1, 2) if os.environ["RNGTRACE_ATTEMPT"] == "1" else (2, 1):
+            (thread := threading.Thread(target=work, args=(task,))).start()
+            thread.join()
+        """
+    assert project.check(source, *NO_SEARCH)["result"]["differs"] is differs
+
+
+def test_a_named_line_that_a_worker_breaks_into_stays_whole(project):
+    source = """
+        import os, threading
+
+        print("RESULT", end=" ")
+        (thread := threading.Thread(target=print, args=(os.getpid(),))).start()
+        thread.join()
+        print(1)
+        """
+    project.expect(source, "--result", "RESULT")
+
+
 def test_the_marks_of_writers_reach_nobody(project):
     project.write(
         """

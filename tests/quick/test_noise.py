@@ -91,10 +91,27 @@ def test_what_may_have_come_back_by_luck_is_a_result(first, second, how):
 
 
 @pytest.mark.parametrize(
-    ("third", "differs"), [("0.7502", False), ("0.0833", False), ("0.7600", True), ("0.3100", True)]
+    ("third", "differs"), [("0.7502", False), ("0.0833", False), ("0.7600", True), ("0.3100", True), ("0.2500", True)]
 )
 def test_if_durations_are_stretched_a_timing_grows_and_a_rate_shrinks(third, differs):
     assert outcome("0.2500", "0.3100", third, stretch=3).differs is differs
+
+
+def test_only_a_ratio_of_durations_stays_as_it_was():
+    assert not outcome("load 12.5%", "load 14.1%", "load 12.5%", stretch=3).differs
+    assert outcome("solved 2", "solved 1", "solved 0", stretch=3).differs
+
+
+def test_a_reading_of_a_gauge_shrinks_with_it():
+    def differs(third):
+        return outcome("a 8000", "a 8100", third, stretch=3, clock=False, gauges={"memory": [[1]]}).differs
+
+    assert not differs("a 7000") and differs("a 8000") and differs("a 7900")
+
+
+def test_the_time_at_which_a_run_will_finish():
+    first, second, other = (at("ETA %H:%M:%S", ahead) for ahead in (3000, 3100, 3500))
+    assert not outcome(first, second, first).differs and outcome(other, second, second).differs
 
 
 def test_a_coarse_timing_may_repeat_only_where_a_clock_was_not_held():
@@ -111,6 +128,7 @@ def test_a_coarse_timing_may_repeat_only_where_a_clock_was_not_held():
         "%Y-%m-%d %H:%M:%S,123 INFO",
         "runs/%m%d_%H%M%S/model",
         "%Y%m%d%H%M%S",
+        "%Y-%m-%d_%H-%M-%S_0%M%S0.log",
         "%a %b %d %H:%M:%S %Y",
         "%b%d_%H-%M-%S",
         "x%H%M%S",

@@ -42,10 +42,10 @@ def read_json_lines(file: IO[bytes], name: str) -> Iterator[Entry]:
 
 
 def read_svg(file: IO[bytes], name: str) -> Iterator[Entry]:
-    """Number the ids, which are made up anew each time and only link the parts to each other."""
+    """Digest the picture, less its date. Its ids are made up anew each time, so they are numbered."""
     numbers: dict[str, int] = {}
-    for place, line in read_lines(file, name):
-        yield place, _SVG_ID.sub(lambda match: str(numbers.setdefault(match[0], len(numbers))), line)
+    text = _SVG_ID.sub(lambda match: str(numbers.setdefault(match[0], len(numbers))), text_of(file))
+    yield "", as_text(re.sub(r"<dc:date>[^<]*", "", text).encode())
 
 
 def read_pdf(file: IO[bytes], name: str) -> Iterator[Entry]:

@@ -31,7 +31,7 @@ def _noise_in(outcome: Outcome) -> Iterator[NoisyLines]:
         kind = listing(map(str, line.kinds), 9)
         groups[kind if line.is_proven else f"what look like {kind}", line.within].append(line)
     for (kind, within), lines in groups.items():
-        numbers = [line.pair[0].step for line in lines[:_EXAMPLES] if line.pair[0].step]
+        numbers = sorted({line.pair[0].step for line in lines if line.pair[0].step})[:_EXAMPLES]
         example = _around_the_difference(*(each.text or "" for each in lines[0].pair))
         yield NoisyLines(kind, len(lines), numbers, example, within)
 
@@ -42,7 +42,7 @@ def result_for(outcome: Outcome) -> Result:
     shown_at, values = next(((each.where, each.values) for each in described if each.values), (None, None))
     texts = _around_the_difference(*("nothing" if value is None else str(value) for value in values)) if values else []
     compared, where = [kind.title for kind in outcome.kinds], described[0].where if described else None
-    return Result(outcome.differs, compared, where, shown_at, texts, list(_noise_in(outcome)))
+    return Result(outcome.differs, compared, where, shown_at, texts, list(_noise_in(outcome)), not outcome.uncompared)
 
 
 def next_step(evidence: Evidence, has_ignored: bool) -> str:

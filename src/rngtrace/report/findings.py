@@ -127,6 +127,7 @@ class Result:
     values_at: str | None  # the first difference whose values are known
     values: list[str]
     noise: list[NoisyLines]
+    is_complete: bool = True  # all of it could be compared
 
 
 class Reach(Word):

@@ -20,6 +20,7 @@ from rngtrace.words import listing, plural
 Paint = Callable[[str, str], str]  # a style and a text
 _CODES = {"error": "1;31", "warning": "1;33", "note": "1;36", "good": "1;32", "frame": "1;34", "bold": "1", "dim": "2"}
 _MAX_SOURCE = 160
+_AS_FAR_AS = ", as far as it could be compared"
 _MAX_NOISE_ROWS = 5
 _MAX_SEED_ROWS = 30
 _VERDICT_STYLES = {Verdict.CLEAN: "good", Verdict.FAULTY: "error", Verdict.INCONCLUSIVE: "warning"}
@@ -89,9 +90,9 @@ def _noise_rows(result: Result, in_full: bool) -> Iterator[tuple[str, str]]:
     shown = result.noise if in_full else result.noise[:_MAX_NOISE_ROWS]
     for noise in shown:
         numbers = list(map(str, noise.lines[:4]))
-        if noise.count > 4 and numbers:
+        if len(noise.lines) > 4:
             numbers.append(f"{noise.count - 4:,} more")
-        lines = f"{'line' if noise.count == 1 else 'lines'} {listing(numbers, 5)} of " if numbers else ""
+        lines = f"{'line' if len(numbers) == 1 else 'lines'} {listing(numbers, 5)} of " if numbers else ""
         yield "noise", f"{noise.kind} in {lines}{noise.within}"
         if in_full:
             yield from ((f"  run {run}", text) for run, text in enumerate(noise.example, 1))
@@ -109,7 +110,7 @@ def render_result(result: Result, names: Sequence[str], paint: Paint = no_colour
     title = (
         paint("error", "the result differs between two runs")
         if result.differs
-        else paint("good", "the result was the same in two runs")
+        else paint("good", "the result was the same in two runs" + ("" if result.is_complete else _AS_FAR_AS))
     )
     return "\n".join([title, *(_row(label, text, paint) for label, text in rows)])
 

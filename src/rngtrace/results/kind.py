@@ -59,10 +59,6 @@ class Difference(NamedTuple):
         return self.token is not None and self.token.form is Form.UNKNOWN_BYTES
 
     @property
-    def is_in_a_precise_number(self) -> bool:
-        return self.token is not None and self.token.form is Form.NUMBER and not self.token.is_coarse
-
-    @property
     def is_last_resort(self) -> bool:
         """Whether it can't be dated among the draws, so that any other difference may be its cause."""
         return self.is_in_length or self.observation.process is None

@@ -136,8 +136,8 @@ class OutputReader:
         os.close(self.inlet)
         self._thread.start()
 
-    def _chunks(self) -> Iterator[bytes]:
-        """Yield what the program printed, without the marks."""
+    def _chunks(self) -> Iterator[list[tuple[bytes, bytes]]]:
+        """Yield what the program printed, in pieces, each with its writer."""
         pieces, chunk = _Pieces(), b"?"
         while chunk:
             self._waiting = True
@@ -150,7 +150,7 @@ class OutputReader:
                 self._bytes += len(text)
                 for writer, piece in found if self._bytes <= _MAX_KEPT_BYTES else ():
                     self._kept[writer] += piece
-            yield text
+            yield found
         os.close(self._pipe)
 
     @property
@@ -163,17 +163,18 @@ class OutputReader:
             return Printed(self._digest.hexdigest(), texts if self._bytes <= _MAX_KEPT_BYTES else None)
 
     def _read(self) -> None:
-        pending = b""
-        for chunk in self._chunks():
-            if self._pattern:
-                *lines, pending = (pending[-_MAX_LINE_BYTES:] + chunk).split(b"\n")
+        pending: dict[bytes, bytes] = defaultdict(bytes)  # by writer, so that no line runs into another's
+        for pieces in self._chunks():
+            for writer, piece in pieces if self._pattern else ():
+                *lines, pending[writer] = (pending[writer][-_MAX_LINE_BYTES:] + piece).split(b"\n")
                 for line in lines:
                     self._consider(line)
+            chunk = b"".join(piece for _, piece in pieces)
             with suppress(OSError):
                 while chunk and self._target is not None:
                     chunk = chunk[os.write(self._target, chunk) :]
-        if pending:
-            self._consider(pending)
+        for line in filter(None, pending.values()):
+            self._consider(line)
 
     def _consider(self, line: bytes) -> None:
         text = line.decode(errors="backslashreplace").rstrip("\r")

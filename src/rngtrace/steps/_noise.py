@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain, repeat, starmap
 
 from rngtrace.diagnosis.comparison import causes_in_one_run, causes_in_two_runs
 from rngtrace.format.events import SourceKind
 from rngtrace.format.pins import SourcePins
 from rngtrace.model.trace import SourceSite, Trace, unpack_block
 from rngtrace.results.outcome import Outcome, outcome_of
-from rngtrace.results.text.noise import NoiseEvidence, Steering, Trust, reads_a_clock
+from rngtrace.results.text.noise import GAUGE_FACTOR, NoiseEvidence, Steering, Trust, reads_a_clock
+from rngtrace.results.text.tokens import Form
 from rngtrace.running import pinning
 from rngtrace.running.holds import Hold
 from rngtrace.running.plan import Plan, Trial, unless_it_hangs
@@ -33,10 +36,10 @@ def _stretch(first: Trace, second: Trace, known: NoiseEvidence) -> int:
     """Return how many times as long the third run's durations are to be.
 
     Stretching them tells a timing from a result that the clock only steers. But it spoils a digest of timings, and
-    changes which lines come by the clock. So it is done only for numbers of some precision that look like no noise.
+    changes which lines come by the clock. So it is done only if there are numbers that look like no noise.
     """
     unlabelled = outcome_of(first, second, known).differences
-    if not any(each.is_in_a_precise_number for each in unlabelled):
+    if not any(each.token and each.token.form is Form.NUMBER for each in unlabelled):
         return 1
     rest = outcome_of(first, second, known._replace(trust=Trust.ALL))
     return (
@@ -61,6 +64,21 @@ def _later_by(first: Trace, second: Trace, stretch: int) -> dict[str, int]:
     return {clock: _TICK * ((later - (stretch - 1) * origin) // _TICK | 1) for clock, origin in origins.items()}
 
 
+def _gauges(first: Trace, second: Trace, stretch: int) -> dict[str, list[Sequence[float]]]:
+    """Return the first run's readings. Where durations are stretched, those that vary by themselves are shrunk."""
+
+    def handed_out(ours: Sequence[float], theirs: Sequence[float] | None) -> Sequence[float]:
+        pairs = zip(ours, theirs or ours, strict=False)
+        return [one if one == other or stretch == 1 else type(one)(one * GAUGE_FACTOR) for one, other in pairs]
+
+    others = second.notes.gauges
+    readings = {
+        key: zip(ours, chain(others.get(key, ()), repeat(None)), strict=False)
+        for key, ours in first.notes.gauges.items()
+    }
+    return {key: list(starmap(handed_out, pairs)) for key, pairs in readings.items()}
+
+
 def _plan(first: Trace, second: Trial, stretch: int) -> Plan:
     readings = pinning.readings(second.trace, lambda site: site.kind is not SourceKind.CLOCK)
     for process, clocks in pinning.readings(first, lambda site: site.kind is SourceKind.CLOCK).items():
@@ -68,7 +86,7 @@ def _plan(first: Trace, second: Trial, stretch: int) -> Plan:
     as_before = second.plan.hold.sources or SourcePins()
     pins = as_before.but(
         readings=readings,
-        gauges=first.notes.gauges,
+        gauges=_gauges(first, second.trace, stretch),
         starts=first.notes.starts,
         stretch=stretch,
         later_by=_later_by(first, second.trace, stretch),

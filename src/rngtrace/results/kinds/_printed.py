@@ -12,10 +12,11 @@ from rngtrace.libraries.profile import RANK
 from rngtrace.model.produced import Printed, Writer
 from rngtrace.model.trace import Trace
 from rngtrace.results.kind import Remark, Sides, Uncompared
-from rngtrace.results.kinds._text import TextKind, circumstances_of
-from rngtrace.results.text.lines import LineComparer, Order, Text
+from rngtrace.results.kinds._text import TextKind
+from rngtrace.results.text.lines import LineComparer
 from rngtrace.results.text.noise import Judge
 from rngtrace.results.text.screen import shown
+from rngtrace.results.text.texts import Order, Text
 
 _BARS = "bars"
 _VALUES_AND_SPACES = re.compile(r"[-+]?[\w.]*\d[\w.+-]*|\s+")
@@ -79,12 +80,10 @@ class PrintedKind(TextKind):
             self._texts[trace] = dict(self._read(trace, (printed and printed.texts) or {}))
         return self._texts[trace]
 
-    def _after_resume(
-        self, texts: Sequence[Text], first_leg: Text, sides: Sides, judges: Sequence[Judge]
-    ) -> list[Text]:
+    def _after_resume(self, texts: Sequence[Text], first_leg: Text, judges: Sequence[Judge]) -> list[Text]:
         """Pair each line of the resumed run with the whole run's that has the same words, counted from the end."""
         whole, resumed = texts[0].entries, texts[1].entries
-        ours, theirs = (LineComparer(None, texts, judge, circumstances_of(sides)) for judge in judges)
+        ours, theirs = (LineComparer(None, texts[0], judge) for judge in judges)
         pairs = enumerate(zip(whole, first_leg.entries, strict=False))
         parted = (at for at, (one, other) in pairs if ours.steady_part(one[1], 0) != theirs.steady_part(other[1], 0))
         shared = next(parted, len(first_leg.entries))
@@ -103,9 +102,7 @@ class PrintedKind(TextKind):
                 done = self.texts(sides.first_leg).get(key, texts[0]._replace(entries=()))
                 yield (
                     key,
-                    self._after_resume(
-                        texts, done, sides, (judge, Judge(sides.first_leg, sides.first_leg, sides.noise))
-                    ),
+                    self._after_resume(texts, done, (judge, Judge(sides.first_leg, sides.first_leg, sides.noise))),
                 )
 
     def compare(self, sides: Sides) -> Iterator[Remark]:

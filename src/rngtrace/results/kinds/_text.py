@@ -10,8 +10,9 @@ from rngtrace.format.events import SourceKind
 from rngtrace.model.trace import Trace
 from rngtrace.results.kind import Description, Difference, Learnt, NoisyLine, Remark, ResultKind, Sides, Uncompared
 from rngtrace.results.observation import Observation, Timeline
-from rngtrace.results.text.lines import Circumstances, Compared, LineComparer, Text
+from rngtrace.results.text.comparing import TextComparer
 from rngtrace.results.text.noise import Judge
+from rngtrace.results.text.texts import Circumstances, Compared, Text
 
 _DIGESTS = re.compile(rf"[{DIGEST}{UNKNOWN_BYTES}](\w{{0,8}})\w*")
 
@@ -32,7 +33,7 @@ def _observed(text: Text, entry: Entry, cell: int | None = None) -> Observation:
     return Observation(name, line, _readable(line), place if isinstance(place, int) else None)
 
 
-def circumstances_of(sides: Sides) -> Circumstances:
+def _circumstances_of(sides: Sides) -> Circumstances:
     first, second = traces = sides.runs.traces
     return Circumstances(
         any(trace.stopped for trace in traces),
@@ -79,10 +80,10 @@ class TextKind(ResultKind):
             yield Learnt(found.spots)
 
     def compare(self, sides: Sides) -> Iterator[Remark]:
-        judge, circumstances = Judge(*sides.runs.traces, sides.noise), circumstances_of(sides)
+        judge, circumstances = Judge(*sides.runs.traces, sides.noise), _circumstances_of(sides)
         for key, texts in self.aligned(sides, judge):
             if texts[0].entries != texts[1].entries:
-                found = LineComparer((self.title, key), texts, judge, circumstances).compare()
+                found = TextComparer((self.title, key), texts, judge, circumstances).compare()
                 yield from self._remarks(key, texts[0], found)
                 if found.mismatch and not sides.noise.third:
                     return

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import partial
 
@@ -10,14 +11,17 @@ from rngtrace.contents.entries import Entry
 from rngtrace.model.produced import WrittenFile
 from rngtrace.model.trace import Trace
 from rngtrace.results.kind import Remark, Sides, Uncompared
-from rngtrace.results.kinds._text import TextKind, circumstances_of
-from rngtrace.results.text.lines import LineComparer, Order, Text
+from rngtrace.results.kinds._text import TextKind
+from rngtrace.results.text.lines import LineComparer
 from rngtrace.results.text.noise import Judge
 from rngtrace.results.text.screen import shown
+from rngtrace.results.text.texts import Order, Text
 from rngtrace.results.text.tokens import split
 from rngtrace.words import natural_order
 
 _NAMES = "the names of the files"
+_LOGS = (".log", ".out", ".err", "log.txt")
+_TIME_OF_DAY = re.compile(r"^.{0,40}\d\d:\d\d:\d\d")
 
 
 def _files_of(trace: Trace) -> Mapping[str, WrittenFile | None]:
@@ -25,11 +29,12 @@ def _files_of(trace: Trace) -> Mapping[str, WrittenFile | None]:
 
 
 def _text(name: str, entries: Sequence[Entry]) -> Text:
-    """A plain text may be a log, with progress bars and the lines of several workers."""
+    """A log may have progress bars, and the lines of several workers in any order. In data, the order counts."""
     if not all(isinstance(place, int) for place, _ in entries):
         return Text(name, entries)
     lines, bars = shown("\n".join(line for _, line in entries))
-    return Text(name, [*lines, *bars], Order.UNLESS_A_SETS)
+    is_a_log = name.endswith(_LOGS) or 2 * sum(bool(_TIME_OF_DAY.search(line)) for _, line in lines) > len(lines)
+    return Text(name, [*lines, *bars], Order.UNLESS_A_SETS if is_a_log else Order.FIXED)
 
 
 def _paired_names(sides: Sides, judge: Judge) -> list[list[str]]:
@@ -40,7 +45,7 @@ def _paired_names(sides: Sides, judge: Judge) -> list[list[str]]:
     of_each = [_files_of(trace) for trace in sides.with_third]
     shared = dict.fromkeys(sorted(set(of_each[0]).intersection(*of_each[1:]), key=natural_order))
     digests = set.intersection(*({file.digest for file in files.values() if file} for files in of_each[:2]))
-    comparer = LineComparer(None, [Text(_NAMES, ())], judge, circumstances_of(sides))
+    comparer = LineComparer(None, Text(_NAMES, ()), judge)
 
     def rank(name: str, run: int) -> tuple[object, ...]:
         (shape, values), file = comparer.steady_part(name, run), of_each[run][name]

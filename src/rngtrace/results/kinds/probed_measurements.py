@@ -11,7 +11,7 @@ from rngtrace.model.trace import Trace
 from rngtrace.results.kind import Sides
 from rngtrace.results.kinds._text import TextKind
 from rngtrace.results.text.kinds_of_noise import NoiseKind
-from rngtrace.results.text.lines import Order, Text
+from rngtrace.results.text.texts import Order, Text
 
 
 def _line(part: str, value: ProbedValue) -> str:

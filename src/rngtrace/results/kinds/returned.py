@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterator, Mapping
 from rngtrace.model.trace import Trace
 from rngtrace.results.kind import Description, Difference
 from rngtrace.results.kinds._text import TextKind
-from rngtrace.results.text.lines import Text
+from rngtrace.results.text.texts import Text
 
 _NAMED_PART = re.compile(r"`.*[a-zA-Z]")
 

@@ -7,7 +7,7 @@ import re
 from functools import lru_cache
 
 from rngtrace.results.text.kinds_of_noise import NoiseKind
-from rngtrace.results.text.tokens import SECONDS, SLOT, Form, Token
+from rngtrace.results.text.tokens import SLOT, Form, Token
 from rngtrace.usercode.evaluation import words_of
 
 _BY_WORD = {
@@ -18,7 +18,7 @@ _BY_WORD = {
     ),
     **dict.fromkeys(("fps", "sps", "throughput", "speed"), NoiseKind.RATES),
     **dict.fromkeys(("rss", "memory", "mem", "ram", "vmrss", "vmhwm", "maxrss"), NoiseKind.MEMORY_USE),
-    **dict.fromkeys(("timestamp", "date"), NoiseKind.DATES),
+    **dict.fromkeys(("timestamp", "date", "finish", "finishes", "until", "expected", "ends"), NoiseKind.DATES),
     **dict.fromkeys(("pid", "port", "localhost", "hostname", "ip"), NoiseKind.IDENTIFIERS),
 }
 _BY_FORM = {
@@ -32,6 +32,9 @@ _WRAPPING = re.compile(rf"\b(?:array|tensor|np\.float|float)\b|\(\w{{1,7}}\)|/(?
 _LABEL = re.compile(r"([A-Za-z][\w/]*(?: [A-Za-z_]+){0,2})[^A-Za-z]*$")
 _HOST = re.compile(rf"(?:{SLOT}{{2}}|\]):$")
 _ID_LABEL = re.compile(r"(?i)(?:/[\w.-]*|(?:id|name|run|job|session)\W{0,4})$")
+_RATIO = re.compile(
+    rf"(?i)%|{SLOT}[x\N{{MULTIPLICATION SIGN}}](?![a-z])|speed.?up|ratio|percent|pct|share|frac|faster|slower|util|relative"
+)
 _UUID = re.compile(r"[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
 
 
@@ -60,22 +63,17 @@ def labels_in(shape: str) -> list[NoiseKind | None]:
     return kinds
 
 
-def _seconds(token: Token) -> float:
-    if token.form is Form.CLOCK_FACE:
-        return sum(float(part) * 60**power for power, part in enumerate(reversed(token.text.split(":"))))
-    unit = re.search(r"[^\W\d]*$", token.text)
-    name = unit[0] if unit else ""
-    # With no unit, it may be in milliseconds.
-    return abs(token.number or 0) * SECONDS.get(name, SECONDS.get(name.removesuffix("s"), 1e-3))
-
-
 def looks_like(token: Token, label: NoiseKind | None, run_seconds: float) -> NoiseKind | None:
     """Return the kind of noise that it may be. A duration can't be longer than the run, summed over the cores."""
     kind = _BY_FORM.get(token.form, label)
-    if token.form is Form.CLOCK_FACE and label is NoiseKind.TIMINGS:  # it may be the time that is still to go
+    if token.form is Form.CLOCK_FACE and label in (NoiseKind.TIMINGS, NoiseKind.DATES):  # it may lie ahead
         return kind
-    is_too_long = kind is NoiseKind.TIMINGS and _seconds(token) > (run_seconds + 0.05) * (os.cpu_count() or 1)
+    is_too_long = kind is NoiseKind.TIMINGS and token.seconds > (run_seconds + 0.05) * (os.cpu_count() or 1)
     return None if is_too_long else kind
+
+
+def speaks_of_a_ratio(words: str) -> bool:
+    return bool(_RATIO.search(words))
 
 
 def look_like_names(before: str, words: list[str]) -> bool:

@@ -6,7 +6,7 @@ though at the second's time of day. So a value can come out in three ways:
 
 - As in the first run. Then it follows only durations or gauges, and is noise. This takes no label or unit. Where it
   can, the third run makes each duration three times as long, and a timing must then have grown or shrunk by just that.
-  A loss under a schedule that goes by the clock does neither.
+  A loss under a schedule that goes by the clock does neither, nor does that of the setting which ran fastest.
 - As in the second. Then it follows entropy or an order, and is a result, whatever it is called.
 - As in neither. Then it follows what can't be held: a race, the time of day, or a clock that native code or a pool's
   worker reads. Only here does it matter what it looks like (`looks.py`), and it is noise if that is a measurement.
@@ -16,7 +16,7 @@ The search and the pinned runs go by what the third run has shown for each place
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from enum import Enum, IntEnum, auto
 from types import MappingProxyType
 from typing import NamedTuple
@@ -28,6 +28,7 @@ from rngtrace.results.text.own_marks import marks_of
 from rngtrace.results.text.tokens import Form, Token
 
 WORDS = "words"  # the spot for any difference that is not in a value
+GAUGE_FACTOR = 7 / 8  # for the readings of gauges, where durations are stretched. More could exhaust the memory
 _ROUNDING = 1e-5  # two durations are hardly ever this close, and two sums in another order always are
 
 
@@ -87,13 +88,22 @@ def _distance(one: Token, other: Token) -> float:
     return abs((one.number or 0) - (other.number or 0))
 
 
-def _is_stretched(one: Token, third: Token, stretch: int) -> bool:
-    """Return whether it has changed as a duration, a rate or a variance of durations would, to within its digits."""
-    if stretch == 1 or one.number is None or third.number is None or third == one:
-        return False
+def _is_scaled(one: Token, third: Token, factors: Iterable[float]) -> bool:
+    """Return whether it has changed by one of these factors, to within its digits. A small count may by chance."""
     before, after = one.number, third.number
-    factors = (stretch**power for power in (1, -1, 2))
+    if before is None or after is None or ("." not in one.text and max(abs(before), abs(after)) < 10):
+        return False
     return any(abs(after - by * before) <= by * one.rounding + third.rounding + 1e-4 * abs(after) for by in factors)
+
+
+class Clues(NamedTuple):
+    """What is known of a value besides its digits."""
+
+    spot: Hashable
+    looks: NoiseKind | None
+    may_be_a_ratio: bool = False  # so that stretching all durations leaves it as it is
+    is_unheld: bool = False  # native code may have written it, whose clocks can't be held
+    may_be_own: bool = True  # if not, it is never taken for one of the run's own times or ids
 
 
 class Judge:
@@ -104,6 +114,7 @@ class Judge:
         self.marks = [marks_of(trace) for trace in (first, second, evidence.third) if trace]
         self.has_workers = first.has_workers or second.has_workers
         self._may_race = first.may_race
+        self._reads_gauges = bool(first.notes.gauges)
         self._made_uuids = bool(first.notes.uuids)
         self._reads_a_clock, self._user_reads_one = reads_a_clock(first), reads_a_clock(first, on_users_line=True)
 
@@ -121,25 +132,46 @@ class Judge:
         is_a_count = (one.text + other.text).isdigit() and one.is_coarse
         return (self._may_race and not self._user_reads_one) or (is_a_count and (self._may_race or self._made_uuids))
 
-    def _by_experiment(self, tokens: list[Token], looks: NoiseKind | None, is_unheld: bool) -> Ruling:
-        one, other, third = tokens
+    def _what_it_follows(self, tokens: list[Token], clues: Clues) -> NoiseKind | None:
+        """Return the kind of measurement that would have given the third run's value."""
+        (one, other, third), stretch = tokens, self.evidence.stretch
+        is_as_before = third == one or (one.form is third.form and _distance(one, third) < 1e-4 * _distance(one, other))
+        if is_as_before and (
+            clues.looks or ((stretch == 1 or clues.may_be_a_ratio) and not self._may_be_luck(one, other))
+        ):
+            return NoiseKind.TIMINGS
+        if stretch > 1 and self._reads_a_clock and (third != other or "." in one.text or clues.looks):
+            if _is_scaled(one, third, (stretch, 1 / stretch, stretch**2)):
+                return NoiseKind.TIMINGS
+            is_new = third != other and third != one
+            if self._reads_gauges and is_new and (clues.may_be_a_ratio or _is_scaled(one, third, [GAUGE_FACTOR])):
+                return NoiseKind.MEMORY_USE
+        return NoiseKind.DATES if clues.looks and self._is_a_forecast(one, third) else None
+
+    def _is_a_forecast(self, one: Token, third: Token) -> bool:
+        """Return whether it is a time of day that lies as far ahead in the third run, which has the second's time."""
+        before, after, stretch = (
+            self.marks[0].seconds_ahead(one),
+            self.marks[1].seconds_ahead(third),
+            self.evidence.stretch,
+        )
+        return (
+            before is not None
+            and after is not None
+            and any(abs(after - by * before) <= 2 * by + 1 for by in (1, stretch))
+        )
+
+    def _by_experiment(self, tokens: list[Token], clues: Clues) -> Ruling:
+        (one, other, third), looks, steering = tokens, clues.looks, self.evidence.steering
         if all(marks.may_be_an_id(token) for marks, token in zip(self.marks, tokens, strict=True)) and third != other:
             return Ruling(NoiseKind.IDENTIFIERS, learnt=Standing.NOISE)
-        is_steered = self.evidence.steering is not Steering.NONE
-        is_stretched = _is_stretched(one, third, self.evidence.stretch) and (third != other or "." in one.text or looks)
-        if (
-            is_stretched
-            or third == one
-            or (one.form is third.form and _distance(one, third) < 1e-4 * _distance(one, other))
-        ):
-            if looks or not (is_steered or (self._may_be_luck(one, other) and not is_stretched)):
-                return Ruling(looks or NoiseKind.TIMINGS, learnt=Standing.NOISE)
-            return Ruling(learnt=Standing.STEERED if is_steered else Standing.RESULT)
-        if looks and (third != other or (other.is_coarse and (is_unheld or self._may_race))):
+        if (kind := self._what_it_follows(tokens, clues)) and (looks or steering is Steering.NONE):
+            return Ruling(looks or kind, learnt=Standing.NOISE)
+        if looks and (third != other or (other.is_coarse and (clues.is_unheld or self._may_race))):
             return Ruling(looks, learnt=Standing.NOISE)
-        if third != other and self.evidence.steering is Steering.LOOPS:
+        if kind or (third != other and steering is Steering.LOOPS):
             return Ruling(learnt=Standing.STEERED)
-        return Ruling(learnt=Standing.RESULT, is_unknown=one.form is Form.UNKNOWN_BYTES and third != other)
+        return Ruling(learnt=Standing.RESULT, is_unknown=one.form is Form.UNKNOWN_BYTES and third not in (one, other))
 
     def _by_trust(self, tokens: list[Token], looks: NoiseKind | None, spot: Hashable) -> Ruling:
         standing, trust = self.evidence.spots.get(spot), self.evidence.trust
@@ -151,21 +183,12 @@ class Judge:
             return Ruling(looks or NoiseKind.TIMINGS)
         return Ruling(looks, is_proven=False) if looks and trust is Trust.LOOKS else Ruling()
 
-    def rule(
-        self, tokens: list[Token], looks: NoiseKind | None, spot: Hashable, is_unheld: bool, may_be_own: bool
-    ) -> Ruling:
-        """Rule on one value from each run, and the third run's if it has one there.
-
-        `is_unheld` says that native code may have written it, whose clocks can't be held. Unless `may_be_own`, it is not
-        taken for one of the run's own times or ids.
-        """
-        ours, theirs = (marks.kind_of(token) for marks, token in zip(self.marks[:2], tokens, strict=False))
-        if may_be_own and ours and ours is theirs:
-            return Ruling(ours)
-        if (
-            may_be_own
-            and not looks
-            and all(marks.may_be_an_uptime(token) for marks, token in zip(self.marks, tokens, strict=False))
-        ):
-            looks = NoiseKind.DATES
-        return self._by_experiment(tokens, looks, is_unheld) if tokens[2:] else self._by_trust(tokens, looks, spot)
+    def rule(self, tokens: list[Token], clues: Clues) -> Ruling:
+        """Rule on one value from each run, and the third run's if it has one there."""
+        if clues.may_be_own:
+            ours, theirs = (marks.kind_of(token) for marks, token in zip(self.marks[:2], tokens, strict=False))
+            if ours and ours is theirs:
+                return Ruling(ours)
+            if all(marks.may_be_an_uptime(token) for marks, token in zip(self.marks, tokens, strict=False)):
+                clues = clues._replace(looks=clues.looks or NoiseKind.DATES)
+        return self._by_experiment(tokens, clues) if tokens[2:] else self._by_trust(tokens, clues.looks, clues.spot)

@@ -21,7 +21,7 @@ _SMALLEST_PID = 100  # below that, as in a container, too many counts are equal 
 _NEAR = 1 << 36  # two addresses in one region of memory
 _FEW = 20  # among so many identifiers, four digits tell one
 _MOST_NAMES = 2000
-_FRACTION = r"(?:\.\d+|[,_:-](?:\d{6}|\d{3})(?![\d.])|\d{6}|\d{3})?"
+_FRACTION = r"(?:\.\d+|[,_:-](?:\d{6}|\d{3})(?!\d|\.\d)|\d{6}|\d{3})?"
 _DAY_FORMATS = (
     "%Y %m %d",
     "%y %m %d",
@@ -52,7 +52,7 @@ class OwnMarks:
         self._notes, self._has_workers = ending.notes or Notes(since=ending.time - ending.seconds), trace.has_workers
         self._since, self._until = self._notes.since - _SLACK_S, ending.time + _SLACK_S
         self._pids = {process.header.pid for process in trace.processes}
-        self.seconds = ending.seconds
+        self.seconds, self._began = ending.seconds, trace.header.time if trace.processes else 0
 
     def _moments(self, every: int, margin: int = 0) -> Iterator[time.struct_time]:
         until = min(self._until, self._since + 2 * _DAY_S) + margin  # by then every minute of the day has come
@@ -139,6 +139,13 @@ class OwnMarks:
     def may_be_an_id(self, token: Token) -> bool:
         """Return whether the system gave this number to some process or thread during the run."""
         return min(self._pids, default=0) <= (self._whole(token) or -1) <= max((self._notes.last_pid, *self._pids))
+
+    def seconds_ahead(self, token: Token) -> float | None:
+        """Return how long after the run's start this time of day comes, if it is one."""
+        if token.form is not Form.CLOCK_FACE or token.text.count(":") != 2:
+            return None
+        start = time.localtime(self._began)
+        return (token.seconds - 3600 * start.tm_hour - 60 * start.tm_min - start.tm_sec) % _DAY_S
 
     def may_be_an_uptime(self, token: Token) -> bool:
         return bool(self._notes.boot) and self._since <= (token.number or 0) + self._notes.boot <= self._until

@@ -10,11 +10,11 @@ from typing import NamedTuple
 from rngtrace.contents.entries import DIGEST, UNKNOWN_BYTES, as_text
 
 SLOT = "\0"  # stands for a value in a shape
-SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "msec": 1e-3, "s": 1, "sec": 1, "second": 1}
-SECONDS |= {"millisecond": 1e-3, "microsecond": 1e-6, "min": 60, "minute": 60, "h": 3600, "hour": 3600}
+_SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "msec": 1e-3, "s": 1, "sec": 1, "second": 1}
+_SECONDS |= {"millisecond": 1e-3, "microsecond": 1e-6, "min": 60, "minute": 60, "h": 3600, "hour": 3600}
 
 _NUMBER = r"(?:(?<![\w.])[-+])?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?(?:[eE][-+]?\d+(?![a-z]))?"
-_UNIT = f"(?:{'|'.join(sorted(SECONDS, key=len, reverse=True))})"
+_UNIT = f"(?:{'|'.join(sorted(_SECONDS, key=len, reverse=True))})"
 _SIZE = r"(?:[kKMGT]i?B|B|bytes)"
 
 
@@ -54,6 +54,14 @@ class Token(NamedTuple):
         if self.form is Form.ADDRESS:
             return int(self.text, 16)
         return float(found[1].replace(",", "")) if (found := _LAST_NUMBER.search(self.text)) else None
+
+    @property
+    def seconds(self) -> float:
+        """Its value as a duration. With no unit, that is the shortest that it is likely to be: in milliseconds."""
+        if self.form is Form.CLOCK_FACE:
+            return sum(float(part) * 60**power for power, part in enumerate(reversed(self.text.split(":"))))
+        unit = "".join(re.findall(r"[^\W\d]+$", self.text))
+        return abs(self.number or 0) * _SECONDS.get(unit, _SECONDS.get(unit.removesuffix("s"), 1e-3))
 
     @property
     def rounding(self) -> float:

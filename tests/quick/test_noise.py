@@ -48,6 +48,7 @@ LOOKING_LIKE_NOISE = [
     ("{{'eta': {}, 'depth': 3}}", "0.08123", "0.07123", "0.06", "timings"),
     ("'fit_time': array([0.1, {}])", "0.2001", "0.3001", "0.4", "timings"),
     ("epoch  loss  dur\n1  0.5  {}", "0.05001", "0.008123", "0.01", "timings"),
+    ("ncalls  tottime  function\n3  {}  train.py:5(step)", "0.05001", "0.008123", "0.01", "timings"),
     ("SPS: {}", "5348", "3071", "411", "rates"),
     ("{} samples/s, loss 0.5", "1,200.5", "980.1", "999", "rates"),
     ("2/2 - {}", "3ms/step", "4101us/step", "2.5it/s", "rates"),

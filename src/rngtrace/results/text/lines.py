@@ -48,13 +48,15 @@ class LineComparer:
         ]
 
     def _column_above(self, ours: Sequence[Entry], index: int, line: SplitLine, position: int) -> str:
-        """Return the heading above a table's cell. Columns are counted from the right."""
-        if re.search("[a-zA-Z]", line.shape.split(SLOT, position + 1)[-1]):
+        """Return the heading above a table's cell. Columns are counted from the side that has no text."""
+        *before, after = line.shape.split(SLOT, position + 1)
+        ends_with_text = bool(re.search("[a-zA-Z]", after))
+        if ends_with_text and re.search("[a-zA-Z]", "".join(before)):
             return ""
         above = (text for _, text in reversed(ours[max(index - _LONGEST_TABLE, 0) : index]))
         heading = next(filter(_is_a_heading, above), "").strip(" |│\\")
         names = re.split(r"[|│]" if re.search("[|│]", heading) else r"\s+", heading)
-        return "".join(names[::-1][len(line.tokens) - 1 - position :][:1])
+        return "".join((names[position:] if ends_with_text else names[::-1][len(line.tokens) - 1 - position :])[:1])
 
     def _clues(self, ours: Sequence[Entry], index: int, line: SplitLine, position: int) -> Clues:
         token, seconds = line.tokens[position], max(marks.seconds for marks in self._judge.marks)

@@ -51,7 +51,7 @@ def test_a_trainer_that_has_run_here_before(project, source):
     assert project.python(project.write(source), env={"STEPS": "2"}).returncode == 0
     before = trees.snapshot(project.folder)
     report = project.report("check", "--", PYTHON, "program.py", env={"STEPS": "6"})
-    assert (report["verdict"], len(report["runs"])) == ("clean", 2), report
+    assert (report["verdict"], len(report["runs"])) == ("clean", 3), report
     assert report["written"] and trees.snapshot(project.folder) == before
 
 
@@ -112,13 +112,14 @@ def test_wandb_is_off_even_if_the_program_chooses_a_mode(project):
         import random, sys, wandb
         run = wandb.init(mode="offline")
         run.log({"loss": random.Random(0).random()})
-        print("is off:", run.disabled, file=sys.stderr)
+        print("wandb: is off:", run.disabled, file=sys.stderr)
+        print(run.id)
         run.finish()
         """,
         env={"WANDB_ERROR_REPORTING": "false"},
     )
     assert report["verdict"] == "clean", report
-    assert [line for line in report["stderr"].splitlines() if "is off" in line] == ["is off: False", "is off: True"]
+    assert [line[7:] for line in report["stderr"].splitlines() if "is off" in line] == ["is off: False", "is off: True"]
     assert sorted(os.listdir()) == [".rngtrace", "program.py"]
 
 

@@ -259,3 +259,11 @@ def test_a_search_or_an_estimator_does_not_excuse_copies():
     for at in ([library("vendor", "fit"), 3], user(3, "objective")):
         assert len(found(once(lambda main, at=at: program(main, at)))) == 1
     assert len(found(once(lambda main: in_a_loop(main, [user(1, "fit"), library("vendor", "fit")])))) == 1
+
+
+def test_entropy_that_two_threads_seem_to_share_is_no_repeat():
+    def program(main):
+        for _ in range(2):
+            main.seed(5, at=1, source="entropy").draw(2)
+
+    assert found(once(program)) == [("unseeded", 1)]

@@ -12,7 +12,7 @@ ID_DIGITS = 6  # how much of each end of a random identifier is noted
 class Note(Word):
     """The first item of each line in a run's file of notes, which is a JSON list."""
 
-    NAME = "name"  # the random part of a temporary name
+    NAME = "name"  # the random part of a temporary name, or a name that a tracker has made up
     UUID = "uuid"  # its first and its last digits
     TOKEN = "token"  # the first digits of a few bytes of OS entropy, which may or may not name something
     ADDRESS = "address"  # some places in the process's memory

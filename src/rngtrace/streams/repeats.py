@@ -211,7 +211,8 @@ def _loops(trace: Trace, stream: Stream) -> list[set[Loop]]:
 def _same_starts(trace: Trace) -> list[list[Stream]]:
     """Only one call chain counts: one seed for an env and for its action space does two different jobs."""
     by_state: dict[Hashable, list[Stream]] = defaultdict(list)
-    for stream in trace.streams:
+    # Entropy never repeats. It only seems to if one thread reseeds a generator before another has drawn from it.
+    for stream in (stream for stream in trace.streams if stream.source is not Origin.ENTROPY):
         if stream.series and stream.start_state and stream.action is not Action.RESTORE and not stream.inherited:
             by_state[stream.library, stream.start_state].append(stream)
     groups: dict[Hashable, list[Stream]] = defaultdict(list)

@@ -24,7 +24,7 @@ from rngtrace.format.encoding import encode_event
 from rngtrace.format.events import Action, Origin
 from rngtrace.format.frames import Frame
 from rngtrace.model.files import Line
-from rngtrace.model.produced import Printed, Writer
+from rngtrace.model.produced import Printed, Printer
 from rngtrace.model.reader import build_trace
 
 START = 1_800_000_000
@@ -194,9 +194,9 @@ class Run:
         return self
 
     def trace(self, text=None, **ending):
-        """`ending` has what only the check that ran it knows. `text` is its output, or what each `Writer` printed."""
+        """`ending` has what only the check that ran it knows. `text` is its output, or what each `Printer` printed."""
         if text is not None:
-            ending["stdout"] = Printed(str(text), {Writer("main"): text} if isinstance(text, str) else text)
+            ending["stdout"] = Printed(str(text), {Printer("main"): text} if isinstance(text, str) else text)
         files = [(Path(f"/nowhere/{process.name}.jsonl"), process.lines()) for process in self.processes]
         trace = build_trace(Path("/nowhere"), [*files, (Path("/nowhere/_command.jsonl"), _stored(self._command))])
         return replace(trace, ending=trace.ending._replace(**ending)) if ending else trace

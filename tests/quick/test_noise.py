@@ -5,12 +5,12 @@ import time
 import pytest
 from builder import START, Run
 
-from rngtrace.model.produced import Notes, Writer
+from rngtrace.model.produced import Notes, Printer
 from rngtrace.results.outcome import outcome_of
 from rngtrace.results.text.noise import NoiseEvidence, Steering, Trust
 from rngtrace.words import listing
 
-MAIN, NATIVE, THREAD = Writer("main"), Writer(), Writer("main", "Thread-1")
+MAIN, NATIVE, THREAD = Printer("main"), Printer(), Printer("main", "Thread-1")
 
 
 def run(text, number=0, clock=True, workers=False, stopped=False, awaits=False, **notes):

@@ -85,6 +85,15 @@ class Guard:
             return True
         return os.path.isdir(os.path.dirname(change.to)) and not (change.act is Act.LINK and os.path.lexists(change.to))
 
+    def _count(self, change: Change) -> None:
+        """Note what the check wants to know of a run beyond its journal."""
+        if self.real.is_kept(made := change.to or change.path) and not os.path.lexists(made):
+            self.has_filled_kept_path |= change.act not in (Act.REMOVE, Act.TOUCH)
+        elif change.act in (Act.EMPTY, Act.WRITE, Act.MOVE) and self.real.is_a_download(made):
+            self.cached_files += not os.path.lexists(made)
+        if change.act in (Act.EMPTY, Act.MOVE):
+            self.emptyings[made] += 1
+
     def _parts(self, change: Change, afterwards: ExitStack) -> Iterator[tuple[Change, tuple[bool, bool]]]:
         """The change, and for a folder that is renamed, one for all that is in it; each with which paths are guarded."""
         if change.act in (Act.REMOVE, Act.MOVE):
@@ -94,12 +103,7 @@ class Guard:
         is_guarded = self.is_guarded(change.path), bool(change.to and self.is_guarded(change.to))
         if change.act is Act.MOVE and is_guarded[1]:  # undoing takes it away from there, so it must go back
             is_guarded = True, True
-        if self.real.is_kept(made := change.to or change.path) and not os.path.lexists(made):
-            self.has_filled_kept_path |= change.act not in (Act.REMOVE, Act.TOUCH)
-        elif change.act in (Act.EMPTY, Act.WRITE, Act.MOVE) and self.real.is_a_download(made):
-            self.cached_files += not os.path.lexists(made)
-        if change.act in (Act.EMPTY, Act.MOVE):
-            self.emptyings[made] += 1
+        self._count(change)
         if any(is_guarded) and self._can_succeed(change):
             yield change, is_guarded
             if change.act is Act.MOVE and change.to and disk.is_real_folder(change.path):

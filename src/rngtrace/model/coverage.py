@@ -131,6 +131,14 @@ def doubts(trace: Trace) -> list[Doubt]:
     return [*_unfinished(trace), *blind_spots(trace)]
 
 
+def _of_probes(trace: Trace) -> Iterator[str]:
+    if unread := [name for probe in trace.probes for name in probe.unread]:
+        yield f"probed but not read, being on a device, without memory or of an unknown type: {listing(unread)}"
+    measured = [name for probe in trace.probes for name in probe.may_be_noise]
+    if measured and not (trace.ending and trace.ending.notes):
+        yield f"probed but not compared, since only a check can tell them from timings: {listing(measured)}"
+
+
 def caveats(trace: Trace) -> list[str]:
     """What any verdict on this trace leaves out."""
     found = [f"{where.rpartition(': ')[0]} is cut off; the file was read up to there" for where in trace.cut_lines]
@@ -147,9 +155,4 @@ def caveats(trace: Trace) -> list[str]:
         found.append("level `seeds` does not check the count, order or arguments of draws")
     if trace.unseen:
         found.append(f"not traced: {listing(trace.unseen, 10)}")
-    if unread := [name for probe in trace.probes for name in probe.unread]:
-        found.append(f"probed but not read, being on a device, without memory or of an unknown type: {listing(unread)}")
-    measured = [name for probe in trace.probes for name in probe.may_be_noise]
-    if measured and not (trace.ending and trace.ending.notes):
-        found.append(f"probed but not compared, since only a check can tell them from timings: {listing(measured)}")
-    return found
+    return [*found, *_of_probes(trace)]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from rngtrace.contents.entries import Entry
 
 
-class Writer(NamedTuple):
+class Printer(NamedTuple):
     """Who wrote a part of the output. Both names are empty for native code, and for programs that are not traced."""
 
     process: str = ""
@@ -20,7 +20,7 @@ class Printed(NamedTuple):
     """Standard output, or standard error."""
 
     digest: str
-    texts: Mapping[Writer, str] | None  # None if it was too long to keep
+    texts: Mapping[Printer, str] | None  # None if it was too long to keep
 
 
 class WrittenFile(NamedTuple):

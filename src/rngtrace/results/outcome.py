@@ -5,14 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 from rngtrace.model.trace import Trace
 from rngtrace.plugins import load_all
 from rngtrace.results import kinds
-from rngtrace.results.kind import Difference, Learnt, NoisyLine, ResultKind, Sides, Uncompared
+from rngtrace.results.kind import Difference, Learnt, NoisyLine, Remark, ResultKind, Sides, Uncompared
 from rngtrace.results.text.noise import NoiseEvidence, Standing, merged_spots
 from rngtrace.streams.runs import RunPair
 
+R = TypeVar("R")
 KINDS: list[ResultKind] = sorted(load_all(kinds, "KIND"), key=lambda kind: kind.rank)
 _NO_EVIDENCE = NoiseEvidence()
 
@@ -56,6 +58,10 @@ def _unread(traces: Sequence[Trace], shared: Sequence[ResultKind]) -> Iterator[U
             yield Uncompared(name, "it could not be read")
 
 
+def _only(kind: type[R], remarks: Sequence[Remark]) -> tuple[R, ...]:
+    return tuple(each for each in remarks if isinstance(each, kind))
+
+
 def compare_results(sides: Sides, only_strict: bool = False) -> Outcome:
     """Compare each kind of result that both runs have. The differences are in the order of their kinds."""
     traces = sides.runs.traces
@@ -64,16 +70,10 @@ def compare_results(sides: Sides, only_strict: bool = False) -> Outcome:
     were_traced = all(trace.processes for trace in traces)
     wanted = (kind for kind in KINDS if (were_traced if kind.is_strict else not only_strict))
     found = [each for kind in wanted if kind in shared or kind.must_be_in_both for each in kind.compare(sides)]
-    spots: dict[Hashable, Standing] = {}
-    for learnt in (each for each in found if isinstance(each, Learnt)):
-        spots = merged_spots(spots, learnt.spots)
-    return Outcome(
-        tuple(kind for kind in shared if any(map(kind.is_worth_listing, traces))),
-        tuple(each for each in found if isinstance(each, Difference)),
-        tuple(each for each in found if isinstance(each, NoisyLine)),
-        (*(each for each in found if isinstance(each, Uncompared)), *_unread(traces, shared)),
-        spots,
-    )
+    listed = tuple(kind for kind in shared if any(map(kind.is_worth_listing, traces)))
+    uncompared = (*_only(Uncompared, found), *_unread(traces, shared))
+    spots = merged_spots(*(learnt.spots for learnt in _only(Learnt, found)))
+    return Outcome(listed, _only(Difference, found), _only(NoisyLine, found), uncompared, spots)
 
 
 def moment_of(difference: Difference) -> tuple[bool, bool, float]:

@@ -52,6 +52,14 @@ class _Readers(NamedTuple):
     output: OutputReader
     errors: OutputReader
 
+    @classmethod
+    def of(cls, capture: Capture) -> _Readers:
+        return cls(OutputReader(capture.target, capture.pattern), OutputReader(2 if capture.target else None))
+
+    def finish(self) -> None:
+        self.output.finish()
+        self.errors.finish()
+
     def added_to(self, ending: Ending, keeps_lines: bool) -> Ending:
         printed, lines = self.output.printed, tuple(self.output.lines) if keeps_lines else None
         return ending._replace(output=printed.digest, lines=lines, stdout=printed, stderr=self.errors.printed)
@@ -145,9 +153,7 @@ def launch(
     """Run `command` into `context.runs[0]`. The status is negative for a signal. `since` is as in `Notes`."""
     run, started = context.runs[0], time.monotonic()
     files = ResultFiles(capture.files, os.path.dirname(run)) if capture and capture.files else None
-    readers = None
-    if capture:
-        readers = _Readers(OutputReader(capture.target, capture.pattern), OutputReader(2 if capture.target else None))
+    readers = _Readers.of(capture) if capture else None
     process = _start(command, _variables(command, context, variables, readers), capture, readers, keeper)
 
     def with_output(ending: Ending) -> Ending:
@@ -164,8 +170,7 @@ def launch(
         ending = ending._replace(
             left=supervisor.end_leftovers(run), early=early, hung=bool(stopped and patience and not early)
         )
-        for reader in readers:
-            reader.finish()
+        readers.finish()
         ending = with_output(ending)
     if files:
         files.read(keeper.not_written if keeper else lambda paths: ())

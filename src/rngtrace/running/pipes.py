@@ -16,7 +16,7 @@ from xxhash import xxh3_64, xxh3_64_hexdigest
 
 from rngtrace.errors import RngtraceError
 from rngtrace.format.notes import WRITER_MARK
-from rngtrace.model.produced import Printed, Writer
+from rngtrace.model.produced import Printed, Printer
 
 _MAX_LINES = 10_000
 _MAX_LINE_BYTES = 1 << 20
@@ -157,7 +157,7 @@ class OutputReader:
     def printed(self) -> Printed:
         with self._lock:
             texts = {
-                Writer(*writer.decode().split("\t")): text.decode(errors="backslashreplace")
+                Printer(*writer.decode().split("\t")): text.decode(errors="backslashreplace")
                 for writer, text in self._kept.items()
             }
             return Printed(self._digest.hexdigest(), texts if self._bytes <= _MAX_KEPT_BYTES else None)

@@ -7,7 +7,7 @@ can't show where a number went. An unseeded draw is harmless when both hold.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from typing import NamedTuple
 
 from rngtrace.format.events import Action, Origin
@@ -31,12 +31,27 @@ def _marks(stream: Stream) -> list[Hashable]:
     return [mark for mark in (("generator", stream.generator), stream.owner and ("owner", stream.owner), made) if mark]
 
 
+def _large_numbers(trace: Trace) -> Iterator[Slot]:
+    for process in trace.processes:
+        for drawn in (drawn for drawn in process.values if drawn.value >= _SEED_SIZED and drawn.stream.unseeded):
+            yield from [slot for slot in drawn.stream.slots if slot.time <= drawn.time][-1:]
+
+
+def _made_into_idle_seeds(trace: Trace) -> Iterator[Slot]:
+    """Yield each draw whose line at once seeds a stream that is never drawn from, as `seed(hash(random()))` may."""
+    single_draws = {(slot.process, slot.at): slot for s in trace.streams for slot in s.slots if slot.count == 1}
+    for stream in (stream for stream in trace.streams if stream.source is Origin.SEED and not stream.first_use):
+        draw = single_draws.get((stream.process, stream.at - 1))
+        if draw and any(frame.file_line == blame.acting(draw.stack).file_line for frame in stream.stack):
+            yield draw
+
+
 class _Later:
     """When seeded streams last did the things that can replace an unseeded one's work."""
 
     def __init__(self, trace: Trace) -> None:
         self._times: dict[Hashable, float] = {}
-        self.seed_sized: set[Slot] = set()
+        self.seed_sized = {*_large_numbers(trace), *_made_into_idle_seeds(trace)}
         self._resets: dict[str, dict[Process, float]] = defaultdict(dict)  # by the file of the method that was seeded
         self._copied = {stream.parent for stream in trace.streams if stream.action is Action.COPY}
         for stream in (stream for stream in trace.streams if not stream.unseeded):
@@ -45,15 +60,6 @@ class _Later:
                 self._resets[frame.file][stream.process] = stream.time
             for slot in (slot for slot in stream.drawn_slots if not _in_a_constructor(slot)):
                 self._times[slot.process, "draw", blame.acting(slot.stack).file_line] = slot.time
-        for process in trace.processes:
-            for drawn in (drawn for drawn in process.values if drawn.value >= _SEED_SIZED and drawn.stream.unseeded):
-                self.seed_sized.update([slot for slot in drawn.stream.slots if slot.time <= drawn.time][-1:])
-        single_draws = {(slot.process, slot.at): slot for s in trace.streams for slot in s.slots if slot.count == 1}
-        for stream in (stream for stream in trace.streams if stream.source is Origin.SEED and not stream.first_use):
-            # The seed may be computed from the number, as by `hash`. It was drawn just before, on the same line.
-            draw = single_draws.get((stream.process, stream.at - 1))
-            if draw and any(frame.file_line == blame.acting(draw.stack).file_line for frame in stream.stack):
-                self.seed_sized.add(draw)
 
     def replace(self, slot: Slot, stream: Stream) -> bool:
         return any(self._times.get((slot.process, mark), 0) > slot.time for mark in _marks(stream))

@@ -208,13 +208,17 @@ def _loops(trace: Trace, stream: Stream) -> list[set[Loop]]:
     return [set(loops_around(trace.source_of(f.file), f)) if f.user else set() for f in _frames(stream)]
 
 
+def _may_repeat_another(stream: Stream) -> bool:
+    """Entropy never repeats. It only seems to if one thread reseeds a generator before another has drawn from it."""
+    is_meant = stream.action is Action.RESTORE or stream.inherited
+    return bool(stream.series and stream.start_state) and not is_meant and stream.source is not Origin.ENTROPY
+
+
 def _same_starts(trace: Trace) -> list[list[Stream]]:
     """Only one call chain counts: one seed for an env and for its action space does two different jobs."""
     by_state: dict[Hashable, list[Stream]] = defaultdict(list)
-    # Entropy never repeats. It only seems to if one thread reseeds a generator before another has drawn from it.
-    for stream in (stream for stream in trace.streams if stream.source is not Origin.ENTROPY):
-        if stream.series and stream.start_state and stream.action is not Action.RESTORE and not stream.inherited:
-            by_state[stream.library, stream.start_state].append(stream)
+    for stream in filter(_may_repeat_another, trace.streams):
+        by_state[stream.library, stream.start_state].append(stream)
     groups: dict[Hashable, list[Stream]] = defaultdict(list)
     for state, streams in by_state.items():
         for stream in streams if len(streams) > 1 else ():

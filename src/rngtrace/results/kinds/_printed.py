@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 
 from rngtrace.contents.entries import Entry
 from rngtrace.libraries.profile import RANK
-from rngtrace.model.produced import Printed, Writer
+from rngtrace.model.produced import Printed, Printer
 from rngtrace.model.trace import Trace
 from rngtrace.results.kind import Remark, Sides, Uncompared
 from rngtrace.results.kinds._text import TextKind
@@ -22,7 +22,7 @@ _BARS = "bars"
 _VALUES_AND_SPACES = re.compile(r"[-+]?[\w.]*\d[\w.+-]*|\s+")
 
 
-def _takes_turns_by_chance(writer: Writer, trace: Trace) -> bool:
+def _takes_turns_by_chance(writer: Printer, trace: Trace) -> bool:
     """Return whether it is a worker. The main thread of the program, of a rank or of a command that it runs is none."""
     process = trace.by_name.get(writer.process)
     if writer.thread or process is None:
@@ -56,11 +56,11 @@ class PrintedKind(TextKind):
     def printed(self, trace: Trace) -> Printed | None:
         raise NotImplementedError
 
-    def _title(self, writer: Writer, trace: Trace) -> str:
+    def _title(self, writer: Printer, trace: Trace) -> str:
         process = trace.by_name.get(writer.process)
         return f"{self.noun} of {process.name}" if process and process.is_one_of_several else self.noun
 
-    def _read(self, trace: Trace, by_writer: Mapping[Writer, str]) -> Iterator[tuple[Hashable, Text]]:
+    def _read(self, trace: Trace, by_writer: Mapping[Printer, str]) -> Iterator[tuple[Hashable, Text]]:
         of_workers: tuple[list[Entry], list[Entry]] = [], []
         for writer, text in sorted(by_writer.items()):
             lines, bars = shown(text, trace.stopped)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from rngtrace.model.produced import Printed, Writer
+from rngtrace.model.produced import Printed, Printer
 from rngtrace.model.trace import Trace
 from rngtrace.results.kind import Description, Difference, Remark, Sides
 from rngtrace.results.kinds._printed import PrintedKind
@@ -27,7 +27,7 @@ class StandardOutput(PrintedKind):
         return sides.first_leg is None or all(map(self.printed, sides.runs.traces))
 
     def _in_a_notebook(self, difference: Difference, printed: Printed) -> Difference:
-        cell = place_in_output((printed.texts or {}).get(Writer(), ""), difference.observation.step or 0)
+        cell = place_in_output((printed.texts or {}).get(Printer(), ""), difference.observation.step or 0)
         if not cell:
             return difference
         one, other = (

@@ -28,7 +28,7 @@ _BY_FORM = {
     Form.CLOCK_FACE: NoiseKind.TIMINGS,
 }
 _COUNTED = {"step", "steps", "limit", "horizon"}  # `time_step` is no duration
-_WRAPPING = re.compile(rf"\b(?:array|tensor|np\.float|float)\b|\(\w{{1,7}}\)|/(?={SLOT})")
+_WRAPPING = re.compile(rf"\b(?:array|tensor|(?:\w+\.)?float)\b|\(\w{{1,7}}\)|/(?={SLOT})")
 _LABEL = re.compile(r"([A-Za-z][\w/]*(?: [A-Za-z_]+){0,2})[^A-Za-z]*$")
 _HOST = re.compile(rf"(?:{SLOT}{{2}}|\]):$")
 _ID_LABEL = re.compile(r"(?i)(?:/[\w.-]*|(?:id|name|run|job|session)\W{0,4})$")

@@ -132,6 +132,21 @@ class Judge:
         is_a_count = (one.text + other.text).isdigit() and one.is_coarse
         return (self._may_race and not self._user_reads_one) or (is_a_count and (self._may_race or self._made_uuids))
 
+    def _what_scales_so(self, tokens: list[Token], clues: Clues) -> NoiseKind | None:
+        """Return the kind of measurement that changes as this value has, now that the readings were scaled."""
+        (one, other, third), stretch = tokens, self.evidence.stretch
+        is_the_seconds_count = third == other and "." not in one.text and not clues.looks
+        if not self._reads_a_clock or is_the_seconds_count:
+            return None
+        if _is_scaled(one, third, (stretch, 1 / stretch, stretch**2)):
+            return NoiseKind.TIMINGS
+        is_new = self._reads_gauges and third not in (one, other)
+        return (
+            NoiseKind.MEMORY_USE
+            if is_new and (clues.may_be_a_ratio or _is_scaled(one, third, [GAUGE_FACTOR]))
+            else None
+        )
+
     def _what_it_follows(self, tokens: list[Token], clues: Clues) -> NoiseKind | None:
         """Return the kind of measurement that would have given the third run's value."""
         (one, other, third), stretch = tokens, self.evidence.stretch
@@ -140,12 +155,8 @@ class Judge:
             clues.looks or ((stretch == 1 or clues.may_be_a_ratio) and not self._may_be_luck(one, other))
         ):
             return NoiseKind.TIMINGS
-        if stretch > 1 and self._reads_a_clock and (third != other or "." in one.text or clues.looks):
-            if _is_scaled(one, third, (stretch, 1 / stretch, stretch**2)):
-                return NoiseKind.TIMINGS
-            is_new = third != other and third != one
-            if self._reads_gauges and is_new and (clues.may_be_a_ratio or _is_scaled(one, third, [GAUGE_FACTOR])):
-                return NoiseKind.MEMORY_USE
+        if stretch > 1 and (kind := self._what_scales_so(tokens, clues)):
+            return kind
         return NoiseKind.DATES if clues.looks and self._is_a_forecast(one, third) else None
 
     def _is_a_forecast(self, one: Token, third: Token) -> bool:

@@ -200,6 +200,13 @@ def test_a_stopped_run_loses_no_output(project, code):
     assert project.check(source, "--for", "2s", *NO_SEARCH, env={"PYTHONUNBUFFERED": ""})["result"]["differs"]
 
 
+def test_nor_does_one_whose_output_goes_through_a_pipe_of_its_own(project):
+    project.write("import os, time\nprint(os.environ['RNGTRACE_ATTEMPT'])\ntime.sleep(60)")
+    command = ("sh", "-c", f"{sys.executable} program.py | cat")
+    report = project.report("check", "--for", "2s", *NO_SEARCH, "--", *command, env={"PYTHONUNBUFFERED": ""})
+    assert report["result"]["values"] == ["1", "2"]
+
+
 def test_a_file_that_is_written_anew_at_each_step_is_named_if_the_runs_are_stopped(project):
     source = "import time\nwhile True:\n    open('last', 'w').write(f'{time.time_ns()}\\n' * 3)\n    time.sleep(0.1)"
     report = project.check(source, "--for", "2s")

@@ -387,7 +387,7 @@ def test_the_table_of_seeds_is_of_the_first_run():
 )
 def test_a_seed_that_reaches_no_stream_is_not_clean(prints_the_seed, reason):
     def program(main, world, seed):
-        main.seed(None, at=1).draw([library("tempfile"), 2])
+        main.seed(7, at=1).draw([library("tempfile"), 2])  # a note, which must not stand in for the doubt
         return prints_the_seed and seed
 
     report = seeds(program)

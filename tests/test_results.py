@@ -108,6 +108,21 @@ def test_a_line_every_so_many_seconds_is_noise(project):
     )
 
 
+def test_also_if_it_comes_equally_often_at_other_steps(project):
+    project.expect(
+        """
+        import os, time
+
+        last = time.monotonic()
+        for step in range(12):
+            time.sleep(0.3 * (step % 4 == int(os.environ["RNGTRACE_ATTEMPT"]) % 3))
+            if time.monotonic() - last > 0.25:
+                print("at step", step)
+                last = time.monotonic()
+        """
+    )
+
+
 def test_workers_may_print_at_once_in_any_order(project):
     project.expect(
         """
@@ -154,6 +169,38 @@ def test_a_named_line_that_a_worker_breaks_into_stays_whole(project):
         print(1)
         """
     project.expect(source, "--result", "RESULT")
+
+
+@pytest.mark.parametrize(("module", "verdict"), [("site-packages/loader.py", "clean"), ("loader.py", "faulty")])
+def test_only_a_librarys_messages_may_list_a_set_in_any_order(project, module, verdict):
+    source = """
+        import logging
+
+        def load():
+            logging.warning("unused: %s", list({"a.bias", "a.weight"}))
+            for name in {"b.bias", "b.weight"}:
+                logging.warning("%s is missing", name)
+        """
+    project.write(source, module)
+    assert project.check("import loader\nloader.load()", env={"PYTHONPATH": "site-packages"})["verdict"] == verdict
+
+
+def test_a_pools_tasks_may_return_their_timings(project):
+    project.expect(
+        """
+        import os, time
+        from multiprocessing import Pool
+
+        def work(task):
+            began = time.time()
+            time.sleep(0.2)
+            return time.time() - began
+
+        if __name__ == "__main__":
+            with Pool(2) as pool:
+                print(pool.map(work, range(3), 1 + int(os.environ["RNGTRACE_ATTEMPT"])))
+        """
+    )
 
 
 def test_the_marks_of_writers_reach_nobody(project):

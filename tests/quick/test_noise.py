@@ -115,6 +115,11 @@ def test_the_time_at_which_a_run_will_finish():
     assert not outcome(first, second, first).differs and outcome(other, second, second).differs
 
 
+def test_a_rate_from_a_clock_that_was_not_held_speaks_for_the_coarse_time_beside_it():
+    first, second = "━━━━━━ 0:00:01, 773 it/s", "━━━━━━ 0:00:00, 951 it/s"
+    assert not outcome(first, second, "━━━━━ 0:00:00, 1,004 it/s").differs and outcome(first, second, second).differs
+
+
 def test_a_coarse_timing_may_repeat_only_where_a_clock_was_not_held():
     def differs(writer, first, second, **how):
         return outcome(*({writer: f"took {text} s"} for text in (first, second, second)), **how).differs

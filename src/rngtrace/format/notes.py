@@ -6,6 +6,7 @@ from rngtrace.format.record import Word
 
 # A write to standard output or error goes down the pipe as this mark, then a line `SIZE\tPROCESS\tTHREAD`, then the bytes.
 WRITER_MARK = b"\0\x1erngtrace\x1e"
+A_LIBRARY = "(a library)"  # stands for the main thread while it logs a message that is not the user's
 ID_DIGITS = 6  # how much of each end of a random identifier is noted
 
 

@@ -60,6 +60,7 @@ CACHES = _all(lambda profile: profile.caches)
 WRITERS = _all(lambda profile: profile.writers)
 TRACKERS = _all(lambda profile: profile.trackers)
 OWN_LINES = _all(lambda profile: profile.own_lines)
+LOG_FOR_THEIR_CALLER = _all(lambda profile: profile.logs_for_its_caller)
 OWN_FILES = _all(lambda profile: profile.own_files)
 OWNERS = {owner.name: owner for owner in _all(lambda profile: profile.owners)}
 SUSPECTS = _all(lambda profile: profile.suspects)

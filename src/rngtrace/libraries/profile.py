@@ -183,6 +183,7 @@ class Profile(NamedTuple):
     trackers: Sequence[Tracker] = ()
     # What it prints and writes about itself, which is no result. A tracker does so only in the first run.
     own_lines: Sequence[str] = ()  # regular expressions for whole lines
+    logs_for_its_caller: Sequence[str] = ()  # modules whose messages are not their own
     own_files: Sequence[str] = ()  # shell patterns for whole paths
 
     # Advice.

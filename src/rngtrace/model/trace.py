@@ -294,9 +294,13 @@ class SourceSite:
         return join_words(words)
 
     @property
+    def steps(self) -> Iterator[int]:
+        """How far a clock had moved at each reading, in nanoseconds. `clocks.py` has the form of its record."""
+        return (number >> 1 for number in self.readings if not number & 1)
+
+    @property
     def first_time(self) -> int:
-        """What a clock showed when it was first read here, in nanoseconds. `clocks.py` has the form of its record."""
-        return next((number >> 1 for number in self.readings if not number & 1), 0)
+        return next(self.steps, 0)
 
     @property
     def frame(self) -> Frame:

@@ -102,7 +102,7 @@ def _plan(first: Trace, second: Trial, stretch: int) -> Plan:
 def _only_restarts_a_timer(site: SourceSite, sites: list[SourceSite], ours: Counter[str], theirs: Counter[str]) -> bool:
     """Return whether it follows a check that is made equally often in both runs, as in logging every so many seconds."""
     file, line = site.frame.file_line
-    checks = (other for other in sites if ours[other.key] == theirs[other.key] >= max(ours[site.key], theirs[site.key]))
+    checks = (other for other in sites if ours[other.key] == theirs[other.key] > max(ours[site.key], theirs[site.key]))
     return any(other.frame.file == file and 0 <= line - other.frame.line <= _NEARBY_LINES for other in checks)
 
 
@@ -116,26 +116,35 @@ def _turns(trace: Trace) -> list[str]:
     return turns
 
 
-def _steering(first: Trace, second: Trace, third: Trace) -> Steering:
-    """Return how far the clock does more than measure."""
-    if causes_in_two_runs(second, third, causes_in_one_run(second)).new:
-        return Steering.LOOPS
+def _times_read(trace: Trace) -> Counter[str]:
+    sites = (site for site in trace.sites if site.kind is SourceKind.CLOCK and site.slot.process.is_top)
+    return Counter(site.key for site in sites if site.slot.thread is None for _ in site.steps)
+
+
+def _steering(first: Trace, second: Trace) -> tuple[Steering, frozenset[tuple[int, int]]]:
+    """Return how far the clock does more than measure, and `NoiseEvidence.restarts`."""
     ours, theirs = _turns(first), _turns(second)
     if ours == theirs or (first.stopped and ours[: len(theirs)] == theirs[: len(ours)]):
-        return Steering.NONE
+        return Steering.NONE, frozenset()
     sites = [site for site in sites_of(first, SourceKind.CLOCK) if site.is_users and not first.stopped]
-    counts = Counter(ours), Counter(theirs)
-    uneven = (site for site in sites if counts[0][site.key] != counts[1][site.key])
-    return Steering.BRANCHES if all(_only_restarts_a_timer(site, sites, *counts) for site in uneven) else Steering.LOOPS
+    counts = _times_read(first), _times_read(second)
+    restarting = [site for site in sites if _only_restarts_a_timer(site, sites, *counts)]
+    if any(counts[0][site.key] != counts[1][site.key] and site not in restarting for site in sites):
+        return Steering.LOOPS, frozenset()
+    restarts = ((counts[0][site.key], counts[1][site.key]) for site in restarting)
+    return Steering.BRANCHES, frozenset(each for each in restarts if max(each) > 1)  # once, any line may be printed
 
 
 def tell_noise(runner: Runner, first: Trace, second: Trial, known: NoiseEvidence, on_purpose: bool = False) -> Outcome:
     """Run the second again with the first's timings, and return how the two differ in the light of that."""
     with runner.until_stopped():
-        stretch = _stretch(first, second.trace, known)
+        steering, restarts = _steering(first, second.trace)
+        stretch = _stretch(first, second.trace, known) if steering is Steering.NONE else 1
         third = runner.run(_plan(first, second, stretch)).trace
         if third.ending and third.processes and third.interrupted == second.trace.interrupted and not third.hung:
             ahead = stretch * (first.ending.seconds if first.ending else 0)  # how far its clocks may have got
             third = replace(third, ending=third.ending._replace(time=third.ending.time + ahead))
-            known = NoiseEvidence(third, stretch, _steering(first, second.trace, third), known.spots, Trust.NONE)
+            if causes_in_two_runs(second.trace, third, causes_in_one_run(second.trace)).new:
+                steering = Steering.LOOPS
+            known = NoiseEvidence(third, stretch, steering, known.spots, Trust.NONE, restarts)
     return outcome_of(first, second.trace, known, on_purpose=on_purpose)

@@ -9,15 +9,28 @@ from __future__ import annotations
 import sys
 from collections.abc import Collection
 from io import FileIO, TextIOWrapper
+from types import FrameType
 from typing import Any
 
-from rngtrace.format.notes import WRITER_MARK
+from rngtrace.format.notes import A_LIBRARY, WRITER_MARK
 from rngtrace.inside.record.imports import hide_frame
 from rngtrace.inside.record.interruptions import Passing
 from rngtrace.inside.record.recorder import recorder, thread_name
+from rngtrace.inside.record.stacks import code_of
 from rngtrace.isolation.stdlib import os
+from rngtrace.libraries.known import LOG_FOR_THEIR_CALLER
 
 _LONGEST_NAME = 120
+_LOGGERS = ("logging", "warnings", "_py_warnings")
+
+
+def _is_a_librarys_message(frame: FrameType | None) -> bool:
+    """Return whether `logging` or `warnings` is writing for a library."""
+    if frame is None or frame.f_globals.get("__name__") not in _LOGGERS:
+        return False
+    while frame and ((code := code_of(frame)).system or code.ours or code.module.startswith(LOG_FOR_THEIR_CALLER)):
+        frame = frame.f_back
+    return frame is not None and not code_of(frame).user
 
 
 def _mark_writes(stream: TextIOWrapper, pipes: Collection[list[int]]) -> None:
@@ -37,9 +50,10 @@ def _mark_writes(stream: TextIOWrapper, pipes: Collection[list[int]]) -> None:
 
     def write(data: Any, /) -> Any:
         try:
-            names = (ascii(name)[1:-1][-_LONGEST_NAME:] for name in (state.pins.process, thread() or ""))
+            who = thread() or (A_LIBRARY if _is_a_librarys_message(sys._getframe().f_back) else "")
+            names = (ascii(name)[1:-1][-_LONGEST_NAME:] for name in (state.pins.process, who))
             writer, whole = "\t".join(names).encode(), bytes(memoryview(data)) if is_ours() else None
-        except (OSError, ValueError, TypeError, NameError, RecursionError):
+        except (OSError, ValueError, TypeError, NameError, AttributeError, RecursionError):
             whole = None
         try:
             if whole is None:

@@ -32,6 +32,7 @@ PROFILE = Profile(
         r".*:\d+: (?:SyntaxWarning: |DeprecationWarning: invalid escape).*(?:\n  .*)?",  # only until a module is cached
         r"(?:ClearML |\[neptune\]|swanlab: |\* Trackio ).*",
     ],
+    logs_for_its_caller=["absl.logging", "accelerate.logging", "structlog"],
     own_files=[
         *("*/.neptune/*", "*/swanlog/*"),
         *("*/.coverage", "*/.coverage.*", "*/.hypothesis/*", "*/.nfs*", "*.prof", "*.pid"),

@@ -8,6 +8,7 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from weakref import WeakKeyDictionary
 
 from rngtrace.contents.entries import Entry
+from rngtrace.format.notes import A_LIBRARY
 from rngtrace.libraries.profile import RANK
 from rngtrace.model.produced import Printed, Printer
 from rngtrace.model.trace import Trace
@@ -25,8 +26,10 @@ _VALUES_AND_SPACES = re.compile(r"[-+]?[\w.]*\d[\w.+-]*|\s+")
 def _takes_turns_by_chance(writer: Printer, trace: Trace) -> bool:
     """Return whether it is a worker. The main thread of the program, of a rank or of a command that it runs is none."""
     process = trace.by_name.get(writer.process)
-    if writer.thread or process is None:
-        return bool(writer.thread)
+    if writer.thread not in ("", A_LIBRARY):
+        return True
+    if process is None:
+        return False
     is_a_command = process.launch is not None and process.launch.how == "subprocess" and not process.role.name
     return not (process.is_top or process.role is RANK or is_a_command)
 
@@ -67,6 +70,10 @@ class PrintedKind(TextKind):
             if _takes_turns_by_chance(writer, trace):
                 of_workers[0].extend(lines)
                 of_workers[1].extend(bars)
+                continue
+            if writer.thread == A_LIBRARY:
+                title = f"libraries' messages in {self._title(writer, trace)}"
+                yield (writer.process, A_LIBRARY), Text(title, [*lines, *bars], Order.A_LIBRARYS)
                 continue
             order = Order.IF_TIMED if writer.process else Order.UNLESS_A_SETS
             yield (writer.process, None), Text(self._title(writer, trace), lines, order, not writer.process)

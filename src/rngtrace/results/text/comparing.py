@@ -67,7 +67,7 @@ class TextComparer:
         if standing := evidence.spots.get((self._key, Order)):
             is_free = standing is Standing.NOISE or circumstances.in_any_order
             return Ruling(NoiseKind.ORDER if is_free else None)
-        if circumstances.in_any_order and order is not Order.FIXED:
+        if order is Order.A_LIBRARYS or (circumstances.in_any_order and order is not Order.FIXED):
             return Ruling(NoiseKind.ORDER)
         if self._entries[2:] and self._judge.may_trust_the_clock and self._steady_parts(2) == self._steady_parts(0):
             return Ruling(NoiseKind.ORDER, learnt=Standing.NOISE)  # as in a profiler's table, with the slowest first
@@ -87,8 +87,9 @@ class TextComparer:
         ours, theirs = Counter(shapes[0]), Counter(shapes[1])
         timed = {shape for shape in ours | theirs if spots.get((shape, Order)) is Standing.NOISE}
         is_one_sided = not (ours - theirs and theirs - ours)  # other words in a line's place are a result
-        if entries[2:] and shapes[2] == shapes[0] and is_one_sided and self._judge.may_trust_the_clock:
-            timed |= {*(ours - theirs), *(theirs - ours)}
+        if entries[2:] and self._judge.may_trust_the_clock and self._steady_parts(2) == self._steady_parts(0):
+            timed |= {*(ours - theirs), *(theirs - ours)} if is_one_sided else set()
+            timed |= {shape for shape in ours if (ours[shape], theirs[shape]) in self._judge.evidence.restarts}
         if not timed:
             return None
         rest = [
@@ -117,5 +118,9 @@ class TextComparer:
             one, other = (next(filter(None, pair)) for pair in (found.mismatch.pair, found.mismatch.pair[::-1]))
             anywhere.passed.append(Passed((ruling.noise,), (one, other), ruling.is_proven))
             return anywhere
-        may_be_timed = self._entries[2:] or self._judge.evidence.spots
-        return (may_be_timed and len(self._entries[0]) != len(self._entries[1]) and self._less_timed_lines()) or found
+        is_uneven = len(self._entries[0]) != len(self._entries[1]) or self._judge.evidence.restarts
+        may_be_timed = is_uneven if self._entries[2:] else self._has_timed_spots()
+        return (self._less_timed_lines() if may_be_timed else None) or found
+
+    def _has_timed_spots(self) -> bool:
+        return any(isinstance(spot, tuple) and spot[-1] is Order for spot in self._judge.evidence.spots)

@@ -11,7 +11,7 @@ from rngtrace.results.text import looks
 from rngtrace.results.text.kinds_of_noise import NoiseKind
 from rngtrace.results.text.noise import WORDS, Clues, Judge, Ruling, Standing, Trust
 from rngtrace.results.text.own_marks import MARK
-from rngtrace.results.text.texts import Compared, Mismatch, Passed, Text
+from rngtrace.results.text.texts import Compared, Mismatch, Order, Passed, Text
 from rngtrace.results.text.tokens import SLOT, SplitLine, Token, split, with_sets_sorted
 
 _WORD = re.compile(r"([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[^\W_]+)")
@@ -22,6 +22,13 @@ _LONGEST_TABLE = 100
 @lru_cache(4 * _LONGEST_TABLE)
 def _is_a_heading(line: str) -> bool:
     return bool(re.search("[a-zA-Z]", line)) and not re.search(r"\b\d", line)
+
+
+def _has_the_same_names(one: str, other: str) -> bool:
+    """Return whether two lines differ only in the order of their words. Bare numbers must keep their places."""
+    words = [re.findall(r"\w+(?:\.\w+)*", line) for line in (one, other)]
+    numbers = [[word for word in each if word[0].isdigit()] for each in words]
+    return sorted(one) == sorted(other) and sorted(words[0]) == sorted(words[1]) and numbers[0] == numbers[1]
 
 
 class LineComparer:
@@ -99,8 +106,10 @@ class LineComparer:
         lines = list(map(with_sets_sorted, masked))
         if lines[0] == lines[1]:
             return [], [*rulings, Ruling(NoiseKind.SETS)]
+        if self._text.order is Order.A_LIBRARYS and _has_the_same_names(lines[0], lines[1]):
+            return [], [*rulings, Ruling(NoiseKind.SETS)]
         parts = list(map(split, lines))
-        if parts[0].shape != parts[1].shape:
+        if len({part.shape for part in parts}) > 1:
             lines, ruling = self._without_made_up_names(lines)
             parts, rulings = [split(_RULE.sub(r"\1\1", line)) for line in lines], [*rulings, *filter(None, [ruling])]
         return parts, rulings
@@ -111,13 +120,19 @@ class LineComparer:
         """Yield a ruling on each value that differs in two lines of one shape, with the number of its cell."""
         line = parts[0]
         aligned = (each.tokens for each in parts if each.shape == line.shape)
-        for position, tokens in enumerate(zip(*aligned, strict=True)):
-            if tokens[0] != tokens[1]:
-                clues = self._clues(ours, index, line, position)
-                ruling = self._judge.rule(list(tokens), clues)
-                found.learn(clues.spot, ruling.learnt)
-                before = "" if ruling.noise else SLOT.join(line.shape.split(SLOT)[: position + 1])
-                yield before.count(CELL), tokens[0], ruling
+        differing = [
+            (position, list(tokens), self._clues(ours, index, line, position))
+            for position, tokens in enumerate(zip(*aligned, strict=True))
+            if tokens[0] != tokens[1]
+        ]
+        rulings = [self._judge.rule(tokens, clues) for _, tokens, clues in differing]
+        found.has_unheld_clock |= any(ruling.is_unheld for ruling in rulings)
+        for (position, tokens, clues), ruling in zip(differing, rulings, strict=True):
+            if found.has_unheld_clock and not ruling.noise:
+                ruling = self._judge.rule(tokens, clues._replace(is_unheld=True))
+            found.learn(clues.spot, ruling.learnt)
+            before = "" if ruling.noise else SLOT.join(line.shape.split(SLOT)[: position + 1])
+            yield before.count(CELL), tokens[0], ruling
 
     def compare(self, entries: Sequence[Sequence[Entry]], index: int, found: Compared) -> None:
         """Add to `found` how the lines at this index differ."""

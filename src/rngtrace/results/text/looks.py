@@ -12,8 +12,8 @@ from rngtrace.usercode.evaluation import words_of
 
 _BY_WORD = {
     **dict.fromkeys(
-        "time tottime cumtime percall times timer timers timing elapsed duration dur took runtime walltime seconds secs sec "
-        "ms dt latency eta remaining perf".split(),
+        "time wall wallclock tottime cumtime percall times timer timers timing elapsed duration dur took runtime walltime "
+        "seconds secs sec ms dt latency eta remaining perf".split(),
         NoiseKind.TIMINGS,
     ),
     **dict.fromkeys(("fps", "sps", "throughput", "speed"), NoiseKind.RATES),

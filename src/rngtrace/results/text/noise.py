@@ -63,6 +63,9 @@ class NoiseEvidence(NamedTuple):
     steering: Steering = Steering.NONE
     spots: Mapping[Hashable, Standing] = MappingProxyType({})
     trust: Trust = Trust.LOOKS
+    restarts: frozenset[tuple[int, int]] = (
+        frozenset()
+    )  # how often each timer was started again, in each of the two runs
 
     def with_spots(self, spots: Mapping[Hashable, Standing]) -> NoiseEvidence:
         return NoiseEvidence(spots=merged_spots(self.spots, spots))
@@ -76,6 +79,7 @@ class Ruling(NamedTuple):
     noise: NoiseKind | None = None  # None for a result
     is_proven: bool = True
     learnt: Standing | None = None
+    is_unheld: bool = False  # it is a duration or a rate from a clock that the third run did not hold
     is_unknown: bool = False  # it is bytes of an unknown format, which differ in every run
 
 
@@ -114,6 +118,8 @@ class Judge:
         self.marks = [marks_of(trace) for trace in (first, second, evidence.third) if trace]
         self.has_workers = first.has_workers or second.has_workers
         self._may_race = first.may_race
+        clocks = (site for site in first.sites if site.kind is SourceKind.CLOCK and site.is_users)
+        self._times_tasks = any(site.slot.process.pooled or site.slot.thread for site in clocks)
         self._reads_gauges = bool(first.notes.gauges)
         self._made_uuids = bool(first.notes.uuids)
         self._reads_a_clock, self._user_reads_one = reads_a_clock(first), reads_a_clock(first, on_users_line=True)
@@ -132,13 +138,20 @@ class Judge:
         is_a_count = (one.text + other.text).isdigit() and one.is_coarse
         return (self._may_race and not self._user_reads_one) or (is_a_count and (self._may_race or self._made_uuids))
 
+    def _is_another_tasks(self, tokens: list[Token]) -> bool:
+        """Return whether it is roughly stretched. A pool's worker gets its own clock back, but not its own tasks."""
+        one, other, third = (token.number or 0 for token in tokens)
+        low, high = sorted((one * self.evidence.stretch, other * self.evidence.stretch))
+        is_roughly_so = 0.6 * low <= third <= 1.6 * high and third > 1.5 * max(one, other)
+        return self._times_tasks and "." in tokens[0].text and is_roughly_so
+
     def _what_scales_so(self, tokens: list[Token], clues: Clues) -> NoiseKind | None:
         """Return the kind of measurement that changes as this value has, now that the readings were scaled."""
         (one, other, third), stretch = tokens, self.evidence.stretch
         is_the_seconds_count = third == other and "." not in one.text and not clues.looks
         if not self._reads_a_clock or is_the_seconds_count:
             return None
-        if _is_scaled(one, third, (stretch, 1 / stretch, stretch**2)):
+        if _is_scaled(one, third, (stretch, 1 / stretch, stretch**2)) or self._is_another_tasks(tokens):
             return NoiseKind.TIMINGS
         is_new = self._reads_gauges and third not in (one, other)
         return (
@@ -179,7 +192,8 @@ class Judge:
         if (kind := self._what_it_follows(tokens, clues)) and (looks or steering is Steering.NONE):
             return Ruling(looks or kind, learnt=Standing.NOISE)
         if looks and (third != other or (other.is_coarse and (clues.is_unheld or self._may_race))):
-            return Ruling(looks, learnt=Standing.NOISE)
+            is_unheld = third != other and one.form in (Form.RATE, Form.DURATION, Form.CLOCK_FACE)
+            return Ruling(looks, learnt=Standing.NOISE, is_unheld=is_unheld)
         if kind or (third != other and steering is Steering.LOOPS):
             return Ruling(learnt=Standing.STEERED)
         return Ruling(learnt=Standing.RESULT, is_unknown=one.form is Form.UNKNOWN_BYTES and third not in (one, other))

@@ -19,6 +19,7 @@ class Order(Enum):
     FIXED = auto()
     ANY = auto()  # workers have written it
     IF_TIMED = auto()  # one thread has, perhaps as workers' results came in
+    A_LIBRARYS = auto()  # its messages list things from sets, so lines and the words in them may change places
     UNLESS_A_SETS = auto()  # it is not known who has
 
 
@@ -54,6 +55,7 @@ class Compared:
     mismatch: Mismatch | None = None
     passed: list[Passed] = field(default_factory=list)
     spots: dict[Hashable, Standing] = field(default_factory=dict)
+    has_unheld_clock: bool = False  # a value in it has shown that
     is_unknown: bool = False  # some of it is in an unknown format, and differs in every run
 
     def learn(self, spot: Hashable, standing: Standing | None) -> None:

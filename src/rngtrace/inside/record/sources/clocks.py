@@ -66,7 +66,7 @@ class HeldClock:
 
     def __init__(self, name: str) -> None:
         self._name = name
-        self._offset = self._carried = 0
+        self._offset = self._carried = self._last_real = 0
         self._origin: int | None = None
         self._last: LiveSite | None = None
 
@@ -87,8 +87,12 @@ class HeldClock:
             if site.pins.stretch > 1:  # rounded first, so that even the shortest duration is stretched exactly
                 recalled = as_seen(recalled) * site.pins.stretch
             self._offset = track.rounds.offset = recalled + site.pins.later_by.get(self._name, 0) - real
+        elif site.pins.stretch > 1:  # where the record has run out, durations are still stretched
+            self._offset += (site.pins.stretch - 1) * (real - (self._last_real or real))
+            track.rounds.offset = self._offset
         elif track.is_first:
             track.rounds.offset = self._offset
+        self._last_real = real
         shift = site.pins.shifts.get(site.key, 0)
         if site.pins.carry:
             self._carried += shift * (site is not self._last)  # two readings on one line are one moment

@@ -185,6 +185,25 @@ def test_only_a_librarys_messages_may_list_a_set_in_any_order(project, module, v
     assert project.check("import loader\nloader.load()", env={"PYTHONPATH": "site-packages"})["verdict"] == verdict
 
 
+def test_a_librarys_table_may_be_sorted_by_its_timings(project):
+    source = """
+        import logging, os, time
+
+        def profile():
+            took = {}
+            for number, name in enumerate(("load", "step"), int(os.environ["RNGTRACE_ATTEMPT"])):
+                began = time.perf_counter()
+                time.sleep(0.2 * (number % 2))
+                took[name] = time.perf_counter() - began
+            rows = [f"{name} | {100 * took[name] / sum(took.values())}" for name in sorted(took, key=took.get)]
+            logging.warning("\\n".join(["task | percentage", *rows]))
+        """
+    project.write(source, "site-packages/profiler.py")
+    assert (
+        project.check("import profiler\nprofiler.profile()", env={"PYTHONPATH": "site-packages"})["verdict"] == "clean"
+    )
+
+
 def test_a_pools_tasks_may_return_their_timings(project):
     project.expect(
         """

@@ -12,6 +12,7 @@ from rngtrace.format.events import SourceKind
 from rngtrace.format.pins import SourcePins
 from rngtrace.model.trace import SourceSite, Trace, unpack_block
 from rngtrace.results.outcome import Outcome, outcome_of
+from rngtrace.results.text.kinds_of_noise import NoiseKind
 from rngtrace.results.text.noise import GAUGE_FACTOR, NoiseEvidence, Steering, Trust, reads_a_clock
 from rngtrace.results.text.tokens import Form
 from rngtrace.running import pinning
@@ -42,11 +43,8 @@ def _stretch(first: Trace, second: Trace, known: NoiseEvidence) -> int:
     if not any(each.token and each.token.form is Form.NUMBER for each in unlabelled):
         return 1
     rest = outcome_of(first, second, known._replace(trust=Trust.ALL))
-    return (
-        1
-        if any(each.kind.has_noise for each in rest.differences) or any(line.has_a_digest for line in rest.noisy)
-        else _STRETCH
-    )
+    would_be_spoilt = any(line.has_a_digest or NoiseKind.ORDER in line.kinds for line in rest.noisy)
+    return 1 if would_be_spoilt or any(each.kind.has_noise for each in rest.differences) else _STRETCH
 
 
 def _later_by(first: Trace, second: Trace, stretch: int) -> dict[str, int]:

@@ -16,7 +16,7 @@ from rngtrace.results.text.tokens import SLOT, SplitLine, Token, split, with_set
 
 _WORD = re.compile(r"([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[^\W_]+)")
 _RULE = re.compile(r"([=_─━═*#-])\1{3,}")
-_LONGEST_TABLE = 100
+_LONGEST_TABLE = 200
 
 
 @lru_cache(4 * _LONGEST_TABLE)

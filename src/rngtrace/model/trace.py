@@ -546,17 +546,23 @@ class Trace:
         return self._sources[file]
 
     @property
+    def _children(self) -> list[Process]:
+        return [process for process in self.processes if process.parent and not process.is_top]
+
+    @property
+    def _has_worker_threads(self) -> bool:
+        return any(map(self.settings.get, known.CONCURRENCY_SETTINGS))
+
+    @property
     def has_workers(self) -> bool:
         """Whether several threads or processes may have run the user's code at once."""
-        children = (process for process in self.processes if process.parent and not process.is_top)
-        return any(children) or any(map(self.settings.get, known.CONCURRENCY_SETTINGS))
+        return bool(self._children) or self._has_worker_threads
 
     @property
     def may_race(self) -> bool:
         """Whether chance may decide what its workers do. It does not for those that a library keeps in step."""
-        children = (process for process in self.processes if process.parent and not process.is_top)
-        in_step = (process.name.rpartition("/")[2].startswith(known.WORKERS_IN_STEP) for process in children)
-        return not all(in_step) or any(map(self.settings.get, known.CONCURRENCY_SETTINGS))
+        in_step = (process.name.rpartition("/")[2].startswith(known.WORKERS_IN_STEP) for process in self._children)
+        return not all(in_step) or self._has_worker_threads
 
     @property
     def is_asynchronous(self) -> bool:

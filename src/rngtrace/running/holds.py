@@ -45,11 +45,15 @@ def entropy_from_a_seed() -> Hold:
     return Hold(tracer={} if os.environ.get(SEED_VARIABLE) else {"seed": secrets.randbits(64), "seed_is_a_pin": True})
 
 
+def _new_hash_seed() -> int:
+    return 1 + secrets.randbelow((1 << 32) - 1)  # 0 would switch randomisation off
+
+
 def hash_seed(seed: int | None = None) -> Hold:
     """Hold the hashes of strings, by `seed` or by a new one. A hash seed that the user has set stands."""
     value = os.environ.get("PYTHONHASHSEED", "")
     if not value.isdigit():
-        value = str(1 + secrets.randbelow((1 << 32) - 1) if seed is None else seed % (1 << 32))
+        value = str(_new_hash_seed() if seed is None else seed % (1 << 32))
     return Hold(variables={"PYTHONHASHSEED": value})
 
 
@@ -59,8 +63,7 @@ def other_orders(first: Trace) -> Hold:
     Its hash seed and its OS entropy are as new as ever. But they are chosen here, so that a later run can have them too.
     """
     sources = SourcePins(first_orders=first.notes.orders, salt=secrets.token_hex(32))
-    hold = Hold(tracer={"secret": secrets.token_hex(32)}, sources=sources)
-    return hold | Hold(tracer={"hidden_hash_seed": str(1 + secrets.randbelow((1 << 32) - 1))})
+    return Hold(tracer={"secret": secrets.token_hex(32), "hidden_hash_seed": str(_new_hash_seed())}, sources=sources)
 
 
 def recorded_hash_seed(recording: Trace) -> Hold | None:

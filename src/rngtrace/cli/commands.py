@@ -177,7 +177,7 @@ def check_resume(options: Namespace) -> int:
 
 def run(options: Namespace) -> int:
     require_command(options.program)
-    context = configure(options.level, options.strict, seed=options.seed)
+    context = configure(options.level, options.strict, seed=options.seed, results=options.results)
     context.runs = [folders.claim_run(options.output)]
     pins_hashes = context.seed is not None or options.pin_hash_seed or context.level is Level.SOURCES
     variables = holds.hash_seed(context.seed).variables if pins_hashes else {}

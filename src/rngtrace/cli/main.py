@@ -140,6 +140,9 @@ def build_parser() -> argparse.ArgumentParser:
     )
     sub.add_argument("--pin-hash-seed", action="store_true", help="choose and record a PYTHONHASHSEED, for replay")
     sub.add_argument("--seed", metavar="N", help="derive from N every stream that would come from OS entropy")
+    sub.add_argument(
+        "--results", action="store_true", help="also digest weights and batches, so that audit compares ranks"
+    )
     sub.add_argument("--strict", action="store_true", help="raise at the first draw from an unseeded stream")
 
     sub = add("audit", "report what one run alone shows")

@@ -69,6 +69,28 @@ class SourceKind(Word):
     UNKNOWN = "unknown"
 
 
+class Exchange(Word):
+    """What a group of ranks has to do with each other."""
+
+    GRADIENTS = "gradients"  # a library averages them
+    SHARDS = "shards"  # a library spreads tensors over these ranks
+    ACTIVATIONS = "activations"  # the program combines them inside its model
+    PARTS = "parts"  # the program hands tensors from one rank to another, as a pipeline does
+    OTHER = "other"  # the program combines tensors outside its model: gradients, weights or metrics
+
+
+class Parameter(NamedTuple):
+    """One of those that an optimizer steps. It has no name if none of the user's variables leads to it."""
+
+    name: str = ""
+    shape: str = ""
+    holder: str = ""  # the name of its model, or its own
+    file: str = ""  # which has that variable
+    scope: Count = 0  # the first line of the function there, or 0
+    copies: Sequence[Count] | None = None  # the ranks on which a library keeps it equal, if one looks after it
+    is_loose: bool = False  # a plain tensor, and no model's
+
+
 class StreamAddress(NamedTuple):
     process: str
     stream: Id
@@ -301,6 +323,68 @@ class LaunchEvent(Event, kind="launch"):
     thread: str | None = None
     foreign: bool | None = None
     void: bool = False
+
+
+class RankEvent(Event, kind="rank"):
+    """The process has joined others in one job."""
+
+    rank: Count
+    job: str | None = None  # a digest of where they meet
+
+
+class SizeEvent(Event, kind="size"):
+    """How many numbers a rank's first draw at a slot gave."""
+
+    slot: Id
+    size: Count
+
+
+class GroupEvent(Event, kind="group"):
+    exchange: Exchange
+    ranks: Sequence[Count]
+
+
+class OptimizerEvent(Event, kind="optimizer"):
+    id: Id
+    name: str  # the same in each rank
+    stack: Id
+    parameters: Sequence[Parameter]
+
+
+class StepEvent(Event, kind="step"):
+    """One step of a rank's optimizer. Each text packs a digest for each parameter."""
+
+    optimizer: Id
+    number: Count
+    before: str | None = None
+    gradients: str | None = None
+    after: str | None = None
+    lacking: Sequence[Count] | None = None  # the positions of the parameters that had no gradient
+
+
+class FeedEvent(Event, kind="feed"):
+    """One pass over a rank's loader, or all the calls of a model from one place."""
+
+    id: Annotated[Id, ALWAYS] = 0
+    stack: Annotated[Id, ALWAYS] = 0
+    name: str  # the class of the sampler, or of the model
+    evaluates: bool = False
+    loader: Count | None = None  # the same for all its passes; a model has none
+    dataset: str | None = None  # a digest of what it holds
+    holds: Count = 0  # the length of the longest array or list in that
+    subset: Count | None = None  # a digest of the rows that it is limited to
+    divides: bool = False  # its sampler gives each rank a share
+    replaces: bool = False  # its sampler draws with replacement
+    takes_an_epoch: bool = False  # its sampler shuffles by the epoch that it is told
+
+
+class BatchEvent(Event, kind="batch"):
+    feed: Id
+    steps: Count  # that the process's optimizers had taken
+    count: _BlockSize
+    size: Count = 0  # the values in its largest tensor
+    rows: str | None = None  # a digest of each, packed
+    indices: str | None = None  # of each in the dataset, packed
 
 
 class LibraryEvent(Event, kind="library"):

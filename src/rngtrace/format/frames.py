@@ -59,6 +59,12 @@ class Frame(NamedTuple):
 Stack = tuple[Frame, ...]  # innermost first
 
 
+def draw_site(frames: Stack | list[Frame], method: str) -> str:
+    """Return a key for a draw that is the same in every rank: its method, its own line and the user's."""
+    lines = (*frames[:1], *[frame for frame in frames if frame.user][:1])
+    return " ".join([method, *(f"{frame.file}:{frame.line}" for frame in lines)])
+
+
 def signature(frames: Iterable[Frame]) -> str:
     """The functions up to the user's own. Edits and debuggers leave it the same."""
     names = []

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
 from rngtrace.isolation.stdlib import os
-from rngtrace.libraries.profile import POOL, RANK, Profile, Role
+from rngtrace.libraries.profile import POOL, RANK, Profile, Role, Stateful
 
 T = TypeVar("T")
 
@@ -56,6 +56,19 @@ POOL_THREADS = _all(lambda profile: profile.pool_threads)
 CONCURRENCY_SETTINGS = _all(lambda profile: profile.concurrency_settings)
 ASYNCHRONOUS = _all(lambda profile: profile.asynchronous)
 SHARED_MODEL_SETTINGS = _all(lambda profile: profile.shared_model_settings)
+AVERAGE_GRADIENTS = _all(lambda profile: profile.averages_gradients)
+SHARE_STATISTICS = _all(lambda profile: profile.shares_statistics)
+REORDERINGS = frozenset(_all(lambda profile: profile.reorderings))
+MASKS = frozenset(_all(lambda profile: profile.masks))
+SAMPLINGS = frozenset(_all(lambda profile: profile.samplings))
+EXAMPLES = dict(_all(lambda profile: profile.examples.items()))
+FETCH_ROWS = _all(lambda profile: profile.fetches_rows)
+MEANT_OVERLAPS = _all(lambda profile: profile.meant_overlaps)
+DIVIDE_DATA = "; ".join(_all(lambda profile: filter(None, [profile.divide_data])))
+WRAP_MODEL = "; ".join(_all(lambda profile: filter(None, [profile.wrap_model])))
+BROADCAST_WEIGHTS = "; ".join(_all(lambda profile: filter(None, [profile.broadcast_weights])))
+STATEFUL = {kind.name: kind for kind in _all(lambda profile: profile.stateful)}
+_STATEFUL_CLASSES = {name: kind for kind in STATEFUL.values() for name in kind.classes}
 CACHES = _all(lambda profile: profile.caches)
 WRITERS = _all(lambda profile: profile.writers)
 TRACKERS = _all(lambda profile: profile.trackers)
@@ -70,6 +83,11 @@ SEEDERS = {name: profile.seeder for name, profile in PROFILES.items() if profile
 
 def profile_of(library: str) -> Profile:
     return PROFILES.get(library, _UNKNOWN)
+
+
+def stateful_kind(cls: type) -> Stateful | None:
+    names = (f"{str(base.__module__).partition('.')[0]}.{base.__name__}" for base in cls.__mro__)
+    return next((_STATEFUL_CLASSES[name] for name in names if name in _STATEFUL_CLASSES), None)
 
 
 def role_named(name: str | None) -> Role:

@@ -7,6 +7,7 @@ Where a field names code, an entry is a module, which includes its submodules. F
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from enum import Enum, auto
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -104,6 +105,32 @@ class Tracker(NamedTuple):
     in_every_run: Mapping[str, str] = _NOTHING  # variables that keep the first run's output like the others'
 
 
+class StateRole(Enum):
+    """How the loss of an object bears on what else differs after a resume."""
+
+    MODEL = auto()
+    OPTIMIZER = auto()
+    SCHEDULE = auto()  # it sets an optimizer's rates
+    ENV = auto()
+    FRAMEWORK = auto()  # only the parts that it lists are worth a finding
+    OTHER = auto()
+
+
+class Stateful(NamedTuple):
+    """A kind of object whose state belongs in a checkpoint."""
+
+    name: str
+    classes: tuple[str, ...]  # each a package and a class's name, such as `torch.Optimizer`
+    help: str  # `{}` stands for the object's name
+    role: StateRole = StateRole.OTHER
+    is_read_by_its_library: bool = False  # by `state_of` in values.py, and not by its attributes
+    parts: tuple[str, ...] = ()  # the attributes that tell the most, in the order in which to show them
+    leads_to: tuple[str, ...] = ()  # properties that are safe to read
+    leaves_out: tuple[str, ...] = ()  # attributes that are not worth following
+    takes_over: Mapping[StateRole, str] = _NOTHING  # its own help, for such objects inside it
+    data_help: str | None = None  # if the place in the data is lost under it
+
+
 class Advice(NamedTuple):
     """What findings on this library's streams tell people to write."""
 
@@ -115,6 +142,7 @@ class Advice(NamedTuple):
         "give each its own seed, for example from np.random.SeedSequence(seed).spawn(n), or share one generator"
     )
     separate_copies: str = "give each its own stream, for example one of rng.spawn(n)"
+    own_generator: str = "one made from {}"  # `{}` stands for the seed
     independent_seeds: str = "derive them with np.random.SeedSequence(seed).spawn(n)"
     # How to save a state, and how to restore it as `state`: of the global stream, of some types, and of any other.
     checkpoint_global: tuple[str, str] = ("its state", "the call that sets it")
@@ -175,6 +203,21 @@ class Profile(NamedTuple):
     asynchronous: Sequence[str] = ()  # code whose order of work varies by design
     shared_model_settings: Sequence[str] = ()  # true in each process that trains a model which others train too
 
+    # Ranks.
+    averages_gradients: Sequence[str] = ()  # code whose collectives make ranks data-parallel
+    shares_statistics: Sequence[str] = ()  # code whose collectives say nothing of how the model is laid out
+    reorderings: Sequence[str] = ()  # draw methods that put things in another order, as for a split
+    masks: Sequence[str] = ()  # those that are dropout
+    samplings: Sequence[str] = ()  # those that pick by a model's probabilities
+    fetches_rows: Sequence[str] = ()  # code that asks a dataset for a row
+    meant_overlaps: Sequence[str] = ()  # the classes of samplers that give one row to several ranks on purpose
+    divide_data: str | None = None  # how to give each rank a share of a loader's data
+    wrap_model: str | None = None  # how to have a model's gradients averaged
+    broadcast_weights: str | None = None
+
+    # Resumes.
+    stateful: Sequence[Stateful] = ()  # the first that fits an object's nearest class counts
+
     # What a check's runs leave behind.
     caches: Sequence[
         str
@@ -188,6 +231,7 @@ class Profile(NamedTuple):
 
     # Advice.
     owners: Sequence[Owner] = ()
+    examples: Mapping[str, tuple[str, tuple[str, str]]] = _NOTHING  # for `explain`: by code, a program and its fix
     suspects: Sequence[Suspect] = ()
     advice: Advice = Advice()
     remedies: Sequence[Remedy] = ()  # the first that fits is given

@@ -14,6 +14,7 @@ from rngtrace.format.events import Level
 from rngtrace.format.frames import Frame, Stack
 from rngtrace.libraries.bookkeeping import reason_for_draw
 from rngtrace.libraries.known import PROFILES
+from rngtrace.model.ranks import Feed, Optimizer
 from rngtrace.model.trace import (
     Chain,
     DrawnValue,
@@ -171,6 +172,8 @@ class ProcessReader:
         series_of = {number: slots[number].series for number in counts}
         shares: dict[Series, int] = {}
         self._last_block = block.first, block.count
+        if (first_step_at := self.process.training.first_step_at) is not None:
+            self.process.training.later_draws.update(order[max(first_step_at - block.first, 0) :])
         for number, count in counts.items():
             slots[number].count += count
             if (series := series_of[number]) is None:
@@ -232,6 +235,30 @@ class ProcessReader:
             launches[event.id] = Launch(event.how, event.name, stack, event.stack, event.time, bool(event.foreign))
         elif event.id in launches:  # or else it was launched before this file was opened
             launches[event.id].void = True
+
+    def _on_rank(self, event: events.RankEvent) -> None:
+        self.process.training.joined = event
+
+    def _on_size(self, event: events.SizeEvent) -> None:
+        self.process.slots[event.slot].size = event.size
+
+    def _on_group(self, event: events.GroupEvent) -> None:
+        self.process.training.groups.add((event.exchange, frozenset(event.ranks)))
+
+    def _on_optimizer(self, event: events.OptimizerEvent) -> None:
+        training = self.process.training
+        training.optimizers[event.id] = Optimizer(event.name, self._stacks[event.stack], event.time, event.parameters)
+        if training.first_step_at is None:
+            training.first_step_at = event.at
+
+    def _on_step(self, event: events.StepEvent) -> None:
+        self.process.training.optimizers[event.optimizer].add(event)
+
+    def _on_feed(self, event: events.FeedEvent) -> None:
+        self.process.training.feeds[event.id] = Feed(event, self._stacks[event.stack])
+
+    def _on_batch(self, event: events.BatchEvent) -> None:
+        self.process.training.feeds[event.feed].add(event)
 
     def _on_fault(self, event: events.FaultEvent) -> None:
         self.process.fault = event.reason

@@ -30,6 +30,7 @@ from rngtrace.format.record import Word
 from rngtrace.libraries import known
 from rngtrace.libraries.profile import Owner, Profile, Role
 from rngtrace.model.produced import Notes, Printed, WrittenFile
+from rngtrace.model.ranks import Training
 from rngtrace.usercode.files import source_as_run
 
 T = TypeVar("T")
@@ -65,6 +66,7 @@ class Slot:
     bookkeeping: str | None = None
     state: str | None = None
     population: Population | None = None
+    size: int | None = None  # how many numbers its first draw gave, in a rank
     count: int = 0
     series: Series | None = None
 
@@ -371,6 +373,7 @@ class Process:
     blind: dict[str, str] = field(default_factory=dict)  # what could not be traced, and why
     unseen: dict[str, str | None] = field(default_factory=dict)  # what is never traced, and whose generators that is
     unread_results: list[str] = field(default_factory=list)
+    training: Training = field(default_factory=Training)
 
     @cached_property
     def role(self) -> Role:

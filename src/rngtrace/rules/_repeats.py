@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from rngtrace.format.codec import show_seed
+from rngtrace.model.trace import Stream
 from rngtrace.report.findings import Detail, Severity
 from rngtrace.rules._details import also_at, first_draw, started_at
 from rngtrace.rules._rule import Cause, Wording
@@ -25,6 +26,10 @@ class RepeatCause(Cause):
             scope=self.twins.streams[1].scope or (),
             rank=rank,
         )
+
+    @property
+    def repeated(self) -> list[Stream]:
+        return [stream for twins in self._repeat.twins for stream in twins.streams]
 
     @property
     def seed(self) -> str:

@@ -2,13 +2,23 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Sequence
+
+from rngtrace.format.codec import show_seed
 from rngtrace.format.events import Action, Origin
+from rngtrace.model import blame
 from rngtrace.model.trace import Trace
+from rngtrace.report.findings import Detail, DetailKind, Severity
 from rngtrace.rules import _details
+from rngtrace.rules._ranks import seeding_of
 from rngtrace.rules._repeats import RepeatCause
 from rngtrace.rules._rule import Cause, Explanation, Rule, Wording
 from rngtrace.streams.repeats import find_repeats
-from rngtrace.words import plural
+from rngtrace.training.draws import RankDraw, may_have_to_agree
+from rngtrace.training.pairs import named
+from rngtrace.training.ranks import rank_faults
+from rngtrace.words import listing, plural
 
 
 class DuplicateStream(RepeatCause):
@@ -44,9 +54,83 @@ class DuplicateStream(RepeatCause):
         return self.worded(message, advice.separate_seeds, f"each gets {self.seed} here", details)
 
 
+class SharedByRanks(Cause):
+    """Draws that one seeding makes equal on several ranks, though they seem meant to differ."""
+
+    code = DuplicateStream.code
+    makes_runs_differ = False
+    was_tested = gives_the_same_batches = False
+
+    def __init__(self, shared: Sequence[RankDraw]) -> None:
+        self._shared, self.draws = shared, [draw for draw in shared if draw.use]
+        self._seeded = seeding_of(self.draws[0].stream)
+        super().__init__(
+            severity=Severity.WARNING,
+            place=blame.seeding(self._seeded.stack) if self._seeded.stack else self.draws[0].place,
+            processes=[process for draw in self.draws for process in draw.pair.processes],
+        )
+
+    def once_tested(self, free: Collection[str], gives_the_same_batches: bool) -> Cause | None:
+        """Return it with only the draws at the sites that were `free` to differ, or None if it has no such draw."""
+        shared = [draw if draw.site in free else draw._replace(use=None) for draw in self._shared]
+        if not any(draw.use for draw in shared):
+            return None
+        return SharedByRanks(shared).revised(was_tested=True, gives_the_same_batches=gives_the_same_batches)
+
+    def is_superseded(self, causes: Sequence[Cause]) -> bool:
+        """A seed that repeats within each rank has to change anyway."""
+        repeats = (each for each in causes if isinstance(each, RepeatCause) and each.severity is not Severity.NOTE)
+        repeated = {stream for each in repeats for stream in each.repeated}
+        return all(draw.stream in repeated for draw in self.draws)
+
+    def _help(self, must_agree: Sequence[RankDraw]) -> str:
+        if not self.was_tested:
+            return (
+                "change no seed yet: first weights, splits and coins must be the same on every rank. "
+                "`rngtrace check` tests whether this draw may differ, and says how"
+            )
+        streams = (seeding_of(draw.stream) for draw in self.draws)
+        calls = [each.seed_call.replace("(seed)", "(seed + rank)") for each in streams if each.name]
+        help = "give this generator another seed on each rank, such as seed + 1000 * rank"
+        if calls:
+            help = f"keep this seed for the first weights and the split; just before training, call {listing(calls)}"
+        if must_agree:
+            generator = must_agree[0].stream.profile.advice.own_generator.format("seed")
+            return f"first give what must agree a generator of its own, {generator}; then {help}"
+        return help
+
+    def wording(self) -> Wording:
+        seed, draws = self._seeded.seed, list({draw.site: draw for draw in self.draws}.values())
+        uses = listing(draw.use.value for draw in draws if draw.use)
+        given = "the same state" if seed is None else f"seed {show_seed(seed)}"
+        message = f"{named(draw.pair for draw in self.draws)} get the same {uses}"
+        message += f"{', and so the same batches' if self.gives_the_same_batches else ''}: each was given {given}"
+        reached = {seeding_of(draw.stream) for draw in draws}
+        must_agree = [draw for draw in self._shared if may_have_to_agree(draw) and seeding_of(draw.stream) in reached]
+        details = [
+            *(Detail("same draw", each.place.location, each.slot.method, DetailKind.QUOTED) for each in draws[:3]),
+            *(Detail("must agree", each.place.location, each.slot.method) for each in must_agree if self.was_tested),
+            Detail("if meant", None, f"add `# rngtrace: ignore[{self.code}]` to the line"),
+        ]
+        return Wording(message, self._help(must_agree), f"each gets {given} here", list(dict.fromkeys(details)))
+
+
+def _shared_by_ranks(trace: Trace) -> list[Cause]:
+    """One call that seeds three libraries is one cause."""
+    groups: dict[Hashable, list[RankDraw]] = defaultdict(list)
+    for draw in rank_faults(trace).shared:
+        seeded = seeding_of(draw.stream)
+        place = blame.nearest_user(seeded.stack)
+        groups[place.file_line if seeded.seed is None else (seeded.seed, place.frame and place.frame.function)].append(
+            draw
+        )
+    return [SharedByRanks(shared) for shared in groups.values() if any(draw.use for draw in shared)]
+
+
 def find(trace: Trace) -> list[Cause]:
     repeats = enumerate(find_repeats(trace))
-    return [DuplicateStream(repeat, rank) for rank, repeat in repeats if not repeat.resets_one_generator]
+    in_one_rank = [DuplicateStream(repeat, rank) for rank, repeat in repeats if not repeat.resets_one_generator]
+    return [*in_one_rank, *_shared_by_ranks(trace)]
 
 
 RULE = Rule(

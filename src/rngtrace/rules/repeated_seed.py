@@ -2,11 +2,18 @@
 
 from __future__ import annotations
 
-from rngtrace.model.trace import Trace
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+
+from rngtrace.model import blame
+from rngtrace.model.ranks import Feed
+from rngtrace.model.trace import Process, Trace
+from rngtrace.report.findings import Severity
 from rngtrace.rules import _details
 from rngtrace.rules._repeats import RepeatCause
 from rngtrace.rules._rule import Cause, Explanation, Rule, Wording
 from rngtrace.streams.repeats import find_repeats
+from rngtrace.training.data import in_one_order
 from rngtrace.words import times
 
 _HELP = "seed it once, outside the loop; work that needs fixed numbers should have a generator of its own"
@@ -25,9 +32,38 @@ class RepeatedSeed(RepeatCause):
         return self.worded(message, help or _HELP, f"reset to {self.seed} here", details)
 
 
+class SameOrderInEachEpoch(Cause):
+    code = RepeatedSeed.code
+    makes_runs_differ = False
+
+    def __init__(self, passes: Sequence[Feed], processes: Sequence[Process]) -> None:
+        self._passes = passes
+        super().__init__(severity=Severity.WARNING, place=blame.nearest_user(passes[0].stack), processes=processes)
+
+    def is_superseded(self, causes: Sequence[Cause]) -> bool:
+        """A sampler of the user's own has a finding at the line that seeds it."""
+        repeats = (each for each in causes if isinstance(each, RepeatCause) and each.severity is not Severity.NOTE)
+        return any(frame.file_line == self.place.file_line for each in repeats for frame in each.place.stack)
+
+    def wording(self) -> Wording:
+        sampler = self._passes[0].facts.name
+        message = f"every epoch has the same order on each rank: the {sampler} is never told the epoch"
+        label = f"the first {len(self._passes)} passes over this loader gave the same batches"
+        return Wording(message, "call the sampler's set_epoch(epoch) before each pass over the loader", label)
+
+
+def _in_one_order(trace: Trace) -> list[Cause]:
+    groups: dict[Hashable, list[tuple[list[Feed], Process]]] = defaultdict(list)
+    for process in trace.processes:
+        for passes in in_one_order(process):
+            groups[blame.nearest_user(passes[0].stack).file_line].append((passes, process))
+    return [SameOrderInEachEpoch(group[0][0], [process for _, process in group]) for group in groups.values()]
+
+
 def find(trace: Trace) -> list[Cause]:
     repeats = enumerate(find_repeats(trace))
-    return [RepeatedSeed(repeat, rank) for rank, repeat in repeats if repeat.resets_one_generator]
+    reset = [RepeatedSeed(repeat, rank) for rank, repeat in repeats if repeat.resets_one_generator]
+    return [*reset, *_in_one_order(trace)]
 
 
 RULE = Rule(

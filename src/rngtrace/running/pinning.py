@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from array import array
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -107,6 +108,10 @@ def _by_process(pins: Pins) -> dict[str, ProcessPins]:
         )
         for name in (*pins.values, *pins.draws, *pins.sources.readings)
     }
+    # Earlier releases missed a worker whose rank was the number that its launcher had too.
+    for name in list(shares):
+        if missed := re.fullmatch(r"launcher-(\d+)/[^/]+-0(/.+)?", name):
+            shares.setdefault(f"rank-{missed[1]}{missed[2] or ''}", shares[name])
     # Earlier releases took a Slurm job's only process for rank 0.
     if "rank-0" in pins.values and pins.values.keys().isdisjoint(("main", "rank-1")):
         renamed = {name.removeprefix("rank-0/"): share for name, share in shares.items()}

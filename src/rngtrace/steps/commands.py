@@ -32,7 +32,9 @@ class Command(NamedTuple):
 _WHETHER_IT_REPEATS = Progress(
     question=Question(excuses=lambda doubt: doubt.ground is Ground.NO_DRAW and not doubt.run)
 )
-CHECK = Command(["record", "repeat", "break_ties", "pin", "find_owners", "find_sources"], _WHETHER_IT_REPEATS)
+CHECK = Command(
+    ["record", "repeat", "break_ties", "pin", "find_owners", "find_sources", "try_ranks"], _WHETHER_IT_REPEATS
+)
 CHECK_AND_PROVE = Command([*CHECK.steps, "prove"], _WHETHER_IT_REPEATS)
 
 

@@ -13,9 +13,9 @@ from weakref import WeakKeyDictionary
 from rngtrace.format.events import Action, Origin
 from rngtrace.format.frames import Stack
 from rngtrace.libraries import known
-from rngtrace.libraries.profile import RANK
 from rngtrace.model import blame
 from rngtrace.model.blame import Place
+from rngtrace.model.jobs import working_for
 from rngtrace.model.trace import Stream, Trace
 from rngtrace.streams.excuses import Excuse, first_excuse
 from rngtrace.streams.loops import Loop, loops_around
@@ -111,12 +111,6 @@ def _while_importing_again(stream: Stream) -> bool:
     return spawned and all(_is_importing(slot.stack) for slot in stream.drawn_slots)
 
 
-def _initialise_ranks(twins: Twins) -> bool:
-    draws = (slot.stack for stream in twins.streams for slot in stream.drawn_slots)
-    one_in_each_rank = twins.first.process.role is RANK and twins.processes == len(twins.streams)
-    return one_in_each_rank and all(stack and stack[0].module in known.INITIALISERS for stack in draws)
-
-
 def _meant_by(code: str, twins: Twins) -> bool:
     frames = blame.own_frames(twins.first.stack)
     user = blame.user_frame(frames)
@@ -166,7 +160,6 @@ EXCUSES: tuple[Excuse[Twins], ...] = (
         lambda twins: all(map(_while_importing_again, twins.streams)),
         "each worker imports the main module again",
     ),
-    Excuse("first-weights", _initialise_ranks, "every rank must start from the same weights"),
     *(Excuse(code, partial(_meant_by, code), reason) for code, reason in known.MEANT_REPEATS.items()),
     Excuse("fits", _for_each_fit, "an estimator starts each fit from the seed that it was given"),
     Excuse("settings", _for_each_setting, "one seed for each setting or fold makes them comparable"),
@@ -215,10 +208,14 @@ def _may_repeat_another(stream: Stream) -> bool:
 
 
 def _same_starts(trace: Trace) -> list[list[Stream]]:
-    """Only one call chain counts: one seed for an env and for its action space does two different jobs."""
+    """Only one call chain counts: one seed for an env and for its action space does two different jobs.
+
+    What ranks share with each other is for `training/draws.py`, since much of that must be shared.
+    """
+    ranks = working_for(trace)
     by_state: dict[Hashable, list[Stream]] = defaultdict(list)
     for stream in filter(_may_repeat_another, trace.streams):
-        by_state[stream.library, stream.start_state].append(stream)
+        by_state[stream.library, stream.start_state, ranks.get(stream.process)].append(stream)
     groups: dict[Hashable, list[Stream]] = defaultdict(list)
     for state, streams in by_state.items():
         for stream in streams if len(streams) > 1 else ():

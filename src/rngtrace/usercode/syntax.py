@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Iterator
 from functools import lru_cache
+from typing import NamedTuple
 
 from rngtrace.isolation.stdlib import ast, re
 
@@ -40,3 +42,37 @@ def lines_of(block: Block) -> range:
 def blocks_around(source: str, line: int) -> list[Block]:
     """Innermost first."""
     return [node for node in reversed(nodes_of(source)) if isinstance(node, Block) and line in lines_of(node)]
+
+
+def identifiers(node: ast.AST) -> set[str]:
+    """Return every name and attribute in an expression."""
+    return {name_of(each) for each in ast.walk(node)} - {""}
+
+
+class Assignment(NamedTuple):
+    """Any statement that binds names, a loop's header too."""
+
+    names: frozenset[str]  # an attribute's has a dot in front
+    value: ast.AST
+    lines: range
+    node: ast.AST
+
+
+def _bound_by(target: ast.AST) -> Iterator[str]:
+    for node in ast.walk(target):
+        if isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Store):
+            yield from [node.id] if isinstance(node, ast.Name) else [f".{node.attr}"]
+
+
+@lru_cache(maxsize=8)
+def assignments(source: str) -> list[Assignment]:
+    """Return them in the order of their lines."""
+    found = []
+    for node in nodes_of(source):
+        if isinstance(node, ast.Assign | ast.AugAssign | ast.AnnAssign | ast.NamedExpr | ast.For):
+            value = node.iter if isinstance(node, ast.For) else node.value
+            targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+            if value is not None:
+                names = frozenset(name for target in targets for name in _bound_by(target))
+                found.append(Assignment(names, value, range(node.lineno, (value.end_lineno or 0) + 1), node))
+    return sorted(found, key=lambda each: each.lines.start)

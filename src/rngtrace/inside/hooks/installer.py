@@ -50,7 +50,7 @@ class Installer:
         patches = self._installed[name] = Patches()
         try:
             self._patch(name, module, patches, fresh)
-            self.prepare_for_results()
+            self.catch_up()
         except Exception as error:  # a version whose internals have moved
             patches.undo()
             if is_from_signal_handler(error):
@@ -65,10 +65,9 @@ class Installer:
         getattr(hooks, function)(module, patches, fresh)
 
     @guarded
-    def prepare_for_results(self) -> None:
-        for patches in self._installed.values() if recorder.context.results else ():
-            while patches.for_results:
-                patches.for_results.pop()()
+    def catch_up(self) -> None:
+        for patches in list(self._installed.values()):
+            patches.catch_up()
 
     @property
     def is_on(self) -> bool:

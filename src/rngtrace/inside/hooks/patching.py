@@ -12,6 +12,7 @@ from rngtrace.inside.hooks import internals
 from rngtrace.inside.hooks.internals import MISSING
 from rngtrace.inside.hooks.stand_ins import StandIn, stand_in
 from rngtrace.inside.hooks.stand_ins import like as like
+from rngtrace.inside.record.recorder import recorder
 from rngtrace.inside.record.speedups import speedups
 from rngtrace.isolation import stdlib
 
@@ -45,11 +46,20 @@ class Patches:
     def __init__(self) -> None:
         self._undo: list[Callable[[], object]] = []
         self.settings: Callable[[], None] | None = None  # records the library's settings when a trace ends
-        self.for_results: list[Callable[[], object]] = []
+        self._waiting: list[tuple[Callable[[], object], Callable[[], object]]] = []
+
+    def once(self, is_needed: Callable[[], object], patch: Callable[[], object]) -> None:
+        """For what only a check or a rank needs, so that plain tracing neither pays for it nor shows it."""
+        self._waiting.append((is_needed, patch))
 
     def once_results_count(self, patch: Callable[[], object]) -> None:
-        """For what only `check` needs, so that plain tracing neither pays for it nor shows it."""
-        self.for_results.append(patch)
+        self.once(lambda: recorder.context.results, patch)
+
+    def catch_up(self) -> None:
+        """Make the patches that have come to be needed."""
+        for each in [each for each in self._waiting if each[0]()]:
+            self._waiting.remove(each)
+            each[1]()
 
     def on_undo(self, action: Callable[[], object]) -> None:
         self._undo.append(action)

@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 
 from rngtrace.errors import RngtraceError
-from rngtrace.format import RUN_VARIABLE, SEED_VARIABLE
+from rngtrace.format import RESULTS_VARIABLE, RUN_VARIABLE, SEED_VARIABLE
 from rngtrace.format.events import LEVELS, Level
 from rngtrace.isolation.stdlib import json, os, re
 from rngtrace.libraries.known import LAUNCHERS, RANK_LAUNCHERS
 from rngtrace.libraries.multiprocessing.profile import FORKSERVER
 from rngtrace.libraries.profile import RANK
 
-_RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID")
+_RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID")
 LOG_TARGETS = ("logging", "structlog")
 ABOUT_TO_EXEC = "exec"  # the role of a fork that only passes the trace on
 
@@ -37,6 +37,7 @@ class Context:
     stores: bool = True  # if not, the run's folder is a temporary one that only gives processes their names
     whole_chains: bool = False  # tell all draws apart by their whole call chain
     states: bool = False  # log the state before each draw in place of its arguments, and each result by itself
+    redrawn: dict[str, bool] = field(default_factory=dict)  # draws to give other numbers; whether each rank its own
     owners: list[str] = field(default_factory=list)  # classes whose constructors are watched
     keeper: list[str] | None = None  # the address and the storage of the keeper that guards the user's files
     scratch: str | None = None  # in a check's runs after the first, a folder for what trackers would have sent away
@@ -48,7 +49,7 @@ class Context:
     prefix: str = ""
     name: str | None = None
     role: str | None = None
-    rank: str | None = None  # the ancestor's variable, which a rank's own workers inherit
+    rank: str | None = None  # the ancestor's variables, which a rank's own workers inherit
     uninvited: bool = False  # the program chose this process's environment, so `os.environ` must not show the context
 
     def covering(self, outer: Context) -> Context:
@@ -96,7 +97,11 @@ def parse_seed(value: object, where: str = "") -> int:
 
 
 def configure(
-    level: str | None = None, strict: bool = False, log: str | None = None, seed: int | None = None
+    level: str | None = None,
+    strict: bool = False,
+    log: str | None = None,
+    seed: int | None = None,
+    results: bool = False,
 ) -> Context:
     """The settings for a new run: the arguments, or else the environment's."""
     if "t" in getattr(sys, "abiflags", ""):
@@ -106,6 +111,7 @@ def configure(
     return Context(
         level=Level(_choice(level, "RNGTRACE_LEVEL", LEVELS) or Level.DRAWS),
         strict=strict or os.environ.get("RNGTRACE_STRICT", "") not in ("", "0"),
+        results=results or os.environ.get(RESULTS_VARIABLE, "") not in ("", "0"),
         log=_choice(log, "RNGTRACE_LOG", LOG_TARGETS),
         seed=None if seed is None else parse_seed(seed),
     )
@@ -118,14 +124,26 @@ def _is_one_of_slurms_tasks() -> bool:
     return RUN_VARIABLE in os.environ and "SLURM_JOB_ID" not in os.environ  # others join the run, by another launcher
 
 
-def current_rank() -> str | None:
-    """Such as `RANK=3`. The variable counts, since a launcher that is Slurm's task 0 starts a rank 0 of its own."""
-    name = next((name for name in _RANK_VARIABLES if os.environ.get(name, "").isdigit()), None)
-    return (
-        None
-        if name is None or (name == "SLURM_PROCID" and not _is_one_of_slurms_tasks())
-        else f"{name}={os.environ[name]}"
-    )
+def _rank_variables() -> dict[str, str]:
+    given = {name: value for name in _RANK_VARIABLES if (value := os.environ.get(name, "")).isdigit()}
+    return {name: value for name, value in given.items() if name != "SLURM_PROCID" or _is_one_of_slurms_tasks()}
+
+
+def rank_to_hand_on() -> str | None:
+    """Return what tells this process's own workers from new ranks. All that a launcher starts are new ranks."""
+    if program_name(sys.orig_argv) in RANK_LAUNCHERS:
+        return None
+    return " ".join(f"{name}={value}" for name, value in _rank_variables().items()) or None
+
+
+def _new_rank(inherited: str | None) -> str | None:
+    """Return this process's rank, unless it only has its parent's variables."""
+    new = {
+        name: value for name, value in _rank_variables().items() if f"{name}={value}" not in (inherited or "").split()
+    }
+    if new.get("RANK") == "0" and "LOCAL_RANK" not in os.environ:  # it may have been set for the whole job
+        return next((value for value in new.values() if value != "0"), "0")
+    return next(iter(new.values()), None)
 
 
 def program_name(command: Sequence[str]) -> str:
@@ -151,16 +169,15 @@ def is_rngtrace(command: Sequence[str]) -> bool:
 
 def name_process(context: Context) -> None:
     """Fill in the name of a freshly started interpreter, unless its parent chose one."""
-    rank, program = current_rank(), program_name(sys.orig_argv)
+    rank, program = _new_rank(context.rank), program_name(sys.orig_argv)
     command = " ".join(sys.orig_argv)
     if launcher := next((each for each in LAUNCHERS if program in each.programs and each.argument in command), None):
         context.name, context.role = launcher.name, launcher.role.name
     elif "multiprocessing.forkserver import main" in command:
         context.name, context.role = f"{context.prefix}forkserver", FORKSERVER.name
-    elif rank is not None and rank != context.rank:
-        number = rank.partition("=")[2]
+    elif rank is not None:
         context.name, context.role = (
-            (f"launcher-{number}", None) if program in RANK_LAUNCHERS else (f"rank-{number}", RANK.name)
+            (f"launcher-{rank}", None) if program in RANK_LAUNCHERS else (f"rank-{rank}", RANK.name)
         )
     elif context.name is None:
         context.name = f"{context.prefix}{program}" if context.parent else "main"

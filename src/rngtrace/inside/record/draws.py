@@ -6,7 +6,8 @@ its first draw; after that a draw costs one entry in the draw log.
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
+from math import prod
 from sys import _getframe
 from types import FrameType
 from typing import Any
@@ -14,9 +15,10 @@ from typing import Any
 from xxhash import xxh3_64_intdigest
 
 from rngtrace.errors import UnseededError
-from rngtrace.format.events import UNSEEN, Level, Origin, Population, SlotEvent, ValuesEvent
+from rngtrace.format.events import UNSEEN, Level, Origin, Population, SizeEvent, SlotEvent, ValuesEvent
 from rngtrace.format.short_lines import rest_of_slot
 from rngtrace.inside.record import digests
+from rngtrace.inside.record.interruptions import Passing
 from rngtrace.inside.record.recorder import (
     guarded,
     guarded_in_a_loop,
@@ -25,6 +27,7 @@ from rngtrace.inside.record.recorder import (
     scope_path,
     thread_name,
 )
+from rngtrace.inside.record.redrawn import redraw
 from rngtrace.inside.record.routines import BY_DRAWING_CHAIN, emit_whole
 from rngtrace.inside.record.speedups import SKIP_GENERATOR, SKIP_SITE, speedups
 from rngtrace.inside.record.stacks import CODES, MAX_DEPTH, LiveStack, chain_key, code_of, current_stack, this_thread
@@ -66,13 +69,26 @@ class Method:
 
 
 class LiveSlot:
-    __slots__ = ("candidates_left", "evaluation", "id", "name", "settled", "stack", "state", "stream")
+    __slots__ = (
+        "awaits_size",
+        "candidates_left",
+        "evaluation",
+        "id",
+        "name",
+        "put_back",
+        "settled",
+        "stack",
+        "state",
+        "stream",
+    )
 
     def __init__(self, stream: int, method: Method, stack: LiveStack) -> None:
         self.id = next(recorder.ids)
         self.stream, self.name, self.stack = stream, method.name, stack
         self.candidates_left = _SEED_CANDIDATE_DRAWS if method.gives_seeds else 0
         self.settled = False  # its draws need only be logged, which compiled code can do
+        self.awaits_size = False
+        self.put_back: Callable[[], None] | None = None  # after a draw that was given other numbers
         self.state = 0  # a digest of it before the draw under way, if states are logged
         self.evaluation = stack.evaluation or (bool(open_scopes.get()) and _in_evaluation_scope())
 
@@ -112,7 +128,7 @@ def _site(frame: FrameType | None, method: Method, whole_chain: bool) -> Hashabl
 
 
 def _delegate(slot: LiveSlot) -> None:
-    if not (slot.candidates_left or recorder.on_draw or recorder.context.states):
+    if not (slot.candidates_left or recorder.on_draw or recorder.context.states or recorder.context.redrawn):
         slot.settled = True
         speedups.delegate(SKIP_SITE if recorder.context.level is Level.SEEDS else slot.id, slot.stack.from_user)
 
@@ -140,6 +156,8 @@ def begin_draw(
             _delegate(slot)
         if slot and recorder.context.states:
             slot.state = xxh3_64_intdigest(method.library.state_digest(generator).encode())
+        elif slot and recorder.context.redrawn:
+            slot.put_back = redraw(method.library, generator, slot.name, slot.stack)
         return slot
     except UnseededError as error:
         error.__traceback__ = None
@@ -152,10 +170,22 @@ def begin_draw(
         return None
 
 
+def _size_of(result: Any) -> int:
+    """Return how many numbers a draw gave, or 0 if that can't be told."""
+    with Passing(Exception):
+        return int(prod(result.shape)) if hasattr(type(result), "shape") else len(result) if type(result) is list else 1
+    return 0
+
+
 def finish_draw(slot: LiveSlot, method: Method, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any) -> int:
     """Returns the digest that was logged."""
     digest = 0
     try:
+        if slot.put_back:
+            slot.put_back()
+        if slot.awaits_size:
+            slot.awaits_size = False
+            recorder.emit(SizeEvent(slot=slot.id, size=_size_of(result)))
         if recorder.context.level is not _LEVEL_SEEDS:
             if slot.state:
                 digest = slot.state
@@ -207,6 +237,7 @@ def _declare(
         recorder.emit_like(pattern, slot.id, rest)
     else:
         emit_whole(_event_for(slot, library, generator, population), BY_DRAWING_CHAIN, chain, stack)
+        slot.awaits_size = recorder.is_a_rank
     if stream.unseeded and recorder.context.strict and not stack.bookkeeping:
         recorder.log_draw(slot.id, 0)
         raise UnseededError(_explain_unseeded(stream))

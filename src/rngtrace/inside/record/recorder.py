@@ -30,6 +30,7 @@ from rngtrace.inside.record.system import absolute, read_file, say
 from rngtrace.inside.record.writer import Pipeline, TraceFile
 from rngtrace.isolation.stdlib import functools, os, time
 from rngtrace.libraries.known import role_named
+from rngtrace.libraries.profile import RANK
 from rngtrace.usercode.notebooks import cell_source
 from rngtrace.version import __version__
 
@@ -76,6 +77,7 @@ class Recorder:
         self.pins = PinLookup()
         self.pid = os.getpid()
         self.process_id = os.urandom(8).hex()
+        self.joined_as: str | None = None  # its id when it joined other ranks; a forked child has another
         self.ids = count(1)
         self.launches: Counter[str] = Counter()
         self.generation = 0  # grows whenever a file opens, which then knows nothing declared earlier
@@ -90,6 +92,10 @@ class Recorder:
         self._sources: set[str] = set()
         self._pipeline = Pipeline()
         self._share_log(self.log.memory)  # the hooks can be on before any file is open
+
+    @property
+    def is_a_rank(self) -> bool:
+        return self.context.role == RANK.name or self.joined_as == self.process_id
 
     def emit(self, event: events.Event, to: Sequence[TraceFile] | None = None) -> None:
         with self.lock:

@@ -105,8 +105,8 @@ def code_of(frame: FrameType) -> Code:
     return known
 
 
-def program_frames() -> Iterator[tuple[FrameType, Code]]:
-    """The calling frames, innermost first, without the tracer's own."""
+def program_frames(stop_at_a_check: bool = False) -> Iterator[tuple[FrameType, Code]]:
+    """The calling frames, innermost first, without the tracer's own. It can stop where a check has called a function."""
     frame = _getframe().f_back  # a generator that holds its own frame is a reference cycle
     for _ in range(MAX_DEPTH):
         if frame is None:
@@ -114,6 +114,8 @@ def program_frames() -> Iterator[tuple[FrameType, Code]]:
         code = code_of(frame)
         if not code.ours:
             yield frame, code
+        elif stop_at_a_check and code.module.startswith("rngtrace.running."):
+            return
         frame = frame.f_back
 
 

@@ -37,6 +37,7 @@ class Library:
 
     name = ""
     entropy_bytes = 16
+    can_be_redrawn = False  # any of its generators can be seeded for one draw, and put back
 
     def __init__(self) -> None:
         self.streams: dict[int, LiveStream] = {}  # each live generator's current stream
@@ -76,7 +77,7 @@ class Library:
         return True
 
     def seed(self, generator: Any, seed: int) -> None:
-        """Without its showing in the trace. Needed only if `seems_seeded` can say no."""
+        """Without its showing in the trace. Needed only if `seems_seeded` can say no, or for `can_be_redrawn`."""
         raise NotImplementedError
 
     def is_traced(self, generator: Any) -> bool:

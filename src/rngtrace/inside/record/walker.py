@@ -20,6 +20,8 @@ from pathlib import PurePath
 from types import BuiltinFunctionType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
+from xxhash import xxh3_64
+
 from rngtrace.inside.record.installed import is_installed
 from rngtrace.inside.record.interruptions import Passing
 from rngtrace.inside.record.sources.keys import attributes_of, stable_key
@@ -30,6 +32,7 @@ from rngtrace.libraries.reading import HowToRead, Leaf, Unread
 Items = Iterable[tuple[object, Any]]
 SEQUENCES = (list, tuple, deque)
 _LIBRARIES = {package: library for library, profile in PROFILES.items() for package in profile.objects}
+_MOST_ROUGH_PARTS, _ROUGH_ITEMS, _LONGEST_LOOK = 400, 32, 100_000
 _FLEETING = re.compile(r"\btmp[a-z0-9_]{8}|/tmp/[^/\s]+|0x[0-9a-f]{6,}|\d+:\d\d:\d\d(?:[.,]\d+)?")
 
 
@@ -39,7 +42,7 @@ def _reader_for(package: str) -> Any:
     return import_module(f"rngtrace.libraries.{_LIBRARIES[package]}.values")
 
 
-def _is_users(kind: type) -> bool:
+def is_users(kind: type) -> bool:
     module = str(kind.__module__)
     file = getattr(sys.modules.get(module), "__file__", None)
     is_in_a_library = is_installed(file) if isinstance(file, str) else module != "__main__"
@@ -50,7 +53,7 @@ def _may_ask_for_state(kind: type, how: HowToRead) -> bool:
     """Return whether to call its `state_dict`. That may do anything, so a real run never does."""
     if not (how.may_wait and callable(getattr(kind, "state_dict", None))):
         return False
-    if how.at_most and _is_users(kind):  # this statement may hold its lock; its attributes have the same state
+    if how.at_most and is_users(kind):  # this statement may hold its lock; its attributes have the same state
         return False
     readers = (_reader_for(package) for package in _LIBRARIES if package in sys.modules)
     return not any(reader.waits_for_others() for reader in readers if hasattr(reader, "waits_for_others"))
@@ -100,7 +103,7 @@ def _all_items(value: Any, how: HowToRead) -> Items | None:
         return enumerate(sorted(value, key=stable_key))
     if isinstance(value, (*SEQUENCES, range, array, bytearray)):
         return enumerate(value)
-    if how.may_wait and _is_users(kind) and not issubclass(kind, type):  # only a check reads every object
+    if how.may_wait and is_users(kind) and not issubclass(kind, type):  # only a check reads every object
         return sorted(attributes_of(value).items(), key=lambda item: str(item[0]))
     return None
 
@@ -136,8 +139,39 @@ def _some_items(value: Any, at_most: int) -> list[Any]:
     if callable(value) or issubclass(kind, ModuleType):  # a compiled function may hold a fresh identifier
         return []
     # A library's object also holds handles, caches and the like. What it learnt is public, and ends in `_`.
-    is_users = _is_users(kind)
-    return [item for name, item in attributes_of(value).items() if is_users or re.fullmatch(r"[^_].*_", str(name))]
+    is_theirs = is_users(kind)
+    return [item for name, item in attributes_of(value).items() if is_theirs or re.fullmatch(r"[^_].*_", str(name))]
+
+
+def rough_digest(value: Any) -> tuple[int, int]:
+    """Digest what any object holds, in bounded time and by its attributes alone.
+
+    Return also the length of the longest array or sequence in it.
+    """
+    digest, longest, how = xxh3_64(), 0, HowToRead(may_wait=False, sampled=True)
+    waiting = deque([(value, 4)])
+    for _ in range(_MOST_ROUGH_PARTS):
+        if not waiting:
+            break
+        part, depth = waiting.popleft()
+        kind, items = type(part), list[Any]()
+        if hasattr(kind, "shape") and hasattr(kind, "dtype") and isinstance(leaf := opened(part, how), Leaf):
+            digest.update(leaf.data)
+            longest = max(longest, leaf.length)
+        elif issubclass(kind, dict):
+            items = list(islice(dict.values(part), _ROUGH_ITEMS))
+        elif base := next((each for each in (*SEQUENCES, range) if issubclass(kind, each)), None):
+            longest = max(longest, length := base.__len__(part))
+            digest.update(b"%d" % length)
+            items = list(
+                islice(base.__iter__(part), 0, _LONGEST_LOOK, -(-min(length, _LONGEST_LOOK) // _ROUGH_ITEMS) or 1)
+            )
+        elif leaf := plain_leaf(_name_for(part), how):
+            digest.update(leaf.data)
+        elif not issubclass(kind, ModuleType):
+            items = list(attributes_of(part).values())
+        waiting += ((item, depth - 1) for item in items if depth)
+    return digest.intdigest(), longest
 
 
 def leaves(

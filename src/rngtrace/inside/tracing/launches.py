@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from rngtrace.format import CONTEXT_VARIABLE
 from rngtrace.format.events import LaunchEvent, UnseenEvent
-from rngtrace.inside.record.context import Context, current_rank
+from rngtrace.inside.record.context import Context, rank_to_hand_on
 from rngtrace.inside.record.interruptions import PATIENCE_S, Passing
 from rngtrace.inside.record.recorder import guarded, recorder, thread_name
 from rngtrace.inside.record.stacks import current_stack
@@ -23,7 +23,7 @@ def context_for_children(name: str | None = None, role: str | None = None, launc
         recorder.context,
         runs=[file.folder for file in recorder.files],
         parent=recorder.process_id,
-        rank=current_rank(),
+        rank=rank_to_hand_on(),
         prefix="" if own == "main" else f"{own}/",
         name=name,
         role=role,

@@ -115,7 +115,7 @@ class Session:
                     from rngtrace.inside.record.follow import Follower
 
                     recorder.on_draw = Follower(recorder.pins.expected_draws)
-                self.installer.prepare_for_results()
+                self.installer.catch_up()
                 self._hook_sources()
                 watch_constructors(bool(recorder.files and context.owners))
         except Exception as error:
@@ -203,6 +203,7 @@ class Session:
                 recorder.set_files([], context.runs, context)
             except Exception as error:
                 recorder.fail(error)
+            self.installer.catch_up()
             self._advertise()
 
 

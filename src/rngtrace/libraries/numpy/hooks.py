@@ -76,6 +76,7 @@ def _from_json(state: Any) -> Any:
 
 class _Numpy(streams.Library):
     name = "numpy"
+    can_be_redrawn = True
     module: Any = None
     states: dict[type, Any] = {}  # the untraced `state` descriptors
 

@@ -1,7 +1,7 @@
 import sys
 from typing import Any
 
-from rngtrace.libraries.reading import HowToRead, Leaf, Unread
+from rngtrace.libraries.reading import HowToRead, Leaf, Unread, pieces_to_sample
 
 
 def _lost_its_memory(array: Any) -> bool:
@@ -27,11 +27,15 @@ def read(value: Any, how: HowToRead) -> Any:
     numpy = sys.modules["numpy"]
     if not isinstance(value, numpy.ndarray | numpy.generic):
         return value
+    if value.dtype.hasobject and how.sampled:
+        return Leaf(b"objects", f"array{value.shape}")
     if value.dtype.hasobject:
         return (value.ravel()[: how.at_most] if how.at_most else value).tolist()
     if _lost_its_memory(value):
         return Unread.NO_VALUES
-    data = str(value.shape).encode() + _bytes_of(value)
+    pieces = [value.flat[piece] for piece in pieces_to_sample(value.size)] if how.sampled and value.ndim else [value]
+    data = str(value.shape).encode() + b"".join(map(_bytes_of, pieces))
     if how.shown and value.size == 1:
         return Leaf(data, repr(value.item()))
-    return Leaf(data, f"array{value.shape}", value.flat[: how.shown].tolist() if how.shown else ())
+    first = value.flat[: how.shown].tolist() if how.shown else ()
+    return Leaf(data, f"array{value.shape}", first, length=len(value) if value.ndim else 0)

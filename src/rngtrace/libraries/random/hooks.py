@@ -35,6 +35,7 @@ _SHA512_BITS = 512
 
 class _Random(streams.Library):
     name = "random"
+    can_be_redrawn = True
     module: Any = None
 
     def global_name(self, generator: Any) -> str | None:

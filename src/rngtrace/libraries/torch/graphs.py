@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
+from types import CodeType
 from typing import Any, TypeVar
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -19,6 +20,22 @@ def run_outside_graphs(function: F) -> F:
     """Have the compiler end its graph before a call of `function`, and not look inside."""
     function._torchdynamo_disable = True  # type: ignore[attr-defined]
     return function
+
+
+def skip_only(torch: Any, code: CodeType) -> None:
+    """Have the compiler pass this code by, and still look at what it calls."""
+    frames = torch._C._dynamo.eval_frame
+    if hasattr(frames, "set_code_exec_strategy"):
+        actions = frames._FrameAction
+        frames.set_code_exec_strategy(code, frames._FrameExecStrategy(actions.SKIP, actions.DEFAULT))
+    else:  # torch 2.6
+        frames.skip_code(code)
+
+
+@run_while_compiling
+def is_being_compiled() -> bool:
+    """Like `is_compiling`, for code that the compiler may be reading."""
+    return is_compiling()
 
 
 def is_compiling() -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 from xxhash import xxh3_64_hexdigest
 
 from rngtrace.format.codec import encode_seed
-from rngtrace.format.events import Action, Origin, SettingEvent, StreamEvent
+from rngtrace.format.events import Action, Level, Origin, SettingEvent, StreamEvent
 from rngtrace.inside.hooks.patching import Patches
 from rngtrace.inside.hooks.wrappers import is_nested, observe, outermost
 from rngtrace.inside.record import streams
@@ -20,7 +20,7 @@ from rngtrace.inside.record.recorder import guarded, recorder, thread_state
 from rngtrace.inside.record.results import can_record_here, record_result
 from rngtrace.inside.record.stacks import LiveStack, current_stack, library_call
 from rngtrace.isolation.stdlib import ctypes
-from rngtrace.libraries.torch import graphs, kernels, tensors, values  # noqa: F401  (to be hidden from dynamo too)
+from rngtrace.libraries.torch import batches, graphs, groups, kernels, replicas, tensors, values  # noqa: F401  (to be hidden)
 from rngtrace.libraries.torch.profile import DETERMINISTIC, SHARED_PARAMETERS, THREADS
 
 _SEED_FIELD_BYTES = 8  # the CPU state starts with the whole seed, of which only 32 bits are used
@@ -29,6 +29,7 @@ _SEED_FIELD_BYTES = 8  # the CPU state starts with the whole seed, of which only
 class _Torch(streams.Library):
     name = "torch"
     entropy_bytes = 7
+    can_be_redrawn = True
     torch: Any = None
     untraced: dict[str, Any] = {}
     devices_are_fresh = False
@@ -231,22 +232,31 @@ def _wrap_lazy_call(original: Any) -> Any:
 
 
 def _after_optimizer_step(optimizer: Any, args: Any, kwargs: Any) -> None:
-    if recorder.context.results and can_record_here("optimizer steps"):
-        _record_parameters(optimizer)
+    if recorder.context.results:
+        if can_record_here("optimizer steps"):
+            _record_parameters(optimizer)
+    elif not graphs.is_being_compiled():
+        _count_step(optimizer, ())
+
+
+_count_step = guarded(replicas.end_step)
 
 
 @graphs.run_outside_graphs
 @guarded
 def _record_parameters(optimizer: Any) -> None:
-    parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
+    parameters = replicas.parameters_of(optimizer)
     if parameters and tensors.is_shared(parameters[0]):
         recorder.state_fact(SettingEvent(name=SHARED_PARAMETERS, value=True))
-    record_result(f"the parameters after {type(optimizer).__name__}.step", parameters)
+    read = replicas.read_each(parameters)
+    record_result(f"the parameters after {type(optimizer).__name__}.step", read)
+    replicas.end_step(optimizer, read)
 
 
 @guarded
 def _record_settings() -> None:
     torch = LIBRARY.torch
+    replicas.write_last_steps()
     recorder.state_fact(SettingEvent(name=THREADS, value=torch.get_num_threads()))
     recorder.state_fact(SettingEvent(name=DETERMINISTIC, value=torch.are_deterministic_algorithms_enabled()))
     recorder.state_fact(SettingEvent(name="torch.cuda", value=torch.cuda.is_initialized()))
@@ -293,6 +303,15 @@ def install(torch: ModuleType, patches: Patches, fresh: bool) -> None:
     optimizers = sys.modules["torch.optim.optimizer"]
     patches.on_undo(optimizers.register_optimizer_step_post_hook(_after_optimizer_step).remove)
     patches.settings = _record_settings
+    groups.install(torch, patches)
+
+    def watch_as_a_rank() -> None:
+        groups.watch_exchanges(torch, patches)
+        replicas.watch_steps(optimizers, patches)
+        batches.watch_loaders(patches)
+
+    patches.once(lambda: recorder.is_a_rank and recorder.context.level is not Level.SEEDS, watch_as_a_rank)
+    patches.once(lambda: recorder.is_a_rank and recorder.context.results, lambda: batches.watch_models(torch, patches))
     if fresh:
         _record_never_seeded(torch.default_generator)
     else:

@@ -2,6 +2,43 @@ from rngtrace.libraries.profile import RANK, Advice, Profile, Role, Suspect, Wor
 
 THREADS, DETERMINISTIC, SHARED_PARAMETERS = "torch.threads", "torch.deterministic", "torch.shared_parameters"
 
+_TWO_RANKS = """
+        import tempfile
+        import torch
+        from torch import distributed, nn
+        from torch.nn.parallel import DistributedDataParallel as DDP
+
+        def train(rank, folder):
+            distributed.init_process_group("gloo", f"file://{{folder}}/store", rank=rank, world_size=2)
+            torch.manual_seed(0)
+{}
+            distributed.destroy_process_group()
+
+        if __name__ == "__main__":
+            with tempfile.TemporaryDirectory() as folder:
+                torch.multiprocessing.spawn(train, (folder,), nprocs=2)
+"""
+_EXAMPLES = {
+    "replicas-differ": (
+        """\
+            body, head = DDP(nn.Linear(4, 4)), nn.Linear(4, 1)
+            optimizer = torch.optim.SGD([*body.parameters(), *head.parameters()], lr=0.1)
+            for batch in torch.randn(6, 8, 4)[rank::2]:
+                head(body(batch)).mean().backward()
+                optimizer.step()""",
+        ("nn.Linear(4, 1)", "DDP(nn.Linear(4, 1))"),
+    ),
+    "data-overlap": (
+        """\
+            model = DDP(nn.Linear(4, 1))
+            optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+            for batch in torch.randn(6, 8, 4):
+                model(batch).mean().backward()
+                optimizer.step()""",
+        ("(6, 8, 4)", "(6, 8, 4)[rank::2]"),
+    ),
+}
+
 _DATALOADER = Role(
     "dataloader",
     reads_ahead=True,
@@ -41,6 +78,30 @@ PROFILE = Profile(
     ],
     rank_launchers=["torchrun", "torch.distributed.run", "torch.distributed.launch", "accelerate", "deepspeed"],
     roles=[_DATALOADER],
+    examples={code: (_TWO_RANKS.format(training), fix) for code, (training, fix) in _EXAMPLES.items()},
+    reorderings=["randperm"],
+    masks=[
+        "dropout",
+        "_cudnn_rnn",
+        *(f"_scaled_dot_product_{kind}_attention" for kind in ("flash", "efficient", "cudnn")),
+    ],
+    samplings=["multinomial"],
+    averages_gradients=[
+        *("torch.distributed.fsdp", "torch.distributed._composable", "torch.distributed.algorithms"),
+        *("torch.distributed.optim", "deepspeed.runtime", "fairscale.nn.data_parallel"),
+    ],
+    shares_statistics=[
+        "torch.nn.modules._functions",
+        "torch.nn.parallel",
+        "torch.distributed.checkpoint",
+        "torchmetrics",
+    ],
+    fetches_rows=["torch.utils.data._utils.fetch"],
+    meant_overlaps=["RASampler", "RepeatAugSampler"],
+    divide_data="give the DataLoader sampler=DistributedSampler(dataset) in place of shuffle=True, and call "
+    "sampler.set_epoch(epoch) before each epoch; an IterableDataset must leave out the other ranks' rows itself",
+    wrap_model="wrap it in DistributedDataParallel, or all_reduce its gradients before the step",
+    broadcast_weights="after the last change to its first weights, call dist.broadcast(p.data, src=0) on each parameter",
     shared_model_settings=[SHARED_PARAMETERS],
     suspects=[
         Suspect(THREADS, 1, "torch uses {} threads, which can reorder sums"),
@@ -52,6 +113,7 @@ PROFILE = Profile(
             "torch.get_rng_state(), and on CUDA torch.cuda.get_rng_state_all(),",
             "torch.set_rng_state(state) and torch.cuda.set_rng_state_all(states)",
         ),
+        own_generator="torch.Generator().manual_seed({})",
         checkpoint=("rng.get_state()", "rng.set_state(state)"),
         constant_seed_reason="a new torch.Generator() always starts from the same seed",
         constant_seed_help="call manual_seed on each, with a seed drawn from a seeded generator",

@@ -11,13 +11,15 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from math import prod
 from typing import Any, NamedTuple
 
-from xxhash import xxh3_64
+from xxhash import xxh3_64, xxh32
 
 from rngtrace.isolation.stdlib import ctypes, os
+from rngtrace.libraries.reading import pieces_to_sample
 
 _PIECE_BYTES = 1 << 24  # the most that is copied at once
 _VALUES_PER_BYTE = {"torch.quint4x2": 2, "torch.quint2x4": 4}
@@ -25,6 +27,7 @@ _VALUES_PER_BYTE = {"torch.quint4x2": 2, "torch.quint2x4": 4}
 _COPIED_AS = {1: "uint8", 2: "int16", 4: "int32", 8: "int64", 16: "complex128"}
 _DEVICES_WITH_STORAGE = ("cpu", "cuda", "mps", "xpu")
 _MS_ASYNC = 1
+_MOST_ROWS = 1 << 16
 
 
 class UnreadableTensor(Exception):
@@ -36,6 +39,7 @@ class TensorReading(NamedTuple):
     digest: xxh3_64
     first: list[Any]  # values, as Python's numbers; none if the dtype has no such form
     is_one_value: bool
+    length: int  # of its first dimension
 
 
 def is_a(value: object, module: str, name: str) -> bool:
@@ -49,25 +53,51 @@ def is_tensor(value: object) -> bool:
 def state_of(module: Any) -> dict[str, Any]:
     """Return what `state_dict` would, but run none of its hooks: those of a sharded model wait for other ranks."""
     state: dict[str, Any] = {}
-    with _Unobserved():
+    with Unobserved():
         for name, part in sys.modules["torch"].nn.Module.named_modules(module):
             part._save_to_state_dict(state, f"{name}." if name else "", True)
     return state
 
 
+def parameters_of(module: Any) -> list[tuple[str, Any]]:
+    """Return a model's parameters with their names, whatever its class has made of `named_parameters`."""
+    parts = sys.modules["torch"].nn.Module.named_modules(module)
+    named = ((prefix, name, each) for prefix, part in parts for name, each in part._parameters.items())
+    return [(f"{prefix}.{name}".lstrip("."), each) for prefix, name, each in named if each is not None]
+
+
+def gradient_of(parameter: Any) -> Any:
+    with Unobserved():
+        return parameter.grad if parameter.is_leaf else None
+
+
+def is_in_a_graph(tensor: Any) -> bool:
+    """Return whether it was computed from something that has a gradient."""
+    with Unobserved():
+        return not tensor.is_leaf
+
+
+def holds_several_floats(tensor: Any) -> bool:
+    with Unobserved():
+        return bool(tensor.is_floating_point() and tensor.numel() > 1)
+
+
 def is_shared(tensor: Any) -> bool:
     """Whether it lies in host memory that other processes can map."""
     torch = sys.modules["torch"]
-    with _Unobserved():
+    with Unobserved():
         return bool(torch._C._has_storage(tensor) and tensor.is_cpu and tensor.untyped_storage().is_shared())
 
 
-def read(tensor: Any, *, may_sync: bool, shown: int = 0, with_shape: bool = False) -> TensorReading:
+def read(
+    tensor: Any, *, may_sync: bool, shown: int = 0, with_shape: bool = False, sampled: bool = False
+) -> TensorReading:
     """Digest a tensor's values in row-major order, and list the first `shown` of them.
 
-    `may_sync` allows waiting for a device. `with_shape` starts the digest with the shape, as a probe's does.
+    `may_sync` allows waiting for a device. `with_shape` starts the digest with the shape, as a probe's does. With
+    `sampled`, only a few pieces of a large one are read.
     """
-    with _Unobserved():
+    with Unobserved():
         parts = list(_parts(tensor, may_sync))
         dense = [part for part in parts if not isinstance(part, bytes)]
         sizes = _sizes(tensor)
@@ -76,10 +106,37 @@ def read(tensor: Any, *, may_sync: bool, shown: int = 0, with_shape: bool = Fals
         for part in parts:
             if isinstance(part, bytes):
                 digest.update(part)
+            elif sampled and part.is_contiguous() and not part.is_quantized:
+                for piece in pieces_to_sample(part.numel()):
+                    _feed(digest, part.view(-1)[piece])
             else:
                 _feed(digest, part)
         first = _first_values(dense[0], shown) if shown and dense else []
-        return TensorReading(shape, digest, first, len(first) == 1 and sizes is not None and prod(sizes) == 1)
+        is_one_value = len(first) == 1 and sizes is not None and prod(sizes) == 1
+        return TensorReading(shape, digest, first, is_one_value, sizes[0] if sizes else 0)
+
+
+def row_digests(fields: list[Any], count: int | None, may_sync: bool) -> tuple[list[int], int]:
+    """Return a digest for each row of a batch, and the size of its largest field.
+
+    Fields that have another length than `count`, or than the largest, are left out.
+    """
+    with Unobserved():
+        dense = []
+        for field in fields:
+            with suppress(UnreadableTensor, ValueError):
+                (part,) = _parts(field, may_sync)
+                dense += [part] if part.dim() and not part.is_quantized else []
+        if count is None:
+            count = max(dense, key=lambda part: part.numel()).shape[0] if dense else 0
+        dense = [part for part in dense if part.shape[0] == count and part.numel()]
+        digests = [xxh32() for _ in range(count if dense and count <= _MOST_ROWS else 0)]
+        for part in dense if digests else ():
+            host = _copyable(part, part.shape, part.stride()).resolve_conj().resolve_neg().contiguous().to("cpu")
+            data, size = memoryview((ctypes.c_char * host.nbytes).from_address(host.data_ptr())), host.nbytes // count
+            for row, digest in enumerate(digests):
+                digest.update(data[row * size : (row + 1) * size])
+        return [digest.intdigest() for digest in digests], max((part.numel() for part in dense), default=0)
 
 
 @cache
@@ -92,7 +149,7 @@ def _plain_dispatch() -> tuple[Any, Any]:
     return keys(key.BackendSelect), above | keys(key.Python)
 
 
-class _Unobserved:
+class Unobserved:
     """Inside it, no mode, subclass, transform or tracer of the program's hears of what is done to a tensor."""
 
     def __enter__(self) -> None:

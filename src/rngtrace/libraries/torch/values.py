@@ -14,11 +14,13 @@ def waits_for_others() -> bool:
 
 
 def _tensor(tensor: Any, how: HowToRead) -> Leaf:
-    reading = tensors.read(tensor, may_sync=how.may_wait, shown=how.shown, with_shape=how.for_probe)
+    reading = tensors.read(
+        tensor, may_sync=how.may_wait, shown=how.shown, with_shape=how.for_probe, sampled=how.sampled
+    )
     data, digest = reading.shape.encode() + reading.digest.digest(), reading.digest.intdigest()
     if reading.is_one_value:
         return Leaf(data, repr(reading.first[0]), None, digest)
-    return Leaf(data, f"tensor{reading.shape}", reading.first, digest)
+    return Leaf(data, f"tensor{reading.shape}", reading.first, digest, length=reading.length)
 
 
 def read(value: Any, how: HowToRead) -> Any:

@@ -1,0 +1,169 @@
+"""Record what a rank's optimizers step, parameter by parameter, so that it can be held against the other ranks'."""
+
+from __future__ import annotations
+
+from array import array
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from xxhash import xxh32_intdigest
+
+from rngtrace.format.codec import pack, plain
+from rngtrace.format.events import OptimizerEvent, Parameter, StepEvent
+from rngtrace.inside.hooks.patching import Patches
+from rngtrace.inside.record.reachable import reachable
+from rngtrace.inside.record.recorder import guarded, recorder
+from rngtrace.inside.record.results import can_record_here
+from rngtrace.inside.record.stacks import current_stack
+from rngtrace.inside.record.walker import opened
+from rngtrace.libraries.reading import HowToRead, Leaf
+from rngtrace.libraries.torch import graphs, groups, tensors
+
+_EVERY_STEP = 128  # after so many steps, ever fewer are recorded. Replicas that have parted stay apart
+_WITH_GRADIENTS = 16
+_MOST_OPTIMIZERS = 32  # a program may make one for each batch
+
+
+class _Watched:
+    def __init__(self, name: str) -> None:
+        self.name, self.steps, self.next_recorded = name, 0, 1
+        self.id, self.parameters = 0, list[int]()  # the ids of those that it was last declared with
+        self.step: StepEvent | None = None  # the one that is under way, or the last if that is not yet written
+
+
+class _Optimizers:
+    def __init__(self) -> None:
+        self.forget()
+
+    def forget(self) -> None:
+        self.watched: WeakKeyDictionary[Any, _Watched] = WeakKeyDictionary()
+        self.made: Counter[str] = Counter()
+        self.unwritten: set[_Watched] = set()  # whose last step may be; they outlive their optimizers
+        self.steps = 0  # of all of them
+
+
+_optimizers = _Optimizers()
+recorder.on_change.append(_optimizers.forget)
+
+
+def steps_so_far() -> int:
+    return _optimizers.steps
+
+
+def parameters_of(optimizer: Any) -> list[Any]:
+    return [parameter for group in optimizer.param_groups for parameter in group["params"]]
+
+
+def read_each(values: Iterable[Any]) -> list[Any]:
+    return [opened(value, HowToRead(may_wait=True)) for value in values]
+
+
+def _digests(read: Sequence[Any]) -> str:
+    """0 stands for what is missing, or can't be read."""
+    return pack(array("I", [xxh32_intdigest(each.data) | 1 if isinstance(each, Leaf) else 0 for each in read]))
+
+
+def _names() -> dict[int, Parameter]:
+    """Return the name of each tensor that the user can reach, by its id. It goes by the largest model that has it."""
+    models, names = [], dict[int, Parameter]()
+    for name, value, root, *_ in reachable():
+        if tensors.is_a(value, "torch.nn", "Module"):
+            models.append((name, root, tensors.parameters_of(value)))
+        elif tensors.is_tensor(value):
+            names.setdefault(id(value), Parameter(plain(name), "", plain(name), plain(root.file), root.scope))
+    in_models: dict[int, Parameter] = {}
+    for model, root, parameters in sorted(models, key=lambda each: -len(each[2])):
+        for name, parameter in parameters:
+            in_models.setdefault(
+                id(parameter), Parameter(plain(f"{model}.{name}"), "", plain(model), plain(root.file), root.scope)
+            )
+    return names | in_models
+
+
+def _copies_in_a_mesh(parameter: Any) -> list[int]:
+    """Return the ranks that hold the same shard of a DTensor as this one."""
+    mesh = parameter.device_mesh
+    ranks = mesh.mesh
+    groups.record_mesh(mesh)
+    places = zip(parameter.placements, mesh.get_coordinate() or (), strict=False)
+    return sorted(ranks[tuple(slice(None) if how.is_replicate() else at for how, at in places)].flatten().tolist())
+
+
+def _described(parameters: Sequence[Any]) -> Iterator[Parameter]:
+    names = _names() if recorder.context.results else {}
+    wrapped = {id(parameter): ranks or [] for parameter, ranks in groups.wrapped_parameters()}
+    for parameter in parameters:
+        copies = wrapped.get(id(parameter))
+        with tensors.Unobserved():
+            if tensors.is_a(parameter, "torch.distributed.tensor", "DTensor"):
+                copies = _copies_in_a_mesh(parameter)
+            elif getattr(parameter, "_fsdp_flattened", False):
+                copies = []
+            shape = str(tuple(parameter.shape))
+        is_loose = not tensors.is_a(parameter, "torch.nn", "Parameter")
+        yield names.get(id(parameter), Parameter())._replace(shape=shape, copies=copies, is_loose=is_loose)
+
+
+def _declare(watched: _Watched, parameters: Sequence[Any]) -> None:
+    _write_last_step(watched)
+    watched.id, watched.parameters = next(recorder.ids), list(map(id, parameters))
+    described, stack = list(_described(parameters)), recorder.stack_id(current_stack())
+    kept = described if recorder.context.results else []
+    recorder.emit(OptimizerEvent(id=watched.id, name=watched.name, stack=stack, parameters=kept))
+
+
+def _before_step(optimizer: Any, args: Any, kwargs: Any) -> None:
+    if can_record_here("optimizer steps") if recorder.context.results else not graphs.is_being_compiled():
+        _begin_step(optimizer)
+
+
+@graphs.run_outside_graphs
+@guarded
+def _begin_step(optimizer: Any) -> None:
+    _optimizers.steps += 1
+    if optimizer not in _optimizers.watched:
+        if _optimizers.made.total() >= _MOST_OPTIMIZERS or not recorder.is_a_rank:
+            return
+        line = next((frame.line for frame in current_stack().frames if frame.user), 0)
+        _optimizers.made[kind := f"{type(optimizer).__name__} at line {line}"] += 1
+        _optimizers.watched[optimizer] = _Watched(plain(f"{kind} #{_optimizers.made[kind]}"))
+    watched, parameters = _optimizers.watched[optimizer], parameters_of(optimizer)
+    if list(map(id, parameters)) != watched.parameters:
+        _declare(watched, parameters)
+    watched.steps += 1
+    watched.step = step = StepEvent(optimizer=watched.id, number=watched.steps)
+    if recorder.context.results and watched.steps >= watched.next_recorded:
+        step.before = _digests(read_each(parameters))
+        gradients = [tensors.gradient_of(parameter) for parameter in parameters]
+        step.lacking = [index for index, gradient in enumerate(gradients) if gradient is None] or None
+        if watched.steps <= _WITH_GRADIENTS:
+            step.gradients = _digests(read_each(gradients))
+
+
+def end_step(optimizer: Any, read: Sequence[Any]) -> None:
+    """`read` is what the parameters hold now, if results count."""
+    if (watched := _optimizers.watched.get(optimizer)) and watched.step:
+        watched.step.after = _digests(read) if len(read) == len(watched.parameters) else None
+        _optimizers.unwritten.add(watched)
+        if watched.steps >= watched.next_recorded:
+            watched.next_recorded = (
+                watched.steps + 1 + 2 * watched.steps // _EVERY_STEP * (watched.steps >= _EVERY_STEP)
+            )
+            _write_last_step(watched)
+
+
+def _write_last_step(watched: _Watched) -> None:
+    if watched.step:
+        recorder.emit(watched.step)
+        watched.step = None
+
+
+def write_last_steps() -> None:
+    for watched in _optimizers.unwritten:
+        _write_last_step(watched)
+
+
+def watch_steps(optimizers: Any, patches: Patches) -> None:
+    patches.on_undo(optimizers.register_optimizer_step_pre_hook(_before_step).remove)

@@ -17,6 +17,10 @@ def times(count: int) -> str:
     return {1: "once", 2: "twice"}.get(count, f"{count:,} times")
 
 
+def at_resume(number: int, resumes: int) -> str:
+    return f" at resume {number} of {resumes}" if resumes > 1 else ""
+
+
 def natural_order(name: str | None) -> list[tuple[int, str]]:
     return [(int(part), "") if part.isdigit() else (0, part) for part in re.findall(r"[0-9]{1,18}|[^0-9]+", name or "")]
 

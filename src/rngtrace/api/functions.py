@@ -95,9 +95,12 @@ def compare(first: FunctionOrRun, second: FunctionOrRun) -> Report:
     return _ask("compare", commands.compare(_function_or_run(first), _function_or_run(second)))
 
 
-def check_resume(whole: FunctionOrRun, first: FunctionOrRun, second: FunctionOrRun) -> Report:
-    """Is `first`, resumed by `second`, the same as `whole`? Each is a function of no arguments, or a run."""
-    return _ask("check-resume", commands.check_resume(*map(_function_or_run, (whole, first, second))))
+def check_resume(whole: FunctionOrRun, first: FunctionOrRun, second: FunctionOrRun, *later: FunctionOrRun) -> Report:
+    """Is `first`, resumed by `second` and any `later` legs, the same as `whole`?
+
+    Each is a function of no arguments, or a run.
+    """
+    return _ask("check-resume", commands.check_resume(*map(_function_or_run, (whole, first, second, *later))))
 
 
 class replay:

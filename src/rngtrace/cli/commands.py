@@ -171,7 +171,9 @@ def compare(options: Namespace) -> int:
 
 
 def check_resume(options: Namespace) -> int:
-    programs = [_command_or_run(text, options) for text in (options.WHOLE, options.FIRST, options.SECOND)]
+    programs = [
+        _command_or_run(text, options) for text in (options.WHOLE, options.FIRST, options.SECOND, *options.LATER)
+    ]
     return _ask(options, steps.check_resume(*programs))
 
 

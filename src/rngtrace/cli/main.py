@@ -129,6 +129,7 @@ def build_parser() -> argparse.ArgumentParser:
     sub = add("check-resume", "is FIRST, resumed by SECOND, the same as WHOLE?")
     for name in ("WHOLE", "FIRST", "SECOND"):
         sub.add_argument(name, help=_COMMAND_OR_RUN)
+    sub.add_argument("LATER", nargs="*", default=[], help="further legs, each of which resumes the one before")
     _add_question_options(sub)
 
     sub = add("run", "trace one run, and exit with the program's status", "[options] -- CMD...")

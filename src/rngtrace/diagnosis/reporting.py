@@ -45,7 +45,7 @@ def finding_for(cause: Cause) -> Finding:
     return Finding(
         cause.code,
         cause.severity.value,
-        wording.message,
+        f"{wording.message}: {wording.values}" if wording.values else wording.message,
         wording.help,
         site=blame.locate(place.site),
         origin=blame.locate(place.site if place.frame and blame.is_machinery(place.frame) else place.frame),
@@ -57,6 +57,7 @@ def finding_for(cause: Cause) -> Finding:
         details=[*details, *_whereabouts(place, processes)],
         consequences=cause.echoes,
         changes_result=cause.changes_result,
+        _message_to_store=wording.message if wording.values else None,
         _on_request=cause.on_request,
         source=_source_line(cause.sources[0], place.own_site) if cause.sources else None,
     )

@@ -111,6 +111,7 @@ class StateRole(Enum):
     MODEL = auto()
     OPTIMIZER = auto()
     SCHEDULE = auto()  # it sets an optimizer's rates
+    SCALE = auto()
     ENV = auto()
     FRAMEWORK = auto()  # only the parts that it lists are worth a finding
     OTHER = auto()
@@ -125,6 +126,7 @@ class Stateful(NamedTuple):
     role: StateRole = StateRole.OTHER
     is_read_by_its_library: bool = False  # by `state_of` in values.py, and not by its attributes
     parts: tuple[str, ...] = ()  # the attributes that tell the most, in the order in which to show them
+    part_help: Mapping[str, str] = _NOTHING  # in place of `help`, by the first word of a part's name
     leads_to: tuple[str, ...] = ()  # properties that are safe to read
     leaves_out: tuple[str, ...] = ()  # attributes that are not worth following
     takes_over: Mapping[StateRole, str] = _NOTHING  # its own help, for such objects inside it
@@ -235,4 +237,5 @@ class Profile(NamedTuple):
     suspects: Sequence[Suspect] = ()
     advice: Advice = Advice()
     remedies: Sequence[Remedy] = ()  # the first that fits is given
+    inner_streams_help: str | None = None  # if a resume loses a generator that it keeps out of the user's reach
     seeder: Seeder | None = None  # advised to programs that have loaded the library

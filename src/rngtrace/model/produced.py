@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from rngtrace.contents.entries import Entry
+from rngtrace.format.notes import Moment
 
 
 class Printer(NamedTuple):
@@ -27,6 +28,7 @@ class WrittenFile(NamedTuple):
     digest: str
     entries: Callable[[], Sequence[Entry]]  # most files are equal to the byte, and are never looked into
     has_only_grown: bool = True  # it was not written anew as the run went on
+    modified: float = 0.0
 
 
 class SetOrder(NamedTuple):
@@ -46,6 +48,10 @@ class Notes:
     starts: dict[str, float] = field(default_factory=dict)
     orders: dict[str, SetOrder] = field(default_factory=dict)
     reordered_users_set: bool = False
+    moments: dict[tuple[str, str], dict[int, Moment]] = field(default_factory=dict)  # by process and line, and number
+    batches: dict[tuple[str, str], list[int]] = field(default_factory=dict)
+    counts: dict[str, dict[str, int]] = field(default_factory=dict)
+    counts_at_saves: dict[str, list[dict[str, int]]] = field(default_factory=dict)
     last_pid: int = 0  # that the system had given out when the run ended, where that is known
     since: float = 0.0  # when the check began. A run whose clocks are held has an earlier run's times
     boot: float = 0.0  # the time at which the monotonic clock stood at 0

@@ -71,6 +71,7 @@ class Finding:
     changes_result: bool | None = field(default=None, repr=False)
     _on_request: bool = field(default=False, repr=False)  # a note that is shown only with --notes
     source: SourceLine | None = field(default=None, repr=False)
+    _message_to_store: str | None = field(default=None, repr=False)  # if the message shows the user's data
 
     def to_dict(self) -> dict[str, Any]:
         return {

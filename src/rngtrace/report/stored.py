@@ -25,6 +25,7 @@ def store_report(report: Report, folder: str) -> None:
     path = Path(folder, REPORT_FILE)
     stored = {**asdict(report), "runs": [_from(folder, run) for run in report.runs]}
     for finding in (*stored["findings"], *stored["ignored"]):
+        finding["message"] = finding.pop("_message_to_store") or finding["message"]
         finding["details"] = [detail for detail in finding["details"] if detail.kind is not DetailKind.PRIVATE]
     try:
         path.write_text(json.dumps(stored))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import ClassVar, NamedTuple
 
 from rngtrace.model.trace import Trace
@@ -20,7 +20,7 @@ class Sides(NamedTuple):
     """The two runs whose results are compared."""
 
     runs: RunPair
-    first_leg: Trace | None = None  # if the second run resumed this one, and the first is the whole run
+    earlier_legs: Sequence[Trace] = ()  # if the second run resumed these, and the first is the whole run
     in_any_order: bool = False  # printed lines may change places
     noise: NoiseEvidence = NoiseEvidence()
     on_purpose: bool = False  # they are of two commands, which may each have their own folder
@@ -139,20 +139,22 @@ class ResultKind:
     def compare(self, sides: Sides) -> Iterator[Remark]:
         """Yield the first difference in each of its timelines."""
         ours, theirs = map(self.observe, sides.runs.traces)
-        done = self.observe(sides.first_leg) if sides.first_leg else None
+        legs = list(map(self.observe, sides.earlier_legs))
         for key in {**ours, **theirs}:
             if self.must_be_in_both or (key in ours and key in theirs):
                 first, second = ours.get(key, NOTHING), theirs.get(key, NOTHING)
-                if done is not None:
-                    first, second = self.after_resume(first, done.get(key, NOTHING), second)
+                if legs:
+                    done = [len(leg.get(key, NOTHING)) for leg in legs]
+                    # Several legs may have set up, or run on past their checkpoints, by more than was left.
+                    first, second = self.after_resume(first, max(min(sum(done), len(first) - 1), done[0]), second)
                 if pair := self.first_difference(first, second, sides):
                     difference = Difference(self, pair, key, (len(first), len(second)))
                     if not self.is_excused(difference, sides.runs):
                         yield difference
 
-    def after_resume(self, whole: Timeline, first_leg: Timeline, resumed: Timeline) -> tuple[Timeline, Timeline]:
-        """Return the parts of the whole run and of the resumed one that must agree."""
-        return resumed_tails(whole, len(first_leg), resumed)
+    def after_resume(self, whole: Timeline, done: int, resumed: Timeline) -> tuple[Timeline, Timeline]:
+        """Return the parts of the whole run and of the resumed one that must agree. The earlier legs have `done` so many."""
+        return resumed_tails(whole, done, resumed)
 
     def first_difference(self, first: Timeline, second: Timeline, sides: Sides) -> Partners | None:
         return first_difference(first, second)

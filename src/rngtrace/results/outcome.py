@@ -90,13 +90,14 @@ def outcome_of(
     on_purpose: bool = False,
 ) -> Outcome:
     """Compare two runs that should give the same results. The options are as in `Sides`."""
-    found = compare_results(Sides(RunPair(first, second), None, in_any_order, noise, on_purpose))
+    found = compare_results(Sides(RunPair(first, second), (), in_any_order, noise, on_purpose))
     return replace(found, differences=tuple(sorted(found.differences, key=moment_of)))
 
 
-def resumed_outcome(whole: Trace, first_leg: Trace, resumed: Trace, noise: NoiseEvidence = _NO_EVIDENCE) -> Outcome:
-    """Compare the results of a resumed run with the end of the whole run's."""
+def resumed_outcome(whole: Trace, legs: Sequence[Trace], noise: NoiseEvidence = _NO_EVIDENCE) -> Outcome:
+    """Compare the results of a resume's last leg with the end of the whole run's."""
+    *earlier, resumed = legs
     if whole.stopped or resumed.stopped:  # they have no ends to line up
         return Outcome()
-    found = compare_results(Sides(RunPair(whole, resumed), first_leg, noise=noise))
+    found = compare_results(Sides(RunPair(whole, resumed), earlier, noise=noise))
     return replace(found, differences=tuple(sorted(found.differences, key=lambda each: each.is_last_resort)))

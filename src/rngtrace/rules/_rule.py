@@ -28,6 +28,7 @@ class Wording(NamedTuple):
     help: str
     label: str = ""  # stands under the quoted line
     details: Sequence[Detail] = ()
+    values: str = ""  # ends the message. It shows the user's data, and so is never stored
 
 
 @dataclass(eq=False, frozen=True, kw_only=True)

@@ -60,7 +60,7 @@ class ReplicasDiffer(PartedRanks):
         if first.how is Parting.FROM_THE_START:
             return "each rank has other first weights", BROADCAST_WEIGHTS
         if self.culprit:
-            return f"each rank draws its own {self.culprit.slot.method} here", self._one_seed_for_all
+            return "each rank gets other numbers from this draw", self._one_seed_for_all
         help = (
             "every rank must take the same step: look for a branch, a rate or a clipping that goes by one rank's loss"
         )

@@ -156,12 +156,31 @@ class SameDrawsOtherResult(Cause):
             details.append(Detail("suspect", self._set_up, "draws other numbers as the resumed run sets up"))
         help = "no generator is to blame: look at what else differs between the commands, at or before that value"
         if self._resumed:
-            help = "no generator is to blame: the checkpoint may lack an optimizer, a schedule, an env or the place in the data"
+            help = (
+                "no generator is to blame, and no variable was found that the checkpoint lacks; "
+                "probe earlier values to close in on it"
+            )
         elif self._suspects:
             help = (
                 "the same state can give other numbers in another version: use the same versions and settings in both"
             )
         return Wording(f"the result differs, although {self._although}", help, details=details)
+
+
+class FirstLegDiffers(Cause):
+    code = CODE
+
+    def __init__(self, difference: Difference) -> None:
+        self._difference = difference
+        super().__init__(place=blame.nearest_user(difference.observation.stack))
+
+    def wording(self) -> Wording:
+        message = f"the first leg differs from the whole run before any resume, at {self._difference.describe().where}"
+        help = (
+            "stop the first leg in a way that changes nothing else; a schedule that goes by the number of steps must "
+            "be given the whole run's"
+        )
+        return Wording(message, help)
 
 
 RULE = Rule(

@@ -1,4 +1,7 @@
-"""`state-not-restored`: after a resume, a stream is not where the whole run had it."""
+"""`state-not-restored`: after a resume, a stream or a variable is not as the whole run had it.
+
+This file has the streams, and `_lost.py` all else.
+"""
 
 from __future__ import annotations
 
@@ -7,14 +10,16 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
 from rngtrace.format.codec import show_seed
+from rngtrace.libraries.known import profile_of
 from rngtrace.model import blame
 from rngtrace.model.blame import Place
 from rngtrace.model.trace import Stream
 from rngtrace.rules import _details
+from rngtrace.rules._lost import CODE
 from rngtrace.rules._rule import Cause, Explanation, Rule, Wording
 from rngtrace.streams.resume import Lapse, Misplaced, Resumption
 from rngtrace.usercode.files import source_line
-from rngtrace.words import plural
+from rngtrace.words import at_resume, plural
 
 _SAYS = {
     Lapse.NEVER_SAVED: ("was never saved", "{calls}"),
@@ -31,6 +36,10 @@ _SAYS = {
         "was saved at another step than the checkpoint's",
         "save it at the same moment as the rest; {calls}",
     ),
+    Lapse.OF_ANOTHER_RANK: (
+        "of {own} was given the state that {other} has saved",
+        "save each rank's own state, in a file for each or gathered into a list, and give each its own back",
+    ),
     Lapse.OTHER_SEED: (
         "gets another seed after the resume",
         "put what this seed is made from, such as the epoch, in the checkpoint",
@@ -41,6 +50,10 @@ _SAYS = {
 def _place_of(misplaced: Misplaced) -> Place:
     """Return where it was made, or reseeded, or moved."""
     instead = misplaced.instead.track
+    if misplaced.lapse is Lapse.OF_ANOTHER_RANK:
+        return blame.acting(instead.stream.stack)
+    if misplaced.is_a_librarys:
+        return blame.nearest_user(misplaced.due.slot.stack)
     if misplaced.lapse is Lapse.MOVED and misplaced.instead.number:
         return blame.acting(instead.slot(0).stack)
     stream = instead.stream if misplaced.lapse in (Lapse.RESEEDED, Lapse.OTHER_SEED) else misplaced.due.track.stream
@@ -58,16 +71,33 @@ def _calls_for(stream: Stream) -> str:
 
 
 class StateNotRestored(Cause):
-    code = "state-not-restored"
+    code = CODE
 
-    def __init__(self, alike: Sequence[Misplaced]) -> None:
-        self._first, self._count = alike[0], len(alike)
+    def __init__(self, alike: Sequence[Misplaced], resumption: Resumption) -> None:
+        self.misplaced, self.leg = alike, resumption.leg
+        self._resume = at_resume(resumption.leg, resumption.resumes)
         super().__init__(place=_place_of(alike[0]), processes=[each.due.track.process for each in alike])
 
+    def _inside_a_library(self) -> Wording:
+        """The user can't reach it, so the advice is about what holds it."""
+        due = self.misplaced[0].due
+        maker = blame.acting(due.track.stream.stack).frame
+        package = maker.package if maker else "a library"
+        message = f"a generator that {package} keeps for itself is not where the whole run had it{self._resume}"
+        help = (
+            "pickle the object that is used here into the checkpoint; or, on a resume, repeat the calls that came "
+            "before and throw their results away"
+        )
+        details = [_details.started_at(due.track.stream), _details.first_draw(due.slot, "read next")]
+        return Wording(message, profile_of(package).inner_streams_help or help, "", details)
+
     def wording(self) -> Wording:
-        first, stream = self._first, self._first.due.track.stream
+        first, stream, count = self.misplaced[0], self.misplaced[0].due.track.stream, len(self.misplaced)
+        if first.is_a_librarys:
+            return self._inside_a_library()
         says, help = _SAYS[first.lapse]
-        subject = stream.title + (f", like {plural(self._count - 1, 'other')}," if self._count > 1 else "")
+        says = says.format(own=stream.process.name, other=first.saved_by and first.saved_by.name) + self._resume
+        subject = stream.title + (f", like {plural(count - 1, 'other')}," if count > 1 else "")
         label = f"the whole run had drawn {first.due.number:,} from it by the checkpoint"
         if first.lapse is Lapse.OTHER_SEED:
             seeds = [show_seed(each.seed or 0) for each in (stream, first.instead.track.stream)]
@@ -84,8 +114,8 @@ def find(resumption: Resumption) -> list[Cause]:
     for each in resumption.misplaced:
         stream = each.due.track.stream
         if stream.root.from_seed or not stream.unseeded:
-            groups[_place_of(each).file_line, stream.library, each.lapse].append(each)
-    return [StateNotRestored(alike) for alike in groups.values()]
+            groups[_place_of(each).file_line, stream.library, each.is_a_librarys or each.lapse].append(each)
+    return [StateNotRestored(alike, resumption) for alike in groups.values()]
 
 
 RULE = Rule(
@@ -93,9 +123,9 @@ RULE = Rule(
     rank=120,
     in_a_resume=find,
     explanation=Explanation(
-        "After a resume, a stream is not where the whole run had it.",
-        "A generator's state is as much a part of a run as its weights. Left out of the checkpoint, it starts again "
-        "from its seed, and the second leg gets the first leg's numbers.",
+        "After a resume, a generator, an optimizer or some other state is not as the whole run had it.",
+        "All that a run carries from step to step is as much a part of it as its weights. Left out of the checkpoint, "
+        "it starts again: a generator from its seed, a schedule from its warm-up, the data from its first batch.",
         """
         import pickle
         import random

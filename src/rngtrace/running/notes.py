@@ -12,7 +12,8 @@ from typing import Any
 
 import orjson
 
-from rngtrace.format.notes import Note
+from rngtrace.format.decoding import decode_as
+from rngtrace.format.notes import Moment, Note
 from rngtrace.model.produced import Notes, SetOrder
 
 
@@ -45,6 +46,14 @@ def _take(notes: Notes, kind: Note, *items: Any) -> None:
         notes.orders.setdefault(items[0], SetOrder([], items[2])).hashes.append(items[1])
     elif kind == Note.REORDERED:
         notes.reordered_users_set |= items[0]
+    elif kind == Note.MOMENT:
+        notes.moments.setdefault((items[0], items[1]), {})[items[2]] = decode_as(Moment, items[3])
+    elif kind == Note.BATCH:
+        notes.batches.setdefault((items[0], items[1]), []).append(items[2])
+    elif kind == Note.COUNTS:
+        notes.counts[items[0]] = items[1]
+    elif kind == Note.COUNTS_AT_A_SAVE:
+        notes.counts_at_saves.setdefault(items[0], []).append(items[1])
 
 
 def read_notes(path: str | None, since: float) -> Notes:

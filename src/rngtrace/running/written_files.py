@@ -77,5 +77,7 @@ class WrittenFiles:
                 name = plain(folders.from_here(path))
                 found[name] = None
                 with suppress(OSError):
-                    found[name] = self._read(path, start)._replace(has_only_grown=has_only_grown)
+                    found[name] = self._read(path, start)._replace(
+                        has_only_grown=has_only_grown, modified=os.lstat(path).st_mtime
+                    )
         return found

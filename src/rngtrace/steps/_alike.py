@@ -23,10 +23,11 @@ NO_DRAWS = "a run at level `seeds` has no draws to compare; record it at level `
 
 
 class Unsteadiness(NamedTuple):
-    """How a program differs by itself. It is empty if the program repeats."""
+    """How a program differs by itself. It has no causes and no doubts if the program repeats."""
 
     causes: Sequence[Cause] = ()  # in its draws
     doubts: Sequence[str] = ()
+    again: Trace | None = None  # the run that did the same
 
 
 def stored_runs(progress: Progress) -> list[Trace]:
@@ -39,6 +40,7 @@ def run_alike(runner: Runner, progress: Progress, program: Program, purpose: str
     recording = next(iter((*stored_runs(progress), *progress.traces)), None)
     streams = pinning.from_outside(recording) if recording else []
     hold = progress.hold | Hold([stream for stream in streams if stream.inherited or not stream.from_seed])
+    hold |= Hold(tracer={"is_a_leg": program.is_a_leg})
     return runner.run(Plan(purpose, hold, recording, program=program.action, leaves_files=program.leaves_files))
 
 
@@ -54,7 +56,7 @@ def run_again(runner: Runner, progress: Progress, number: int) -> Unsteadiness:
     if outcome.differs and not causes and may_hold_noise(trace, outcome):
         outcome = tell_noise(runner, trace, again, progress.noise)
     if not (causes or outcome.differs):
-        return Unsteadiness()
+        return Unsteadiness(again=again.trace)
     if not (causes or Comparison(known).faults):  # starting again would hide those
         runner.start_again_if_warmed_up(counts_caches=True)
     return Unsteadiness(causes, [f"{program.name} differs from run to run by itself; `rngtrace check` finds the line"])

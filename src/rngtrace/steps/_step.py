@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from rngtrace.diagnosis.evidence import Evidence
+from rngtrace.model.trace import Trace
 from rngtrace.results.text.noise import NoiseEvidence
 from rngtrace.running.holds import Hold
 from rngtrace.running.plan import Trial
@@ -32,6 +33,7 @@ class Progress(Evidence):
     trials: Sequence[Trial] = ()  # one for each trace that is not a stored run's
     settled: bool = False  # a run with all known causes held has given the first run's result
     noise: NoiseEvidence = field(default_factory=NoiseEvidence)  # what third runs have shown
+    repetition: Trace | None = None  # of the first program, if it was run again and did the same
     search: SearchResult | None = None
 
     @property

@@ -6,6 +6,7 @@ import importlib
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from rngtrace.diagnosis.evidence import Evidence, Question
@@ -57,20 +58,21 @@ def compare(first: Any, second: Any) -> Command:
     return Command(["run_each", "sift_commands", "compare_commands", "rule_out_chance"], start)
 
 
-def check_resume(whole: Any, first: Any, second: Any) -> Command:
+def check_resume(whole: Any, *legs: Any) -> Command:
     question = Question(
         ("whole", "resumed"),
         on_purpose=True,
         all_clear="every stream was where the whole run had it",
-        excuses=lambda doubt: doubt.run == 2 and doubt.is_about_the_end,  # a first leg may end as a crashed job does
+        # Each leg but the last may end as a crashed job does.
+        excuses=lambda doubt: 2 <= (doubt.run or 0) <= len(legs) and doubt.is_about_the_end,
     )
-    programs = [
-        Program("the whole run", whole),
-        Program("the first leg", first, leaves_files=not isinstance(second, Trace), is_a_leg=True),
-        Program("the second leg", second, is_a_leg=True),
-    ]
+    programs = [Program("the whole run", whole)]
+    for number, (leg, following) in enumerate(zip_longest(legs, legs[1:]), 1):
+        name = {1: "the first leg", 2: "the second leg"}.get(number, f"leg {number}")
+        leaves_files = following is not None and not isinstance(following, Trace)
+        programs.append(Program(name, leg, leaves_files, is_a_leg=True))
     start = Progress(question=question, programs=programs, hold=Hold(tracer={"whole_chains": True, "states": True}))
-    return Command(["run_each", "sift_resumed", "compare_resumed", "rule_out_chance"], start)
+    return Command(["run_each", "sift_resumed", "compare_resumed", "rule_out_chance", "name_losses"], start)
 
 
 def _take_steps(steps: Sequence[Step], progress: Progress, runner: Runner) -> Progress:

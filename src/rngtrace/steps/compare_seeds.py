@@ -57,7 +57,7 @@ def _about_an_idle_seed(progress: Progress) -> str:
 
 def compare_seeds(runner: Runner, progress: Progress) -> Progress:
     # A seed that changes by itself would pass for one that follows the run's seed.
-    unstable, doubts = run_again(runner, progress, 0)
+    unstable, doubts, _ = run_again(runner, progress, 0)
     causes, rows = [*unstable, *unseeded_in(*progress.traces)], []
     if all(trace.processes for trace in progress.traces):
         reach = SeedReach(progress.traces, [program.name for program in progress.programs])

@@ -19,7 +19,8 @@ def _blamed(progress: Progress) -> list[Cause]:
 
 def rule_out_chance(runner: Runner, progress: Progress) -> Progress:
     for number in range(len(progress.programs)):
-        causes, doubts = run_again(runner, progress, number)
+        causes, doubts, again = run_again(runner, progress, number)
+        progress = replace(progress, repetition=progress.repetition or again)
         if doubts:
             # With the same draws each time, a difference in the draws is still the setting's doing.
             unsure = [cause for cause in _blamed(progress) if causes or cause.code == ResultDiffers.code]

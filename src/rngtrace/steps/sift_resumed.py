@@ -13,10 +13,10 @@ from rngtrace.steps._step import Progress, Step
 
 
 def _is_wanted(progress: Progress) -> bool:
-    if len(progress.trials) < len(progress.traces) or any(trace.broke_off for trace in progress.traces[::2]):
+    if len(progress.trials) < len(progress.traces) or progress.traces[0].broke_off or progress.traces[-1].broke_off:
         return False
-    whole, first_leg, resumed = progress.traces
-    outcome = resumed_outcome(whole, first_leg, resumed)
+    whole, *legs = progress.traces
+    outcome = resumed_outcome(whole, legs)
     return all(each.kind.has_noise for each in outcome.differences) and may_hold_noise(whole, outcome)
 
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from rngtrace.isolation.stdlib import ast, re
 
 Block = ast.If | ast.While | ast.For | ast.AsyncFor
+Loop = ast.While | ast.For
 _FILE_NAME = "<parsed by rngtrace>"
 _SILENCER = ("ignore", None, Warning, re.compile(_FILE_NAME), 0)
 
@@ -42,6 +43,11 @@ def lines_of(block: Block) -> range:
 def blocks_around(source: str, line: int) -> list[Block]:
     """Innermost first."""
     return [node for node in reversed(nodes_of(source)) if isinstance(node, Block) and line in lines_of(node)]
+
+
+def loops_around(source: str, line: int) -> list[Loop]:
+    """Innermost first."""
+    return [block for block in blocks_around(source, line) if isinstance(block, Loop)]
 
 
 def identifiers(node: ast.AST) -> set[str]:

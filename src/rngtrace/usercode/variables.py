@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import ast
 import re
+from functools import lru_cache
 
 from rngtrace.format.frames import Frame
-from rngtrace.usercode.syntax import Assignment, assignments, nodes_of
+from rngtrace.usercode.syntax import Assignment, Loop, assignments, identifiers, loops_around, name_of, nodes_of
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
+_REPORTING = ("print", "log", "info", "debug", "write", "save", "dump", "add_scalar", "set_postfix", "probe", "plot")
+_COLLECTING = ("append", "extend", "update")
 
 
 def _function_at(source: str, line: int) -> Function | None:
@@ -41,3 +44,63 @@ def where_it_is_made(source: str, file: str, scope: int, name: str) -> Frame | N
     line = (made or found)[0].lines.start
     function = _function_at(source, line)
     return Frame(file, line, function.name if function else "<module>", "", user=True)
+
+
+def is_assigned(source: str, attribute: str) -> bool:
+    return any(f".{attribute}" in each.names for each in assignments(source))
+
+
+def _is_unconditional(assignment: Assignment, loop: Loop) -> bool:
+    statements = list(loop.body)
+    for statement in statements:
+        statements += statement.body if isinstance(statement, ast.With) else []
+    return assignment.node is loop or assignment.node in statements
+
+
+def is_set_in_each_round(source: str, scope: int, name: str, is_an_object: bool) -> bool:
+    """Return whether a variable gets a fresh value in each round of a loop, and so carries nothing into the next."""
+    found, function = _assignments_of(source, scope, name), _function_at(source, scope)
+    in_loops = [(each, loops[0]) for each in found if (loops := loops_around(source, each.lines.start))]
+    if not in_loops:  # a function with no loop of its own is called for each step, and its objects are handed to it
+        return bool(function and not is_an_object and not any(isinstance(node, Loop) for node in ast.walk(function)))
+    innermost = max((loop for _, loop in in_loops), key=lambda loop: loop.col_offset)
+    within = [each for each, loop in in_loops if loop is innermost]
+    fresh = (
+        each for each in within if not isinstance(each.node, ast.AugAssign) and name not in identifiers(each.value)
+    )
+    is_only_set_there = len(within) == len(found) and not (function and name in {a.arg for a in function.args.args})
+    return is_only_set_there or any(_is_unconditional(each, innermost) for each in fresh)
+
+
+@lru_cache(maxsize=8)
+def _holders(source: str) -> dict[ast.AST, ast.AST]:
+    return {child: node for node in nodes_of(source) for child in ast.iter_child_nodes(node)}
+
+
+def _only_reports(use: ast.AST, name: str, holders: dict[ast.AST, ast.AST]) -> bool:
+    node: ast.AST | None = use
+    while node is not None and not isinstance(node, ast.stmt):
+        if isinstance(node, ast.JoinedStr) or (isinstance(node, ast.Call) and name_of(node).startswith(_REPORTING)):
+            return True
+        if isinstance(node, ast.Call) and name_of(node) in _COLLECTING and name in identifiers(node.func):
+            return True
+        node = holders.get(node)
+    if isinstance(node, ast.AugAssign):
+        return name in identifiers(node.target)
+    return isinstance(node, ast.Assign) and (isinstance(node.value, ast.Dict) or name in identifiers(node.targets[0]))
+
+
+def is_only_reported(source: str, name: str) -> bool:
+    """Return whether a variable or an attribute is only ever added to, printed, logged or saved."""
+    nodes = (node for node in nodes_of(source) if isinstance(node, ast.Name | ast.Attribute) and name_of(node) == name)
+    uses = [node for node in nodes if isinstance(node.ctx, ast.Load)]
+    return bool(uses) and name != "self" and all(_only_reports(use, name, _holders(source)) for use in uses)
+
+
+def is_loaded(source: str, name: str) -> bool:
+    """Return whether some line gives it a value that comes from a file."""
+    loaded = {"load", "loads", "read", "read_text"}
+    for each in assignments(source):
+        if identifiers(each.value) & loaded and not loops_around(source, each.lines.start):
+            loaded |= {bound.lstrip(".") for bound in each.names}
+    return name.rpartition(".")[2] in loaded

@@ -37,6 +37,8 @@ class Context:
     stores: bool = True  # if not, the run's folder is a temporary one that only gives processes their names
     whole_chains: bool = False  # tell all draws apart by their whole call chain
     states: bool = False  # log the state before each draw in place of its arguments, and each result by itself
+    is_a_leg: bool = False  # of a resume, so it takes snapshots at its first moments
+    moments: dict[str, list[int]] = field(default_factory=dict)  # at which else, by process and line
     redrawn: dict[str, bool] = field(default_factory=dict)  # draws to give other numbers; whether each rank its own
     owners: list[str] = field(default_factory=list)  # classes whose constructors are watched
     keeper: list[str] | None = None  # the address and the storage of the keeper that guards the user's files

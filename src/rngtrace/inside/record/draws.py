@@ -16,8 +16,9 @@ from xxhash import xxh3_64_intdigest
 
 from rngtrace.errors import UnseededError
 from rngtrace.format.events import UNSEEN, Level, Origin, Population, SizeEvent, SlotEvent, ValuesEvent
+from rngtrace.format.notes import Occasion
 from rngtrace.format.short_lines import rest_of_slot
-from rngtrace.inside.record import digests
+from rngtrace.inside.record import digests, moments
 from rngtrace.inside.record.interruptions import Passing
 from rngtrace.inside.record.recorder import (
     guarded,
@@ -156,6 +157,7 @@ def begin_draw(
             _delegate(slot)
         if slot and recorder.context.states:
             slot.state = xxh3_64_intdigest(method.library.state_digest(generator).encode())
+            moments.reach(Occasion.DRAW)
         elif slot and recorder.context.redrawn:
             slot.put_back = redraw(method.library, generator, slot.name, slot.stack)
         return slot

@@ -18,7 +18,7 @@ from rngtrace.inside.record.walker import SEQUENCES, is_users
 from rngtrace.libraries.known import stateful_kind
 
 _MOST_OBJECTS = 5000
-_MOST_ITEMS = 64  # a longer container is data, and counts as one value
+MOST_ITEMS = 64  # a longer container is data, and counts as one value
 _DEEPEST = 12
 _STANDARD_HOLDERS = ("SimpleNamespace", "Namespace")
 
@@ -58,7 +58,7 @@ def has_attributes_to_follow(value: object) -> bool:
 
 def _items(container: Any) -> Iterator[tuple[str, Any]]:
     base: Any = next(each for each in (dict, *SEQUENCES) if issubclass(type(container), each))
-    if base.__len__(container) > _MOST_ITEMS:
+    if base.__len__(container) > MOST_ITEMS:
         return
     if base is dict:
         for key, item in list(dict.items(container)):

@@ -59,13 +59,19 @@ def _may_ask_for_state(kind: type, how: HowToRead) -> bool:
     return not any(reader.waits_for_others() for reader in readers if hasattr(reader, "waits_for_others"))
 
 
+def reader_of(value: Any) -> Any:
+    """Return the `values.py` of the library that an object's class, or a base of it, is from; or None."""
+    packages = (str(base.__module__).partition(".")[0] for base in type(value).__mro__)
+    package = next(filter(_LIBRARIES.__contains__, packages), None)
+    return _reader_for(package) if package else None
+
+
 def opened(value: Any, how: HowToRead) -> Any:
     """Return the leaf or the plain data that a library's object, or one with a `state_dict`, stands for."""
     kind, data = type(value), value
-    packages = (str(base.__module__).partition(".")[0] for base in kind.__mro__)
     with Passing(Exception):
-        if package := next(filter(_LIBRARIES.__contains__, packages), None):
-            data = _reader_for(package).read(value, how)
+        if reader := reader_of(value):
+            data = reader.read(value, how)
         if data is value and _may_ask_for_state(kind, how):
             data = value.state_dict()
         return data if type(data) is kind else opened(data, how)

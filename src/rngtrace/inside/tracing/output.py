@@ -8,11 +8,13 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Collection
+from functools import partial
 from io import FileIO, TextIOWrapper
 from types import FrameType
 from typing import Any
 
-from rngtrace.format.notes import A_LIBRARY, WRITER_MARK
+from rngtrace.format.notes import A_LIBRARY, WRITER_MARK, Occasion
+from rngtrace.inside.record import moments
 from rngtrace.inside.record.imports import hide_frame
 from rngtrace.inside.record.interruptions import Passing
 from rngtrace.inside.record.recorder import recorder, thread_name
@@ -46,7 +48,7 @@ def _mark_writes(stream: TextIOWrapper, pipes: Collection[list[int]]) -> None:
     if type(raw) is not FileIO or not is_ours():
         return
     at_once = os.fpathconf(raw.fileno(), "PC_PIPE_BUF") - len(mark) - 2 * _LONGEST_NAME - 16  # is never split
-    write_raw = raw.write
+    write_raw, reach_a_line = raw.write, partial(moments.reach, Occasion.PRINT)
 
     def write(data: Any, /) -> Any:
         try:
@@ -58,6 +60,8 @@ def _mark_writes(stream: TextIOWrapper, pipes: Collection[list[int]]) -> None:
         try:
             if whole is None:
                 return original(data)
+            if state.context.states and not who and whole.endswith(b"\n"):
+                reach_a_line()
             if raw is not buffer:
                 buffer.flush()
             for start in range(0, len(whole), at_once):

@@ -10,8 +10,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from rngtrace.format import CONTEXT_VARIABLE
+from rngtrace.format.notes import Note
 from rngtrace.inside.hooks.installer import GaugeInstaller, Installer
-from rngtrace.inside.record import labels, results
+from rngtrace.inside.record import labels, moments, results
 from rngtrace.inside.record.context import ABOUT_TO_EXEC, Context
 from rngtrace.inside.record.draws import record_unseen_draws
 from rngtrace.inside.record.missing_seed import watch_constructors
@@ -125,6 +126,7 @@ class Session:
     @guarded
     def take_stock(self) -> None:
         record_unseen_draws()
+        moments.note_counts(Note.COUNTS)
         self.installer.take_stock()
 
     def join(self, context: Context, fresh: bool = False) -> None:

@@ -9,8 +9,10 @@ from typing import Any
 
 from rngtrace.format.codec import plain
 from rngtrace.format.events import LabelEvent
+from rngtrace.format.notes import Occasion
 from rngtrace.inside.hooks.patching import Patches
 from rngtrace.inside.hooks.wrappers import observe
+from rngtrace.inside.record import moments
 from rngtrace.inside.record.imports import hide_frame
 from rngtrace.inside.record.recorder import guarded, recorder, thread_state
 from rngtrace.inside.record.results import record_result
@@ -180,6 +182,8 @@ class _Watched:
     def __call__(self, env: Any, /, *args: Any, **kwargs: Any) -> Any:
         outermost, thread_state.watching = not thread_state.watching, True
         try:
+            if outermost and recorder.context.states and self.__wrapped__.__name__ == "step":
+                moments.reach(Occasion.ENV)
             result = self.__wrapped__(env, *args, **kwargs)
         except BaseException as error:
             hide_frame(error)

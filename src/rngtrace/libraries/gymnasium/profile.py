@@ -1,4 +1,4 @@
-from rngtrace.libraries.profile import Owner, Profile, Worker
+from rngtrace.libraries.profile import Owner, Profile, Stateful, StateRole, Worker
 
 _SEED_ONCE = "pass the seed to the first reset only, and call env.reset() with none after that"
 
@@ -39,5 +39,30 @@ PROFILE = Profile(
     bookkeeping_within={"gymnasium.utils.env_checker": "checking an env"},
     throwaway_sequences=["gymnasium.utils.seeding"],
     workers=[Worker(("gymnasium.vector",), "env-worker", is_in_step=True)],
+    stateful=[
+        Stateful(
+            "env",
+            ("gymnasium.Env",),
+            "pickle the env into the checkpoint, with its last observation, and don't reset it on a resume; "
+            "or save only between episodes",
+            StateRole.ENV,
+            parts=("state",),
+            leaves_out=("spec", "action_space", "observation_space", "metadata"),
+        ),
+        Stateful(
+            "normalising wrapper",
+            tuple(f"gymnasium.Normalize{what}" for what in ("Observation", "Reward")),
+            "save its running statistics, {}.obs_rms or .return_rms, in the checkpoint, and set them on a resume",
+            StateRole.FRAMEWORK,
+            parts=("obs_rms", "return_rms"),
+        ),
+        Stateful(
+            "wrapper",
+            ("gymnasium.Wrapper", "gymnasium.VectorEnv"),
+            "pickle the env into the checkpoint",
+            StateRole.FRAMEWORK,
+            leads_to=("unwrapped",),
+        ),
+    ],
     owners=[ENV, ENV_WITHOUT_SUPER, LONE_SPACE, *ENV_SPACES],
 )

@@ -1,3 +1,25 @@
-from rngtrace.libraries.profile import Profile, Seeder
+from rngtrace.libraries.profile import Profile, Seeder, Stateful, StateRole
 
-PROFILE = Profile(seeder=Seeder("lightning.seed_everything(seed, workers=True)", ("random", "numpy", "torch")))
+_WHOLE = "save with save_weights_only=False, and resume with trainer.fit(..., ckpt_path=path)"
+
+PROFILE = Profile(
+    seeder=Seeder("lightning.seed_everything(seed, workers=True)", ("random", "numpy", "torch")),
+    stateful=[
+        Stateful(
+            "Lightning Trainer",
+            ("lightning.Trainer", "pytorch_lightning.Trainer"),
+            _WHOLE,
+            StateRole.FRAMEWORK,
+            leads_to=("lightning_module", "optimizers", "lr_scheduler_configs", "precision_plugin"),
+            leaves_out=("fit_loop", "validate_loop", "test_loop", "predict_loop", "profiler"),
+            takes_over={
+                **dict.fromkeys((StateRole.OPTIMIZER, StateRole.SCHEDULE, StateRole.SCALE), _WHOLE),
+                StateRole.OTHER: "Lightning saves `{}` only through hooks: give a callback state_dict and "
+                "load_state_dict, or the module on_save_checkpoint and on_load_checkpoint",
+            },
+            data_help="Lightning starts a plain DataLoader again from its first batch: resume from the end of an epoch, "
+            "and stop by max_epochs and not by max_steps; or use torchdata's StatefulDataLoader",
+        ),
+        Stateful("metric", ("torchmetrics.Metric",), "call {}.persistent(True)", StateRole.FRAMEWORK),
+    ],
+)

@@ -13,14 +13,14 @@ from rngtrace.format.codec import encode_seed
 from rngtrace.format.events import Action, Level, Origin, SettingEvent, StreamEvent
 from rngtrace.inside.hooks.patching import Patches
 from rngtrace.inside.hooks.wrappers import is_nested, observe, outermost
-from rngtrace.inside.record import streams
+from rngtrace.inside.record import moments, streams
 from rngtrace.inside.record.draws import leave_stream
 from rngtrace.inside.record.imports import hide_frame
 from rngtrace.inside.record.recorder import guarded, recorder, thread_state
 from rngtrace.inside.record.results import can_record_here, record_result
 from rngtrace.inside.record.stacks import LiveStack, current_stack, library_call
 from rngtrace.isolation.stdlib import ctypes
-from rngtrace.libraries.torch import batches, graphs, groups, kernels, replicas, tensors, values  # noqa: F401  (to be hidden)
+from rngtrace.libraries.torch import batches, graphs, groups, kernels, replicas, resumes, tensors, values  # noqa: F401  (to be hidden)
 from rngtrace.libraries.torch.profile import DETERMINISTIC, SHARED_PARAMETERS, THREADS
 
 _SEED_FIELD_BYTES = 8  # the CPU state starts with the whole seed, of which only 32 bits are used
@@ -312,6 +312,7 @@ def install(torch: ModuleType, patches: Patches, fresh: bool) -> None:
 
     patches.once(lambda: recorder.is_a_rank and recorder.context.level is not Level.SEEDS, watch_as_a_rank)
     patches.once(lambda: recorder.is_a_rank and recorder.context.results, lambda: batches.watch_models(torch, patches))
+    patches.once(moments.are_wanted, lambda: resumes.watch(torch, optimizers, patches))
     if fresh:
         _record_never_seeded(torch.default_generator)
     else:

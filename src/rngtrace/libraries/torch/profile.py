@@ -1,4 +1,4 @@
-from rngtrace.libraries.profile import RANK, Advice, Profile, Role, Suspect, Worker, Writer
+from rngtrace.libraries.profile import RANK, Advice, Profile, Role, Stateful, StateRole, Suspect, Worker, Writer
 
 THREADS, DETERMINISTIC, SHARED_PARAMETERS = "torch.threads", "torch.deterministic", "torch.shared_parameters"
 
@@ -39,6 +39,38 @@ _EXAMPLES = {
     ),
 }
 
+_STATE_DICT = "save {}.state_dict() in the checkpoint, and on a resume call {}.load_state_dict(state)"
+_STATEFUL = [
+    Stateful(
+        "model",
+        ("torch.Module",),
+        _STATE_DICT,
+        StateRole.MODEL,
+        is_read_by_its_library=True,
+        parts=("its", "the", "parameter", "buffer"),
+        part_help={
+            "its": "a checkpoint does not hold the mode: after loading, call {}.train() or .eval() as the whole run has",
+            "the": "a checkpoint does not hold requires_grad: on a resume, freeze and unfreeze the same layers again",
+            "buffer": f"its buffers are state too: {_STATE_DICT}. That lacks a buffer which has persistent=False",
+            "attribute": "a state_dict does not hold plain attributes: make this one a buffer, or save it yourself",
+        },
+        leaves_out=("training",),
+    ),
+    Stateful(
+        "optimizer",
+        ("torch.Optimizer",),
+        f"{_STATE_DICT}, after all that sets its rates has been made",
+        StateRole.OPTIMIZER,
+        is_read_by_its_library=True,
+        parts=("step", "momentum_buffer", "exp_avg"),
+        leaves_out=("state", "param_groups", "defaults"),
+    ),
+    Stateful("schedule", ("torch.LRScheduler",), _STATE_DICT, StateRole.SCHEDULE, parts=("last_epoch",)),
+    Stateful(
+        "scaler", ("torch.GradScaler",), _STATE_DICT, StateRole.SCALE, is_read_by_its_library=True, parts=("scale",)
+    ),
+]
+
 _DATALOADER = Role(
     "dataloader",
     reads_ahead=True,
@@ -78,6 +110,7 @@ PROFILE = Profile(
     ],
     rank_launchers=["torchrun", "torch.distributed.run", "torch.distributed.launch", "accelerate", "deepspeed"],
     roles=[_DATALOADER],
+    stateful=_STATEFUL,
     examples={code: (_TWO_RANKS.format(training), fix) for code, (training, fix) in _EXAMPLES.items()},
     reorderings=["randperm"],
     masks=[

@@ -1,8 +1,10 @@
 """Read tensors, models, optimizers and schedules, and run none of the hooks that the program has put on them."""
 
 import sys
+from collections.abc import Iterator
 from typing import Any
 
+from rngtrace.format.notes import MODE
 from rngtrace.libraries.reading import HowToRead, Leaf, Parts, Unread
 from rngtrace.libraries.torch import tensors
 
@@ -37,3 +39,41 @@ def read(value: Any, how: HowToRead) -> Any:
     if tensors.is_a(value, "torch.utils.data", "DataLoader"):  # a stateful one starts its workers to give its state
         return Unread.UNKNOWN
     return value
+
+
+def _state_of_a_model(model: Any) -> Iterator[tuple[str, Any]]:
+    layers = list(sys.modules["torch"].nn.Module.named_modules(model))
+    training = sum(layer.training for _, layer in layers)
+    mode = "train" if training == len(layers) else "eval" if not training else "partly eval"
+    yield MODE, Leaf(bytes(layer.training for _, layer in layers), mode)
+    parameters = tensors.parameters_of(model)
+    with tensors.Unobserved():
+        trainable = sum(parameter.requires_grad for _, parameter in parameters)
+    yield "the number of parameters that get a gradient", trainable
+    yield from ((f"parameter {name}", parameter) for name, parameter in parameters)
+    for prefix, layer in layers:
+        yield from ((f"buffer {f'{prefix}.{name}'.lstrip('.')}", each) for name, each in layer._buffers.items())
+        numbers = ((name, each) for name, each in vars(layer).items() if type(each) in (int, float) and name[0] != "_")
+        yield from ((f"attribute {prefix}.{name}", each) for name, each in numbers if prefix)
+
+
+def _state_of_an_optimizer(optimizer: Any) -> Iterator[tuple[str, Any]]:
+    by_name: dict[str, list[Any]] = {}
+    for group in optimizer.param_groups:
+        states = (optimizer.state.get(parameter, {}) for parameter in group["params"])
+        for name, value in (item for each in (group, *states) for item in each.items()):
+            if name not in ("params", "initial_lr", "param_names"):
+                by_name.setdefault(str(name), []).append(value)
+    yield from by_name.items()
+
+
+def state_of(value: Any) -> Iterator[tuple[str, Any]]:
+    """Yield by name what a checkpoint should hold of an object that the profile lists. A list counts as one part."""
+    if tensors.is_a(value, "torch.nn", "Module"):
+        yield from _state_of_a_model(value)
+    elif tensors.is_a(value, "torch.optim", "Optimizer"):
+        yield from _state_of_an_optimizer(value)
+    else:  # a gradient scaler, which makes its tensors only when it is first used
+        yield from (
+            (name.lstrip("_"), each) for name, each in sys.modules["torch"].amp.GradScaler.state_dict(value).items()
+        )

@@ -103,13 +103,14 @@ class PrintedKind(TextKind):
 
     def aligned(self, sides: Sides, judge: Judge) -> Iterator[tuple[Hashable, Sequence[Text]]]:
         for key, texts in super().aligned(sides, judge):
-            if sides.first_leg is None:
+            if not sides.earlier_legs:
                 yield key, texts
             elif isinstance(key, tuple) and key[1] != _BARS:  # a resumed run's bars count from elsewhere
-                done = self.texts(sides.first_leg).get(key, texts[0]._replace(entries=()))
+                first_leg = sides.earlier_legs[0]
+                done = self.texts(first_leg).get(key, texts[0]._replace(entries=()))
                 yield (
                     key,
-                    self._after_resume(texts, done, (judge, Judge(sides.first_leg, sides.first_leg, sides.noise))),
+                    self._after_resume(texts, done, (judge, Judge(first_leg, first_leg, sides.noise))),
                 )
 
     def compare(self, sides: Sides) -> Iterator[Remark]:

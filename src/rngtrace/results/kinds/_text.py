@@ -47,6 +47,7 @@ class TextKind(ResultKind):
     """A new one needs `title` and `texts`."""
 
     has_noise = True
+    shares_noise_with: str | None = None  # the title of a kind whose texts these are parts of
 
     def texts(self, trace: Trace) -> Mapping[Hashable, Text]:
         """Return the run's texts, under keys that are the same in another run."""
@@ -83,7 +84,7 @@ class TextKind(ResultKind):
         judge, circumstances = Judge(*sides.runs.traces, sides.noise), _circumstances_of(sides)
         for key, texts in self.aligned(sides, judge):
             if texts[0].entries != texts[1].entries:
-                found = TextComparer((self.title, key), texts, judge, circumstances).compare()
+                found = TextComparer((self.shares_noise_with or self.title, key), texts, judge, circumstances).compare()
                 yield from self._remarks(key, texts[0], found)
                 if found.mismatch and not sides.noise.third:
                     return

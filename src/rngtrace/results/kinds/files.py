@@ -24,7 +24,7 @@ _LOGS = (".log", ".out", ".err", "log.txt")
 _TIME_OF_DAY = re.compile(r"^.{0,40}\d\d:\d\d:\d\d")
 
 
-def _files_of(trace: Trace) -> Mapping[str, WrittenFile | None]:
+def files_of(trace: Trace) -> Mapping[str, WrittenFile | None]:
     return (trace.ending and trace.ending.written) or {}
 
 
@@ -42,7 +42,7 @@ def _paired_names(sides: Sides, judge: Judge) -> list[list[str]]:
 
     Where that leaves a choice, as among files named by a UUID, equal files pair, and the others as they were written.
     """
-    of_each = [_files_of(trace) for trace in sides.with_third]
+    of_each = [files_of(trace) for trace in sides.with_third]
     shared = dict.fromkeys(sorted(set(of_each[0]).intersection(*of_each[1:]), key=natural_order))
     digests = set.intersection(*({file.digest for file in files.values() if file} for files in of_each[:2]))
     comparer = LineComparer(None, Text(_NAMES, ()), judge)
@@ -64,17 +64,17 @@ class Files(TextKind):
         return trace.ending is not None and trace.ending.written is not None
 
     def is_worth_listing(self, trace: Trace) -> bool:
-        return bool(_files_of(trace))
+        return bool(files_of(trace))
 
     def can_compare(self, sides: Sides) -> bool:
-        """A resumed run writes its files on top of the first leg's, and says in them where it took over."""
-        return sides.first_leg is None
+        """A resume's are for `resumed_files.py`."""
+        return not sides.earlier_legs
 
     def texts(self, trace: Trace) -> Mapping[Hashable, Text]:
         return {}  # they are whole only at the end, so no run can be stopped on their account
 
     def _that_differ(self, sides: Sides, names: list[list[str]]) -> Iterator[tuple[str, list[WrittenFile]]]:
-        of_each = [_files_of(trace) for trace in sides.with_third]
+        of_each = [files_of(trace) for trace in sides.with_third]
         for index in range(min(map(len, names[:2]))):
             files = [files[ours[index]] for files, ours in zip(of_each, names, strict=True) if index < len(ours)]
             if files[0] and files[1] and files[0].digest != files[1].digest:
@@ -113,7 +113,7 @@ class Files(TextKind):
                 yield Uncompared(name, "the runs were stopped before it was final", is_a_doubt=False)
 
     def compare(self, sides: Sides) -> Iterator[Remark]:
-        ours, theirs = map(_files_of, sides.runs.traces)
+        ours, theirs = map(files_of, sides.runs.traces)
         for name in (name for name, file in {**ours, **theirs}.items() if file is None):
             yield Uncompared(name, "it could not be read")
         if all(trace.stopped and not (trace.ending and trace.ending.early) for trace in sides.runs.traces):

@@ -20,7 +20,7 @@ class NamedFiles(ResultKind):
         digests, texts = trace.ending.files, trace.ending.file_texts or {}
         return {"files": Timeline.of(*(Observation(path, digests[path], texts.get(path)) for path in digests))}
 
-    def after_resume(self, whole: Timeline, first_leg: Timeline, resumed: Timeline) -> tuple[Timeline, Timeline]:
+    def after_resume(self, whole: Timeline, done: int, resumed: Timeline) -> tuple[Timeline, Timeline]:
         return whole, resumed
 
     def first_difference(self, first: Timeline, second: Timeline, sides: Sides) -> Partners | None:

@@ -18,7 +18,7 @@ class NamedLines(ResultKind):
         lines = trace.ending.lines if trace.ending else None
         return {} if lines is None else {"lines": Timeline.of_lines(list(lines))}
 
-    def after_resume(self, whole: Timeline, first_leg: Timeline, resumed: Timeline) -> tuple[Timeline, Timeline]:
+    def after_resume(self, whole: Timeline, done: int, resumed: Timeline) -> tuple[Timeline, Timeline]:
         """Count from the end alone: a first leg may print its own closing lines."""
         return resumed_tails(whole, 0, resumed)
 

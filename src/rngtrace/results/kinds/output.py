@@ -24,7 +24,7 @@ class StandardOutput(PrintedKind):
 
     def can_compare(self, sides: Sides) -> bool:
         """A stored run has only a digest of its output. That says nothing of its end, which a resume is about."""
-        return sides.first_leg is None or all(map(self.printed, sides.runs.traces))
+        return not sides.earlier_legs or all(map(self.printed, sides.runs.traces))
 
     def _in_a_notebook(self, difference: Difference, printed: Printed) -> Difference:
         cell = place_in_output((printed.texts or {}).get(Printer(), ""), difference.observation.step or 0)

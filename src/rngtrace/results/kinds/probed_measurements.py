@@ -30,7 +30,7 @@ class ProbedMeasurements(TextKind):
 
     def can_compare(self, sides: Sides) -> bool:
         """Only a further run can tell them from results, and a stored run or a resumed one can't be made again."""
-        return sides.first_leg is None and all(trace.ending and trace.ending.notes for trace in sides.runs.traces)
+        return not sides.earlier_legs and all(trace.ending and trace.ending.notes for trace in sides.runs.traces)
 
     def texts(self, trace: Trace) -> Mapping[Hashable, Text]:
         entries: dict[str | None, list[Entry]] = defaultdict(list)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 
 from rngtrace.model.trace import Series, Trace
 from rngtrace.results.kind import NOTHING, Description, Difference, ResultKind
 from rngtrace.results.observation import Observation, Timeline
+from rngtrace.results.pairings import first_difference
 
 
 def _timeline(name: str, series: Series) -> Timeline:
@@ -35,9 +36,25 @@ class WatchedSteps(ResultKind):
     def unread(self, trace: Trace) -> Iterator[str]:
         return (name for name in trace.unread_results if name.startswith(("some of ", "optimizer steps ")))
 
-    def after_resume(self, whole: Timeline, first_leg: Timeline, resumed: Timeline) -> tuple[Timeline, Timeline]:
+    def after_resume(self, whole: Timeline, done: int, resumed: Timeline) -> tuple[Timeline, Timeline]:
         """Compare nothing if the digests cover earlier steps, which a resumed run lacks."""
-        return (NOTHING, NOTHING) if whole.is_cumulative else super().after_resume(whole, first_leg, resumed)
+        return (NOTHING, NOTHING) if whole.is_cumulative else super().after_resume(whole, done, resumed)
+
+    def are_left_undone(self, whole: Trace, legs: Sequence[Trace]) -> bool:
+        """Return whether the whole run has steps that the first leg lacks, and the last leg has none at all."""
+        ours, done = self.observe(whole), self.observe(legs[0])
+        are_left = any(len(done[key]) < len(ours[key]) for key in ours.keys() & done.keys())
+        return are_left and not self.observe(legs[-1])
+
+    def before_the_checkpoint(self, whole: Trace, legs: Sequence[Trace]) -> Difference | None:
+        """Return where the first leg parts from the whole run, if that is before the others can have taken over."""
+        ours, first, *later = map(self.observe, (whole, *legs))
+        for key in (key for key in ours if key in first and all(key in leg for leg in later)):
+            pair = first_difference(ours[key], first[key])
+            before_the_others = len(ours[key]) - sum(len(leg[key]) for leg in later)
+            if pair and pair[0] and pair[1] and (pair[0].step or 0) <= before_the_others:
+                return Difference(self, pair, key)
+        return None
 
     def describe(self, difference: Difference) -> Description:
         name, step, (one, other) = difference.observation.name, difference.observation.step, difference.lengths

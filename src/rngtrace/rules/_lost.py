@@ -1,0 +1,134 @@
+"""The causes of `state-not-restored` that are no generator."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Hashable, Sequence
+
+from rngtrace.format.frames import Frame, Location
+from rngtrace.format.notes import Held, Moment
+from rngtrace.libraries.known import STATEFUL
+from rngtrace.libraries.profile import StateRole
+from rngtrace.model.blame import Place
+from rngtrace.model.trace import Process, Trace
+from rngtrace.report.findings import Detail
+from rngtrace.rules._rule import Cause, Wording
+from rngtrace.training.losses import Losses, earlier_batch
+from rngtrace.training.lost import Likelihood, Lost, source_of
+from rngtrace.training.moments import Change, Match
+from rngtrace.usercode.variables import where_it_is_made
+from rngtrace.words import listing
+
+CODE = "state-not-restored"
+_DATA_HELP = (
+    "save the epoch and the number of batches done in it. On a resume, shuffle as that epoch did and skip those batches; "
+    "or save only at the end of an epoch"
+)
+
+
+def _place(location: Location | None) -> Place:
+    return Place((Frame(*location, "", user=True),)) if location else Place()
+
+
+def _made_at(thing: Held, moment: Moment, trace: Trace) -> Place:
+    made = where_it_is_made(source_of(thing, trace), thing.file, thing.scope, thing.name)
+    return Place((made,)) if made else _place(moment.at)
+
+
+def _titled(thing: Held) -> str:
+    return f"`{thing.name}`" + (f" ({thing.type})" if thing.type else "")
+
+
+def _both_values(change: Change) -> str:
+    ours, theirs = (value.text if value else "missing" for value in change.values)
+    if change.is_an_alias:
+        return f"its `{change.part}` is {ours} itself in the whole run, and another object after the resume"
+    if ours == theirs:
+        return f"{change.part or 'it'} is {ours} in both, and differs further in"
+    return f"{change.part or 'it'} is {ours} in the whole run and {theirs} after the resume"
+
+
+class _AfterAResume(Cause):
+    code = CODE
+
+    def __init__(self, place: Place, process: Process | None, resume: str) -> None:
+        """`resume` says which one it is, if there are several."""
+        self._resume = resume
+        super().__init__(place=place, processes=[process] if process else [])
+
+    def same_for_all_ranks(self) -> Hashable:
+        return type(self).__name__, self.place.file_line
+
+
+class ThingNotRestored(_AfterAResume):
+    def __init__(self, lost: Lost, trace: Trace, resume: str) -> None:
+        self._lost = lost
+        place = _made_at(lost.thing, lost.match.pair[1], trace)
+        super().__init__(place, trace.by_name.get(lost.match.process), resume)
+
+    def same_for_all_ranks(self) -> Hashable:
+        return re.sub(r"\[\d+\]", "[]", self._lost.thing.name)
+
+    def _help(self) -> str:
+        lost, name, first = self._lost, self._lost.thing.name, self._lost.changes[0]
+        framework = STATEFUL.get(lost.thing.framework)
+        if first.is_an_alias:
+            return f"load the checkpoint into the object that is there; or make `{name}` only after the loading"
+        if framework and (help := framework.takes_over.get(lost.role or StateRole.OTHER)):
+            return help.replace("{}", name)
+        if lost.kind and lost.likelihood is not Likelihood.INTERNAL and not lost.is_in_the_users_attributes:
+            return lost.kind.part_help.get(first.part.partition(" ")[0], lost.kind.help).replace("{}", name)
+        if lost.likelihood is Likelihood.DERIVED:
+            return f"save what `{name}` follows from in the checkpoint, and on a resume go on from there"
+        attributes = [f"`{name}.{re.split(r'[.[]', change.part)[0]}`" for change in lost.changes if lost.thing.type]
+        return f"save {listing(attributes) or f'`{name}`'} in the checkpoint, and set that from it on a resume"
+
+    def wording(self) -> Wording:
+        changes = self._lost.changes
+        others = listing(change.part for change in changes[1:] if self._lost.thing.type)
+        details = [Detail("also differs", None, others), Detail("compared at", self._lost.match.pair[1].at)]
+        message = f"{_titled(self._lost.thing)} was not restored{self._resume}"
+        return Wording(message, self._help(), "", details, _both_values(changes[0]))
+
+
+class PlaceInTheDataLost(_AfterAResume):
+    def __init__(self, match: Match, trace: Trace, resume: str) -> None:
+        self._match, moment = match, match.pair[1]
+        super().__init__(_place(moment.loader or moment.at), trace.by_name.get(match.process), resume)
+
+    def wording(self) -> Wording:
+        match, earlier = self._match, earlier_batch(self._match)
+        instead = f"batch {earlier:,} again" if earlier else "another batch"
+        message = f"the place in the data was not restored{self._resume}: the whole run went on with its batch "
+        message += f"{match.offset + 1:,}, and the resumed run gets {instead}"
+        helps = (STATEFUL[thing.kind].data_help for thing in match.pair[1].things if thing.kind)
+        return Wording(message, next(filter(None, helps), _DATA_HELP))
+
+
+class GradientsLost(_AfterAResume):
+    def __init__(self, match: Match, trace: Trace, resume: str) -> None:
+        self._match, moment = match, match.pair[1]
+        self._optimizer = next((thing for thing in moment.things if thing.is_at_work), None)
+        place = _made_at(self._optimizer, moment, trace) if self._optimizer else _place(moment.at)
+        super().__init__(place, trace.by_name.get(match.process), resume)
+
+    def wording(self) -> Wording:
+        subject = _titled(self._optimizer) if self._optimizer else "the optimizer"
+        ours, theirs = (moment.given for moment in self._match.pair)
+        message = f"{subject} steps weights that get no gradient any more{self._resume}: {ours} of its parameters "
+        message += f"have one in the whole run, and {theirs} after the resume"
+        help = "load the checkpoint into the model that the optimizer and the loss were made with, and freeze the same layers"
+        return Wording(message, help, details=[Detail("steps at", self._match.pair[1].at)])
+
+
+def causes_for(all_losses: Sequence[Losses], trace: Trace, resume: str) -> list[Cause]:
+    """Return one cause for each lost thing, however many processes have lost it."""
+    found: dict[Hashable, Cause] = {}
+    for losses in all_losses:
+        causes: list[_AfterAResume] = [ThingNotRestored(lost, trace, resume) for lost in losses.things]
+        causes += [PlaceInTheDataLost(losses.data, trace, resume)] if losses.data else []
+        causes += [GradientsLost(losses.gradients, trace, resume)] if losses.gradients else []
+        for cause in causes:
+            first = found.get(key := cause.same_for_all_ranks())
+            found[key] = first.revised(processes=[*first.processes, *cause.processes]) if first else cause
+    return list(found.values())

@@ -1,0 +1,89 @@
+"""Put together what one process lost in a resume: its variables, its place in the data, its gradients and its streams."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from rngtrace.format.notes import Occasion
+from rngtrace.libraries.profile import StateRole
+from rngtrace.model.trace import Trace
+from rngtrace.streams.resume import Lapse, Misplaced
+from rngtrace.training.lost import Likelihood, Lost, lost_at
+from rngtrace.training.moments import Match
+
+_UNSAVED = (Lapse.NEVER_SAVED, Lapse.NOT_RESTORED, Lapse.RESEEDED, Lapse.SAVED_ELSEWHEN, Lapse.OF_ANOTHER_RANK)
+
+
+class Losses(NamedTuple):
+    things: Sequence[Lost] = ()
+    data: Match | None = None  # at which the model gets another batch
+    gradients: Match | None = None  # at which fewer parameters have one
+
+    def __bool__(self) -> bool:
+        return bool(self.things or self.data or self.gradients)
+
+    @property
+    def is_sure(self) -> bool:
+        """Whether it is more than what may differ in any resume."""
+        return bool(self.data or self.gradients) or any(each.likelihood is Likelihood.STATE for each in self.things)
+
+    def account_for(self, misplaced: Misplaced) -> bool:
+        """Return whether a stream is elsewhere only because the data is, or a counter."""
+        follows = misplaced.lapse is Lapse.OTHER_SEED or misplaced.is_moved_by_usual_draws or misplaced.is_a_librarys
+        steers = any(each.may_choose_the_data and each.likelihood is Likelihood.STATE for each in self.things)
+        return follows and bool(self.data or steers)
+
+
+def earlier_batch(match: Match) -> int | None:
+    """Return the number that the resumed leg's first batch had in the whole run, if that had it before."""
+    given, before = match.pair[1].given, match.batches[: match.offset]
+    return before.index(given) + 1 if given in before else None
+
+
+def _first_at(matches: Sequence[Match], occasion: Occasion) -> Match | None:
+    return next((match for match in matches if match.pair[1].occasion == occasion), None)
+
+
+def _other_batch(matches: Sequence[Match], lost: Sequence[Lost], misplaced: Sequence[Misplaced]) -> Match | None:
+    """Return the model's first call if it gets another batch, and nothing else accounts for that."""
+    match = _first_at(matches, Occasion.MODEL)
+    if match is None or match.pair[0].given == match.pair[1].given or _first_at(matches, Occasion.ENV):
+        return None
+    is_elsewhere = match.pair[0].position != match.pair[1].position
+    if is_elsewhere and earlier_batch(match):
+        return match
+    by_a_stream = any(each.lapse in _UNSAVED and each.may_choose_the_data for each in misplaced)
+    # Without a loader, the input may be another model's output.
+    by_a_variable = any(each.may_choose_the_data or match.pair[0].position is None for each in lost)
+    return None if by_a_stream or by_a_variable else match
+
+
+def _fewer_gradients(matches: Sequence[Match], lost: Sequence[Lost]) -> Match | None:
+    steps = (match for match in matches if match.pair[1].occasion == Occasion.OPTIMIZER)
+    fewer = next((match for match in steps if (match.pair[1].given or 0) < (match.pair[0].given or 0)), None)
+    return None if any(each.role is StateRole.MODEL or each.changes[0].is_an_alias for each in lost) else fewer
+
+
+def _best(lost: Sequence[Lost], weights_differ: bool) -> list[Lost]:
+    """Of what is no state, only the first is named: a loop's own variable, say, and not all that follows from it."""
+    lost = [each for each in lost if not (weights_differ and each.likelihood is Likelihood.RECORD)]
+    best = [each for each in lost if each.likelihood is min(each.likelihood for each in lost)]
+    return best if best and best[0].likelihood <= Likelihood.RECORD else best[:1]
+
+
+def losses_of(matches: Sequence[Match], trace: Trace, misplaced: Sequence[Misplaced], weights_differ: bool) -> Losses:
+    """`matches` are one process's, in the order of its moments. The closest is the one before any echo has spread."""
+    closest = min(matches, key=lambda match: (match.is_after_a_step, match.distance))
+    lost = lost_at(closest, trace)
+    state = [
+        each for each in lost if each.likelihood is Likelihood.STATE and not (closest.is_after_a_step and misplaced)
+    ]
+    if (model := _first_at(matches, Occasion.MODEL)) and model is not closest:
+        state += [each._replace(changes=each.changes[:1]) for each in lost_at(model, trace) if each.is_in_another_mode]
+    losses = Losses(state, _other_batch(matches, state, misplaced), _fewer_gradients(matches, state))
+    if losses.data and not state and not misplaced and losses.data.pair[0].position == losses.data.pair[1].position:
+        # A loop's own counter, or a split, says more than that the batch is another.
+        counters = [each for each in lost if each.likelihood is Likelihood.DERIVED and each.is_a_count]
+        return losses._replace(things=counters[:1], data=None) if counters else losses
+    return losses if losses or misplaced else Losses(_best(lost, weights_differ))

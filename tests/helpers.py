@@ -1,5 +1,6 @@
 """Write a small program, run the real command on it, and read the result."""
 
+import ast
 import importlib.util
 import json
 import os
@@ -14,6 +15,7 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "examples"
+PROGRAMS = ROOT / "tests" / "programs"
 PYTHON = sys.executable
 NO_SEARCH = ("--max-runs", "2")  # for a test of what the two free runs show
 MARK = re.compile(r"# <- ([\w-]+)")
@@ -34,6 +36,13 @@ def faults(report):
     """The code and the line of each error and warning."""
     found = [f for f in report["findings"] if f["severity"] != "note"]
     return sorted((f["code"], f["site"]["line"] if f["site"] else 0) for f in found)
+
+
+def marks_in(program, function):
+    """The code and the line of each fault that is marked in one function of a file."""
+    lines = program.read_text().splitlines()
+    node = next(each for each in ast.parse("\n".join(lines)).body if getattr(each, "name", None) == function)
+    return sorted((code, at) for at in range(node.lineno, node.end_lineno + 1) for code in MARK.findall(lines[at - 1]))
 
 
 class Project:

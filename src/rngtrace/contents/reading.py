@@ -24,7 +24,7 @@ def _inside(member: str, entries: list[Entry]) -> Iterator[Entry]:
     yield "the list of members", member
     for place, text in entries:
         where = f"line {place:,}" if isinstance(place, int) else place
-        yield f"{where} of `{member}`" if where else f"`{member}`", text
+        yield (f"{where} of `{member}`", text) if where else (f"`{member}`", f"{member}: {text}")
 
 
 def _zip(file: IO[bytes], name: str, depth: int) -> Iterator[Entry]:

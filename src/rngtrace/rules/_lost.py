@@ -13,7 +13,7 @@ from rngtrace.model.blame import Place
 from rngtrace.model.trace import Process, Trace
 from rngtrace.report.findings import Detail
 from rngtrace.rules._rule import Cause, Wording
-from rngtrace.training.losses import Losses, earlier_batch
+from rngtrace.training.losses import Losses
 from rngtrace.training.lost import Likelihood, Lost, source_of
 from rngtrace.training.moments import Change, Match
 from rngtrace.usercode.variables import where_it_is_made
@@ -48,6 +48,10 @@ def _both_values(change: Change) -> str:
     return f"{change.part or 'it'} is {ours} in the whole run and {theirs} after the resume"
 
 
+def _frameworks_data_help(match: Match) -> str | None:
+    return next(filter(None, (STATEFUL[thing.kind].data_help for thing in match.pair[1].things if thing.kind)), None)
+
+
 class _AfterAResume(Cause):
     code = CODE
 
@@ -79,9 +83,10 @@ class ThingNotRestored(_AfterAResume):
         if lost.kind and lost.likelihood is not Likelihood.INTERNAL and not lost.is_in_the_users_attributes:
             return lost.kind.part_help.get(first.part.partition(" ")[0], lost.kind.help).replace("{}", name)
         if lost.likelihood is Likelihood.DERIVED:
-            return f"save what `{name}` follows from in the checkpoint, and on a resume go on from there"
+            usual = f"save what `{name}` follows from in the checkpoint, and on a resume go on from there"
+            return (lost.is_a_count and _frameworks_data_help(lost.match)) or usual
         attributes = [f"`{name}.{re.split(r'[.[]', change.part)[0]}`" for change in lost.changes if lost.thing.type]
-        return f"save {listing(attributes) or f'`{name}`'} in the checkpoint, and set that from it on a resume"
+        return f"save {listing(attributes) or f'`{name}`'} in the checkpoint, and load it on a resume"
 
     def wording(self) -> Wording:
         changes = self._lost.changes
@@ -97,12 +102,10 @@ class PlaceInTheDataLost(_AfterAResume):
         super().__init__(_place(moment.loader or moment.at), trace.by_name.get(match.process), resume)
 
     def wording(self) -> Wording:
-        match, earlier = self._match, earlier_batch(self._match)
-        instead = f"batch {earlier:,} again" if earlier else "another batch"
-        message = f"the place in the data was not restored{self._resume}: the whole run went on with its batch "
-        message += f"{match.offset + 1:,}, and the resumed run gets {instead}"
-        helps = (STATEFUL[thing.kind].data_help for thing in match.pair[1].things if thing.kind)
-        return Wording(message, next(filter(None, helps), _DATA_HELP))
+        match, (due, instead) = self._match, self._match.other_batch or (0, None)
+        message = f"the place in the data was not restored{self._resume}: where the whole run has its batch {due:,}, "
+        message += f"the resumed run gets {f'batch {instead:,}' if instead else 'another'}"
+        return Wording(message, _frameworks_data_help(match) or _DATA_HELP)
 
 
 class GradientsLost(_AfterAResume):

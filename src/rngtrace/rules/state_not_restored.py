@@ -37,7 +37,7 @@ _SAYS = {
         "save it at the same moment as the rest; {calls}",
     ),
     Lapse.OF_ANOTHER_RANK: (
-        "of {own} was given the state that {other} has saved",
+        "was given, on {own}, the state that {other} had saved",
         "save each rank's own state, in a file for each or gathered into a list, and give each its own back",
     ),
     Lapse.OTHER_SEED: (

@@ -32,6 +32,7 @@ class Twins(NamedTuple):
     made_there: int  # how many streams that chain made in all
     repeats_there: int  # and how many of them repeat an earlier one
     loops: list[set[Loop]]  # around each frame of `chain`
+    is_in_a_rank: bool
 
     @property
     def first(self) -> Stream:
@@ -114,7 +115,9 @@ def _while_importing_again(stream: Stream) -> bool:
 def _meant_by(code: str, twins: Twins) -> bool:
     frames = blame.own_frames(twins.first.stack)
     user = blame.user_frame(frames)
-    if user and twins.processes == 1:  # in the user's own loop, a fixed seed is the user's doing
+    if (
+        user and twins.processes == 1 and not twins.is_in_a_rank
+    ):  # in the user's own loop, a fixed seed is the user's doing
         return False
     inner = frames[: frames.index(user)] if user else frames
     return any(known.lookup({code: code}, *frame.qualified_function) for frame in inner)
@@ -242,7 +245,8 @@ def _find_twins(trace: Trace) -> list[Twins]:
     repeated = {stream for group in groups for stream in group}
     causes = (group for group in groups if not _is_an_echo(group, repeated))
     loops = {chain: _loops(trace, first) for chain, first in {_chain(group[0]): group[0] for group in groups}.items()}
-    return [Twins(group, made[chain], repeats[chain], loops[chain]) for group in causes for chain in [_chain(group[0])]]
+    ranks, chains = working_for(trace), ((group, _chain(group[0])) for group in causes)
+    return [Twins(group, made[at], repeats[at], loops[at], group[0].process in ranks) for group, at in chains]
 
 
 def _call(twins: Twins) -> Hashable:

@@ -35,12 +35,6 @@ class Losses(NamedTuple):
         return follows and bool(self.data or steers)
 
 
-def earlier_batch(match: Match) -> int | None:
-    """Return the number that the resumed leg's first batch had in the whole run, if that had it before."""
-    given, before = match.pair[1].given, match.batches[: match.offset]
-    return before.index(given) + 1 if given in before else None
-
-
 def _first_at(matches: Sequence[Match], occasion: Occasion) -> Match | None:
     return next((match for match in matches if match.pair[1].occasion == occasion), None)
 
@@ -48,11 +42,12 @@ def _first_at(matches: Sequence[Match], occasion: Occasion) -> Match | None:
 def _other_batch(matches: Sequence[Match], lost: Sequence[Lost], misplaced: Sequence[Misplaced]) -> Match | None:
     """Return the model's first call if it gets another batch, and nothing else accounts for that."""
     match = _first_at(matches, Occasion.MODEL)
-    if match is None or match.pair[0].given == match.pair[1].given or _first_at(matches, Occasion.ENV):
+    if match is None or not (other := match.other_batch) or _first_at(matches, Occasion.ENV):
         return None
-    is_elsewhere = match.pair[0].position != match.pair[1].position
-    if is_elsewhere and earlier_batch(match):
+    if other.instead and match.pair[0].position != match.pair[1].position:
         return match
+    if other.due > match.offset + 1 and not (other.instead or match.pair[0].position):  # it may follow from the weights
+        return None
     by_a_stream = any(each.lapse in _UNSAVED and each.may_choose_the_data for each in misplaced)
     # Without a loader, the input may be another model's output.
     by_a_variable = any(each.may_choose_the_data or match.pair[0].position is None for each in lost)

@@ -132,8 +132,10 @@ def _is_an_echo(lost: Lost, others: Sequence[Lost]) -> bool:
     def digests(each: Lost) -> set[tuple[int | None, ...]]:
         return {tuple(value and value.digest for value in change.values) for change in each.changes}
 
-    # One model may be reached by several names: as a part of another, or through a wrapper.
-    models = [other for other in others if other.role is lost.role is StateRole.MODEL]
+    # One model or optimizer may be reached by several names: as a part of another, or through a wrapper.
+    models = [
+        other for other in others if other.role is lost.role and lost.role in (StateRole.MODEL, StateRole.OPTIMIZER)
+    ]
     earlier = models[: next((index for index, other in enumerate(models) if other is lost), 0)]
     return any(digests(lost) < digests(other) for other in models) or any(digests(lost) == digests(e) for e in earlier)
 

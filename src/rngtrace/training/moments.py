@@ -74,6 +74,13 @@ def changes(one: Moment, other: Moment) -> Iterator[tuple[Held, Change]]:
                 yield thing, Change(part, (ours, others))
 
 
+class OtherBatch(NamedTuple):
+    """The first batch after a resume that is not the whole run's. Both numbers count that run's batches."""
+
+    due: int
+    instead: int | None  # if the whole run has it at all
+
+
 @dataclass(eq=False)
 class Match:
     """A leg's first moments at one line, and the whole run's at the same place."""
@@ -84,7 +91,7 @@ class Match:
     whole: Mapping[int, Moment]  # by number
     first_leg: Mapping[int, Moment]
     resumed: Mapping[int, Moment]
-    batches: Sequence[int]  # a digest of each that the whole run had here
+    batches: tuple[Sequence[int], Sequence[int]]  # a digest of each that a model was given here, in both
 
     @property
     def pair(self) -> tuple[Moment, Moment]:
@@ -110,6 +117,14 @@ class Match:
                 found.setdefault(thing.name, (thing, []))[1].append(change._replace(is_constant=is_constant))
         return list(found.values())
 
+    @cached_property
+    def other_batch(self) -> OtherBatch | None:
+        ours, theirs = self.batches
+        for number, (due, given) in enumerate(zip(ours[self.offset :], theirs, strict=False), self.offset):
+            if due != given:
+                return OtherBatch(number + 1, ours.index(given) + 1 if given in ours else None)
+        return None
+
     @property
     def is_after_a_step(self) -> bool:
         """Whether some of the step's work has been done, so that a loss may have spread."""
@@ -129,7 +144,7 @@ def matches(whole: Trace, again: Trace, legs: Sequence[Trace], number: int) -> d
     for (process, line), resumed in legs[number].notes.moments.items():
         seen, first_leg = (trace.notes.moments.get((process, line), {}) for trace in (again, legs[0]))
         offsets = list(_likely_offsets(whole, legs, process, line))[number - 1]
-        batches = again.notes.batches.get((process, line), ())
+        batches = again.notes.batches.get((process, line), ()), legs[number].notes.batches.get((process, line), ())
         likely = [Match(process, line, at, seen, first_leg, resumed, batches) for at in offsets if at + 1 in seen]
         if likely and 1 in resumed:
             found[process].append(min(likely, key=lambda match: match.distance))

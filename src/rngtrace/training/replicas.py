@@ -57,7 +57,7 @@ def _parted(pair: RankPair, each: Counterparts) -> Parted | None:
     how = Parting.IN_TRAINING if index else Parting.FROM_THE_START
     if copies is not None:
         is_a_replica = pair.ranks[1] in copies
-    elif not (is_a_replica := each.has_equal_gradients and pair.averages_by_hand):
+    elif not (is_a_replica := each.has_equal_gradients and pair.averages_by_hand and not pair.is_model_parallel):
         is_a_replica, how = _is_left_out(pair, each), Parting.NOT_AVERAGED
     return Parted(how, pair, each, sights[index], sights[index - 1].step if index else 0) if is_a_replica else None
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+import sys
+from collections.abc import Collection
 from functools import lru_cache
 
 from rngtrace.usercode.evaluation import words_of
-from rngtrace.usercode.syntax import assignments, identifiers, name_of, nodes_of
+from rngtrace.usercode.syntax import assignments, function_at, identifiers, name_of, nodes_of
 
 _COUNTING = ("slice", "range", "arange", "int")
 _HANDING_OUT = ("scatter", "broadcast", "bcast", "split_between")
@@ -15,41 +16,46 @@ _HANDING_OUT = ("scatter", "broadcast", "bcast", "split_between")
 
 def _only_counts(value: ast.AST) -> bool:
     """A model that was moved to the rank's device mentions the rank too."""
-    return not isinstance(value, ast.Call) or name_of(value) in _COUNTING
+    return not isinstance(value, ast.Call) or name_of(value) in _COUNTING or _is_the_rank(value)
+
+
+def _is_the_rank(node: ast.AST) -> bool:
+    """It may be a variable, a call, or the name of an environment variable."""
+    name = node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else name_of(node)
+    return name.isidentifier() and ("rank" in words_of(name) or name.lower().endswith(("process_index", "procid")))
+
+
+def _mentions(node: ast.AST, names: Collection[str]) -> bool:
+    return any(_is_the_rank(each) or name_of(each) in names for each in ast.walk(node))
 
 
 @lru_cache(maxsize=8)
-def _following_the_rank(source: str) -> frozenset[str]:
-    """Return the names of the rank, and of what is counted from it."""
-    everything = (name_of(node) for node in nodes_of(source))
-    names = {name for name in everything if "rank" in words_of(name) or name.endswith("process_index")}
+def _shared_out(source: str) -> list[ast.expr]:
+    """Return each expression of which a rank takes a share, or which one rank hands to the others."""
+    from_the_rank: set[str] = set()
     for assignment in assignments(source):
-        value = assignment.value
-        if identifiers(value) & names and (_only_counts(value) or name_of(value) in names):
-            names |= {name.lstrip(".") for name in assignment.names}
-    return frozenset(names)
-
-
-def _shared_out(source: str) -> Iterator[ast.AST]:
-    """Yield each expression of which a rank takes a share, or which one rank hands to the others."""
+        if _only_counts(assignment.value) and _mentions(assignment.value, from_the_rank):
+            from_the_rank |= {name.lstrip(".") for name in assignment.names}
+    found = []
     for node in nodes_of(source):
-        if isinstance(node, ast.Subscript) and identifiers(node.slice) & _following_the_rank(source):
-            yield node.value
+        if isinstance(node, ast.Subscript) and not isinstance(node.slice, ast.Constant):
+            found += [node.value] if _mentions(node.slice, from_the_rank) else []
         elif isinstance(node, ast.Call) and name_of(node).lower().startswith(_HANDING_OUT):
-            yield from node.args[:2]
+            found += node.args[:2]
+    return found
 
 
 def takes_any_share(source: str) -> bool:
-    return any(_shared_out(source))
+    return bool(_shared_out(source))
 
 
 def is_shared_out(source: str, line: int, call: str = "") -> bool:
     """Return whether ranks take shares of what the statement at `line` assigns, or of what its call of `call` gives."""
+    function = function_at(source, line)
+    scope = range(line, (function.end_lineno or 0) + 1 if function else sys.maxsize)
     names: set[str] = set()
     for assignment in assignments(source):
-        if line in assignment.lines or (assignment.lines.start > line and identifiers(assignment.value) & names):
+        if line in assignment.lines or (assignment.lines.start in scope and identifiers(assignment.value) & names):
             names |= assignment.names
-    return any(
-        identifiers(whole) & names or (getattr(whole, "lineno", 0) == line and call in identifiers(whole))
-        for whole in _shared_out(source)
-    )
+    wholes = [(whole.lineno, identifiers(whole)) for whole in _shared_out(source) if whole.lineno in scope]
+    return any(used & names or (at == line and call in used) for at, used in wholes)

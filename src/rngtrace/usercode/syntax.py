@@ -10,6 +10,7 @@ from typing import NamedTuple
 from rngtrace.isolation.stdlib import ast, re
 
 Block = ast.If | ast.While | ast.For | ast.AsyncFor
+Function = ast.FunctionDef | ast.AsyncFunctionDef
 Loop = ast.While | ast.For
 _FILE_NAME = "<parsed by rngtrace>"
 _SILENCER = ("ignore", None, Warning, re.compile(_FILE_NAME), 0)
@@ -43,6 +44,19 @@ def lines_of(block: Block) -> range:
 def blocks_around(source: str, line: int) -> list[Block]:
     """Innermost first."""
     return [node for node in reversed(nodes_of(source)) if isinstance(node, Block) and line in lines_of(node)]
+
+
+def function_at(source: str, line: int) -> Function | None:
+    """Return the innermost function around a line, which may be that of its decorator."""
+    for node in reversed(_functions(source)):
+        if min(each.lineno for each in (node, *node.decorator_list)) <= line <= (node.end_lineno or 0):
+            return node
+    return None
+
+
+@lru_cache(maxsize=8)
+def _functions(source: str) -> list[Function]:
+    return [node for node in nodes_of(source) if isinstance(node, Function)]
 
 
 def loops_around(source: str, line: int) -> list[Loop]:

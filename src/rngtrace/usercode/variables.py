@@ -7,29 +7,26 @@ import re
 from functools import lru_cache
 
 from rngtrace.format.frames import Frame
-from rngtrace.usercode.syntax import Assignment, Loop, assignments, identifiers, loops_around, name_of, nodes_of
+from rngtrace.usercode.syntax import (
+    Assignment,
+    Loop,
+    assignments,
+    function_at,
+    identifiers,
+    loops_around,
+    name_of,
+    nodes_of,
+)
 
-Function = ast.FunctionDef | ast.AsyncFunctionDef
 _REPORTING = ("print", "log", "info", "debug", "write", "save", "dump", "add_scalar", "set_postfix", "probe", "plot")
 _COLLECTING = ("append", "extend", "update")
 
 
-def _function_at(source: str, line: int) -> Function | None:
-    """Return the innermost function around a line, which may be that of its decorator."""
-    for node in reversed(nodes_of(source)):
-        if isinstance(node, Function):
-            if min(each.lineno for each in (node, *node.decorator_list)) <= line <= (node.end_lineno or 0):
-                return node
-    return None
-
-
 def _assignments_of(source: str, scope: int, name: str) -> list[Assignment]:
     """`scope` is the first line of the variable's function, or 0."""
-    function = _function_at(source, scope)
+    function = function_at(source, scope)
     return [
-        each
-        for each in assignments(source)
-        if name in each.names and _function_at(source, each.lines.start) is function
+        each for each in assignments(source) if name in each.names and function_at(source, each.lines.start) is function
     ]
 
 
@@ -42,7 +39,7 @@ def where_it_is_made(source: str, file: str, scope: int, name: str) -> Frame | N
     if not found:
         return None
     line = (made or found)[0].lines.start
-    function = _function_at(source, line)
+    function = function_at(source, line)
     return Frame(file, line, function.name if function else "<module>", "", user=True)
 
 
@@ -59,7 +56,7 @@ def _is_unconditional(assignment: Assignment, loop: Loop) -> bool:
 
 def is_set_in_each_round(source: str, scope: int, name: str, is_an_object: bool) -> bool:
     """Return whether a variable gets a fresh value in each round of a loop, and so carries nothing into the next."""
-    found, function = _assignments_of(source, scope, name), _function_at(source, scope)
+    found, function = _assignments_of(source, scope, name), function_at(source, scope)
     in_loops = [(each, loops[0]) for each in found if (loops := loops_around(source, each.lines.start))]
     if not in_loops:  # a function with no loop of its own is called for each step, and its objects are handed to it
         return bool(function and not is_an_object and not any(isinstance(node, Loop) for node in ast.walk(function)))
@@ -93,8 +90,9 @@ def _only_reports(use: ast.AST, name: str, holders: dict[ast.AST, ast.AST]) -> b
 def is_only_reported(source: str, name: str) -> bool:
     """Return whether a variable or an attribute is only ever added to, printed, logged or saved."""
     nodes = (node for node in nodes_of(source) if isinstance(node, ast.Name | ast.Attribute) and name_of(node) == name)
-    uses = [node for node in nodes if isinstance(node.ctx, ast.Load)]
-    return bool(uses) and name != "self" and all(_only_reports(use, name, _holders(source)) for use in uses)
+    holders = _holders(source)
+    uses = [node for node in nodes if isinstance(node.ctx, ast.Load) or isinstance(holders[node], ast.AugAssign)]
+    return bool(uses) and name != "self" and all(_only_reports(use, name, holders) for use in uses)
 
 
 def is_loaded(source: str, name: str) -> bool:

@@ -22,6 +22,7 @@ from rngtrace.isolation.stdlib import linecache
 from rngtrace.libraries.known import INITIALISERS, MACHINERY, role_named
 from rngtrace.usercode.syntax import loops_around
 
+_BATCHES = 1000  # after a resume, that are compared
 _MOST_LINES = 4  # for each occasion
 
 
@@ -86,7 +87,8 @@ def reach(
             occasion, take_snapshot(is_at_work), at, given and given(), position, loader and loader.location
         )
         note(Note.MOMENT, recorder.pins.process, line, number, as_json(moment))
-    if given and occasion is Occasion.MODEL and number <= max(wanted, default=0):
+    last_batch = max(wanted, default=0) + _BATCHES if wanted or recorder.context.is_a_leg else 0
+    if given and occasion is Occasion.MODEL and number <= last_batch:
         note(Note.BATCH, recorder.pins.process, line, given())
 
 

@@ -1,4 +1,4 @@
-from rngtrace.libraries.profile import RANK, Advice, Profile, Role, Stateful, StateRole, Suspect, Worker, Writer
+from rngtrace.libraries.profile import RANK, Advice, Profile, Remedy, Role, Stateful, StateRole, Suspect, Worker, Writer
 
 THREADS, DETERMINISTIC, SHARED_PARAMETERS = "torch.threads", "torch.deterministic", "torch.shared_parameters"
 
@@ -110,6 +110,13 @@ PROFILE = Profile(
     ],
     rank_launchers=["torchrun", "torch.distributed.run", "torch.distributed.launch", "accelerate", "deepspeed"],
     roles=[_DATALOADER],
+    remedies=[
+        Remedy(
+            ("duplicate-stream",),
+            ("torch.utils.data.distributed",),
+            "call the sampler's set_epoch(epoch) before each pass over the loader",
+        )
+    ],
     stateful=_STATEFUL,
     examples={code: (_TWO_RANKS.format(training), fix) for code, (training, fix) in _EXAMPLES.items()},
     reorderings=["randperm"],

@@ -33,8 +33,10 @@ def _with_a_gradient(optimizer: Any) -> int:
     return sum(tensors.gradient_of(parameter) is not None for parameter in replicas.parameters_of(optimizer))
 
 
-def _before_step(optimizer: Any, args: Any, kwargs: Any) -> None:
-    if not graphs.is_being_compiled():
+def _around_a_step(is_before: bool, optimizer: Any, args: Any, kwargs: Any) -> None:
+    """A step that is given a closure computes its gradients itself, so there they show only afterwards."""
+    has_a_closure = any(each is not None for each in (*args[1:], kwargs.get("closure")))
+    if has_a_closure != is_before and not graphs.is_being_compiled():
         moments.reach(Occasion.OPTIMIZER, lambda value: value is optimizer, partial(_with_a_gradient, optimizer))
 
 
@@ -47,5 +49,6 @@ def _on_batch(batch: Any, iterator: Any) -> None:
 def watch(torch: Any, optimizers: Any, patches: Patches) -> None:
     forward.listen(torch, patches, _on_forward)
     batches.after_each_batch(patches, _on_batch)
-    patches.on_undo(optimizers.register_optimizer_step_pre_hook(_before_step).remove)
+    patches.on_undo(optimizers.register_optimizer_step_pre_hook(partial(_around_a_step, True)).remove)
+    patches.on_undo(optimizers.register_optimizer_step_post_hook(partial(_around_a_step, False)).remove)
     patches.wrap(torch.serialization, "_save", observe(lambda *_: moments.note_counts(Note.COUNTS_AT_A_SAVE)))

@@ -27,7 +27,9 @@ _PROGRESS = re.compile(r"key `(global_)?(step|epoch|iter|iteration)s?(_num)?`")
 def _arrays(entries: Sequence[Entry]) -> dict[Hashable, Entry]:
     """Return each array under its place, and its shape where that is known: a history may rightly start anew."""
     arrays = (entry for entry in entries if DIGEST in entry[1] and re.search(r"(array|[)\]]) " + DIGEST, entry[1]))
-    return {entry[1].partition(DIGEST)[0]: entry for entry in arrays if not _GENERATOR.search(str(entry[0]))}
+    return {
+        (entry[0], entry[1].partition(DIGEST)[0]): entry for entry in arrays if not _GENERATOR.search(str(entry[0]))
+    }
 
 
 def _progress(entries: Sequence[Entry]) -> list[Entry]:

@@ -1,0 +1,152 @@
+"""`check-resume` names what was lost. The torch trainings are in programs/resumes.py."""
+
+import json
+import re
+
+import pytest
+from helpers import PROGRAMS, PYTHON, faults, needs
+
+TRAININGS = PROGRAMS / "resumes.py"
+SAYS = {
+    "supervised:optimizer": "`optimizer` (Adam) was not restored: step is 6 in the whole run and missing after the resume",
+    "supervised:schedule": "`schedule` (LambdaLR) was not restored: last_epoch is 6 in the whole run and 0 after the resume",
+    "supervised:average": "`average` (Sequential) was not restored: parameter",
+    "supervised:buffers": "buffer 1.num_batches_tracked is 6 in the whole run and 0",
+    "supervised:scaler": "`scaler` (GradScaler) was not restored: scale is",
+    "supervised:seen": "`seen` was not restored: it is 48 in the whole run and 0 after the resume",
+    "supervised:mode": "its mode is train in the whole run and eval after the resume",
+    "supervised:frozen": "the number of parameters that get a gradient is 6 in the whole run and 4",
+    "with_a_loss_object:replaced": "steps weights that get no gradient any more",
+    "supervised:optimizer+schedule": "last_epoch",
+    "with_a_loader:place": "where the whole run has its batch 7, the resumed run gets batch 5",
+    "with_a_loss_object:stale": "`criterion` (Loss)",
+    "reinforced:replay": "`agent.replay` (Replay) was not restored: cursor is 6 in the whole run and 0",
+    "reinforced:epsilon": "`epsilon` was not restored",
+    "reinforced:normaliser": "obs_rms",
+    "reinforced:env": "`env.unwrapped` (CartPoleEnv) was not restored: state is",
+    "counted_by_the_leg:taken:4:8": "`taken` was not restored at resume 2 of 2: it is 9 in the whole run and 5",
+    "cosine:first-leg": "the first leg differs from the whole run before any resume, at step 2",
+}
+CORRECT = [
+    "supervised:",
+    "supervised::3:6:9",
+    "with_a_loader:",
+    "with_a_loss_object:",
+    "reinforced:",
+    "counted_by_the_leg::4:8",
+]
+
+
+def checked(project, jobs):
+    result = project.python(TRAININGS, *jobs)
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+def marked(job):
+    lost, lines = job.split(":")[1].split("+"), enumerate(TRAININGS.read_text().splitlines(), 1)
+    return [number for number, line in lines if set(lost) & set(line.partition("  # <- ")[2].split())]
+
+
+def messages(report):
+    return " ".join(finding["message"] for finding in report["findings"] if finding["severity"] != "note")
+
+
+@needs("torch")
+def test_exact_resumes_are_clean(project):
+    reports = checked(project, CORRECT)
+    assert {job: messages(each) or each["reasons"] for job, each in reports.items() if each["verdict"] != "clean"} == {}
+
+
+@needs("torch")
+def test_one_lost_thing_is_one_finding_with_both_values_at_the_line_that_made_it(project):
+    reports = checked(project, SAYS)
+    lines = {job: [line for _, line in faults(report)] for job, report in reports.items()}
+    assert {job: (lines[job], messages(reports[job])) for job in SAYS if lines[job] != marked(job)} == {}
+    assert {job: messages(reports[job]) for job in SAYS if SAYS[job] not in messages(reports[job])} == {}
+
+
+PLAIN = """
+import json, sys, time
+mode, start, password, began = sys.argv[1], 0, "", time.time()
+weight = 1.0
+speed = 0.0
+if mode == "second":
+    start, weight = json.load(open("checkpoint"))
+for step in range(start, 5 if mode == "first" else 10):
+    speed = 0.5 * speed + 7654.321
+    password += "" if len(password) > 9 else "hunter2"
+    weight += speed * len(password)
+    print(step, weight)
+json.dump([step + 1, weight], open("checkpoint", "w"))
+"""
+
+
+def resume(project, source, *flags, legs=("first", "second")):
+    project.write(source)
+    return project.report("check-resume", *flags, *(f"{PYTHON} program.py {leg}" for leg in ("whole", *legs)))
+
+
+def test_a_loop_that_only_prints_and_its_values_are_shown_and_never_stored(project):
+    report = resume(project, PLAIN, "-o", "check")
+    assert [each["message"] for each in report["findings"]] == [
+        "`password` was not restored: it is a text in both, and differs further in",
+        "`speed` was not restored: it is 15069.4 in the whole run and 7654.32 after the resume",
+    ]
+    stored = b"".join(path.read_bytes() for path in (project.folder / "check").rglob("*.json*"))
+    assert b"`speed` was not restored" in stored and not re.search(rb"15069\.4|7654\.32|hunter2", stored)
+
+
+ACCUMULATES = """
+import pickle, random, sys
+mode, start, rng = sys.argv[1], 0, random.Random(0)
+total, count = 0.0, 0
+if mode != "whole" and mode != "4":
+    start, count, state = pickle.load(open("checkpoint", "rb"))
+    {}
+stop = int(mode) if mode.isdigit() else 12
+for step in range(start, stop):
+    number = rng.random()
+    total += number
+    count += 1
+    print(step, number * count)
+{}
+pickle.dump((stop, count, rng.getstate()), open("checkpoint", "wb"))
+"""
+
+
+def test_a_variable_that_is_lost_counts_only_if_a_result_shows_it(project):
+    assert resume(project, ACCUMULATES.format("rng.setstate(state)", ""), legs=("4", "12"))["verdict"] == "clean"
+    report = resume(project, ACCUMULATES.format("rng.setstate(state)", "print('total', total)"), legs=("4", "12"))
+    assert faults(report) == [("state-not-restored", 3)] and "`total`" in messages(report)
+
+
+@pytest.mark.parametrize(
+    ("when", "says"), [("True", ""), ("start == 4", "resume 2 of 2"), ("start == 8", "resume 1 of 2")]
+)
+def test_a_generator_is_followed_through_several_resumes(project, when, says):
+    report = resume(project, ACCUMULATES.format(f"{when} and rng.setstate(state)", ""), legs=("4", "8", "12"))
+    assert faults(report) == ([("state-not-restored", 2)] if says else []) and says in messages(report)
+    assert (report["verdict"] == "clean") is not bool(says)
+
+
+def test_an_array_that_differs_only_in_the_last_checkpoint(project):
+    source = """
+        import sys, time, numpy as np
+        mode, start, weights = sys.argv[1], 0, np.ones(20)
+        average = np.zeros(20)
+        if mode == "second":
+            saved = np.load("checkpoint.npz")
+            start, weights = 5, saved["weights"]
+            {}
+        rngs, times = map(np.random.default_rng, range(start, 5 if mode == "first" else 10)), []
+        for rng in rngs:
+            weights = weights + rng.random(20)
+            average = 0.9 * average + 0.1 * weights
+            times.append(time.perf_counter())
+        np.savez("checkpoint.npz", weights=weights, average=average, times=np.resize(np.diff(times), 20))
+        print(weights.sum())
+    """
+    assert resume(project, source.format("average = saved['average']"))["verdict"] == "clean"
+    report = resume(project, source.format("pass"))
+    assert faults(report) == [("state-not-restored", 3)] and "average" in report["result"]["first_difference"]

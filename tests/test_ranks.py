@@ -136,3 +136,42 @@ def test_ranks_that_take_shares_of_one_draw_may_share_their_seed(project):
     for rank in "01":
         project.python("program.py", env={"RNGTRACE_RUN": os.fspath(project.folder / "run"), "RANK": rank})
     assert project.report("audit", "run")["verdict"] == "clean"
+
+
+@needs("torch")
+def test_watching_a_ranks_models_and_loaders_changes_nothing(project):
+    project.write("""
+        import copy, pickle, traceback, warnings, torch
+        from torch import nn
+        from torch._dynamo.utils import counters
+        torch.manual_seed(0)
+
+        class Breaks(nn.Linear):
+            def forward(self, x):
+                x = super().forward(x).sin()
+                torch._dynamo.graph_break()
+                return x.cos()
+
+        class Warns(nn.Linear):
+            def forward(self, x):
+                warnings.warn("old", stacklevel=2)
+                return super().forward(x)
+
+        net, breaks, x = nn.Sequential(nn.Linear(4, 4), nn.ReLU()), Breaks(4, 4), torch.ones(2, 4)
+        whole = torch.compile(lambda x: net(x) + 1, backend="eager", fullgraph=True)
+        broken = torch.compile(lambda x: breaks(x) + 1, backend="eager")
+        for call in (whole, broken, torch.compile(net, backend="eager"), torch.fx.symbolic_trace(net), Warns(4, 4)) * 2:
+            print(call(x).tolist(), dict(counters["stats"]))
+        print(torch.jit.trace(net, x).code, torch.func.vmap(net)(x).tolist(), len(pickle.dumps(copy.deepcopy(net))))
+        print(torch.export.export(net, (x,)).graph)
+        for failing in (lambda: net(torch.ones(3)), lambda: list(torch.utils.data.DataLoader([{}, {"a": 1}][::-1], 2))):
+            try:
+                failing()
+            except Exception:
+                traceback.print_exc()
+        print([batch for batch in torch.utils.data.DataLoader([(1, "a", {"b": x.to_sparse()})], None)])
+    """)
+    plain = project.python("program.py")
+    as_a_rank = project.python("program.py", env={"RNGTRACE": "runs", "RNGTRACE_RESULTS": "1", "RANK": "0"})
+    assert plain.returncode == 0 and (as_a_rank.stdout, as_a_rank.stderr) == (plain.stdout, plain.stderr)
+    assert '"event":"batch"' in next(project.folder.glob("runs/*/rank-0.jsonl")).read_text()

@@ -4,6 +4,7 @@ python resumes.py FUNCTION:VARIANT...  checks each resume in this process, and p
 """
 
 import copy
+import io
 import json
 import pickle
 import random
@@ -52,6 +53,9 @@ def supervised(lost, resumes, stop):
         scaler.scale(loss).backward()
         scaler.step(optimizer), scaler.update(), schedule.step()
         losses.append(loss.item())
+        if len(losses) > 3:
+            mean = sum(losses) / len(losses)
+            print(mean, file=io.StringIO())
         for ours, theirs in zip(average.parameters(), model.parameters(), strict=True):
             ours.data.lerp_(theirs.data, 0.1)
     state = {name: part.state_dict() for name, part in {**parts, "model": model}.items()}
@@ -158,11 +162,14 @@ def counted_by_the_leg(lost, resumes, stop):
     model = nn.Linear(4, 1)
     optimizer, start = torch.optim.SGD(model.parameters(), 0.1), 0
     taken = 0  # <- taken
+    in_this_leg = 0
     if resumes:
         weights, start, taken, state = torch.load("checkpoint")
         model.load_state_dict(weights), torch.set_rng_state(state)
     for _ in range(start, stop):
         taken += 1
+        in_this_leg += 1
+        assert in_this_leg <= 12
         optimizer.zero_grad()
         (model(torch.randn(2, 4)).square().mean() / taken).backward()
         optimizer.step()

@@ -214,12 +214,12 @@ def test_a_stream_that_was_not_restored_is_the_only_finding():
 def test_a_result_that_differs_with_every_stream_in_place():
     report = resume(weights=1)
     assert found(report) == [("result-differs", 3)] and report.result.first_difference == "`loss` at step 4"
-    assert "the checkpoint may lack" in report.findings[0].help
+    assert "no variable was found" in report.findings[0].help
 
 
 def test_legs_that_do_not_belong_to_the_whole_run():
     assert "none of the whole run's streams" in resume(lambda main, _: main.seed(9, at=7).draw(8) and 0).reasons[0]
-    assert "never reaches the draws" in resume(line=8).reasons[0]
+    assert "never reaches the work" in resume(line=8).reasons[0]
 
 
 def test_a_stored_resume_with_no_results():

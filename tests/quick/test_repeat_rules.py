@@ -25,7 +25,6 @@ EXCUSED = {
     "evaluation": lambda main: in_a_loop(main, draw={"evaluation": True}),
     "one-call": lambda main: in_a_loop(main, [library("vendor"), 1], call=7),
     "reimport": in_workers,
-    "first-weights": lambda main: in_workers(main, WORK, [library("torch.nn.init"), *DRAW], role="rank"),
     "sklearn": lambda main: in_workers(main, [library("sklearn.tree"), *WORK], DRAW),
     "torch.utils.data.distributed": lambda main: in_workers(
         main, [library("torch.utils.data.distributed"), *WORK], DRAW

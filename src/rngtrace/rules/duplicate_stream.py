@@ -94,6 +94,7 @@ class SharedByRanks(Cause):
         help = "give this generator another seed on each rank, such as seed + 1000 * rank"
         if calls:
             help = f"keep this seed for the first weights and the split; just before training, call {listing(calls)}"
+        help = self.remedy or help
         if must_agree:
             generator = must_agree[0].stream.profile.advice.own_generator.format("seed")
             return f"first give what must agree a generator of its own, {generator}; then {help}"
@@ -106,7 +107,7 @@ class SharedByRanks(Cause):
         message = f"{named(draw.pair for draw in self.draws)} get the same {uses}"
         message += f"{', and so the same batches' if self.gives_the_same_batches else ''}: each was given {given}"
         reached = {seeding_of(draw.stream) for draw in draws}
-        must_agree = [draw for draw in self._shared if may_have_to_agree(draw) and seeding_of(draw.stream) in reached]
+        must_agree = [draw for draw in self._shared if may_have_to_agree(draw) and draw.stream in reached]
         details = [
             *(Detail("same draw", each.place.location, each.slot.method, DetailKind.QUOTED) for each in draws[:3]),
             *(Detail("must agree", each.place.location, each.slot.method) for each in must_agree if self.was_tested),

@@ -2,40 +2,48 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
 from rngtrace.diagnosis.comparison import Comparison
+from rngtrace.results.kinds import watched
+from rngtrace.results.outcome import Outcome
 from rngtrace.rules._lost import causes_for
-from rngtrace.rules._rule import Cause
 from rngtrace.rules.result_differs import FirstLegDiffers, SameDrawsOtherResult
 from rngtrace.rules.state_not_restored import StateNotRestored
 from rngtrace.running.runner import Runner
 from rngtrace.steps._alike import were_all_held
 from rngtrace.steps._step import Progress, Step
-from rngtrace.training.losses import Losses, losses_of
+from rngtrace.training.losses import Symptoms, losses_of
 from rngtrace.training.moments import matches
 from rngtrace.words import at_resume
 
 
-def _losses(progress: Progress, number: int, streams: Sequence[StateNotRestored]) -> list[Losses]:
-    assert progress.repetition
-    whole, *legs = progress.traces
+def _symptoms(outcome: Outcome, streams: Sequence[StateNotRestored], harmless: set[str]) -> Symptoms:
+    texts = (f"{each.observation.name} {each.observation.text}" for each in outcome.differences)
+    is_in_the_steps = any(each.kind is watched.KIND for each in outcome.differences)
     misplaced = [each for cause in streams for each in cause.misplaced]
-    weights_differ = any(each.kind.is_strict and not each.kind.is_named for each in progress.outcome.differences)
-    of_each = matches(whole, progress.repetition, legs, number).values()
-    return list(filter(None, (losses_of(each, whole, misplaced, weights_differ) for each in of_each)))
+    return Symptoms(misplaced, is_in_the_steps, set(re.findall(r"\w+", " ".join(texts))), harmless)
 
 
 def name_losses(runner: Runner, progress: Progress) -> Progress:
-    """Go through the resumes in turn, up to the first that has lost something. All after it may be its echo."""
-    whole, *legs = progress.traces
-    causes: list[Cause] = list(progress.causes)
+    """Go through the resumes in turn, up to the first that goes wrong. All after it may be its echo."""
+    assert progress.repetition
+    (whole, *legs), causes, harmless = progress.traces, progress.causes, set[str]()
     for number in range(1, len(legs)):
         streams = [cause for cause in causes if isinstance(cause, StateNotRestored) and cause.leg == number]
-        losses = _losses(progress, number, streams)
-        is_sure = any(each.is_sure for each in losses) or number == len(legs) - 1
-        if streams or (losses and is_sure):
+        symptoms = _symptoms(progress.outcome, streams, harmless)
+        of_each = matches(whole, progress.repetition, legs, number).values()
+        losses = list(filter(None, (losses_of(each, whole, symptoms) for each in of_each)))
+        if (
+            symptoms.is_in_the_steps
+            and not streams
+            and number < len(legs) - 1
+            and watched.KIND.are_the_wholes(whole, legs[number])
+        ):
+            harmless |= {lost.thing.name for each in losses for lost in each.things}
+        elif streams or any(each.is_sure or number == len(legs) - 1 for each in losses):
             real = [c for c in streams if not all(any(each.account_for(m) for each in losses) for m in c.misplaced)]
             named = causes_for(losses, whole, at_resume(number, len(legs) - 1))
             others = [cause for cause in causes if not isinstance(cause, StateNotRestored | SameDrawsOtherResult)]

@@ -137,8 +137,8 @@ def _in_models(pair: RankPair, has_loaders: bool) -> Iterator[DataFault]:
     feeds = [(one, other) for one, other in feeds if 4 * len(_for_each_step(one)) >= most_steps]
     are_the_same = [_are_the_same(*map(_for_each_step, each)) for each in feeds]
     for (one, other), is_the_same in zip(feeds, are_the_same, strict=True):
-        # An input that never changes may be a grid or a prompt, beside the data.
-        if is_the_same and (all(are_the_same) or len(set(_for_each_step(one))) > 1):
+        # An input that never changes may be a grid or a prompt, and one beside a loader's may be noise.
+        if is_the_same and (all(are_the_same) or (len(set(_for_each_step(one))) > 1 and not has_loaders)):
             yield DataFault(Flaw.SAME_BATCHES, pair, one)
         elif not (has_loaders or is_the_same):
             shared, rows = _overlap_in_the_first_epoch(*([batch.rows for batch in f.batches] for f in (one, other)))

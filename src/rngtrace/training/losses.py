@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from rngtrace.format.notes import Occasion
@@ -13,6 +13,15 @@ from rngtrace.training.lost import Likelihood, Lost, lost_at
 from rngtrace.training.moments import Match
 
 _UNSAVED = (Lapse.NEVER_SAVED, Lapse.NOT_RESTORED, Lapse.RESEEDED, Lapse.SAVED_ELSEWHEN, Lapse.OF_ANOTHER_RANK)
+
+
+class Symptoms(NamedTuple):
+    """How the resume shows to have gone wrong."""
+
+    misplaced: Sequence[Misplaced]
+    is_in_the_steps: bool  # of an optimizer or an env, which a variable that is only printed can't be behind
+    words: Collection[str]  # of the results that differ
+    harmless: Collection[str]  # the names of things that an earlier resume has lost with no effect
 
 
 class Losses(NamedTuple):
@@ -60,17 +69,19 @@ def _fewer_gradients(matches: Sequence[Match], lost: Sequence[Lost]) -> Match | 
     return None if any(each.role is StateRole.MODEL or each.changes[0].is_an_alias for each in lost) else fewer
 
 
-def _best(lost: Sequence[Lost], weights_differ: bool) -> list[Lost]:
+def _best(lost: Sequence[Lost], symptoms: Symptoms) -> list[Lost]:
     """Of what is no state, only the first is named: a loop's own variable, say, and not all that follows from it."""
-    lost = [each for each in lost if not (weights_differ and each.likelihood is Likelihood.RECORD)]
-    best = [each for each in lost if each.likelihood is min(each.likelihood for each in lost)]
-    return best if best and best[0].likelihood <= Likelihood.RECORD else best[:1]
+    records = [each for each in lost if each.likelihood is Likelihood.RECORD]
+    if records and not symptoms.is_in_the_steps:
+        return [each for each in records if each.thing.name in symptoms.words] or records
+    return sorted((each for each in lost if each not in records), key=lambda each: each.likelihood)[:1]
 
 
-def losses_of(matches: Sequence[Match], trace: Trace, misplaced: Sequence[Misplaced], weights_differ: bool) -> Losses:
+def losses_of(matches: Sequence[Match], trace: Trace, symptoms: Symptoms) -> Losses:
     """`matches` are one process's, in the order of its moments. The closest is the one before any echo has spread."""
     closest = min(matches, key=lambda match: (match.is_after_a_step, match.distance))
-    lost = lost_at(closest, trace)
+    lost = [each for each in lost_at(closest, trace) if each.thing.name not in symptoms.harmless]
+    misplaced = symptoms.misplaced
     state = [
         each for each in lost if each.likelihood is Likelihood.STATE and not (closest.is_after_a_step and misplaced)
     ]
@@ -81,4 +92,4 @@ def losses_of(matches: Sequence[Match], trace: Trace, misplaced: Sequence[Mispla
         # A loop's own counter, or a split, says more than that the batch is another.
         counters = [each for each in lost if each.likelihood is Likelihood.DERIVED and each.is_a_count]
         return losses._replace(things=counters[:1], data=None) if counters else losses
-    return losses if losses or misplaced else Losses(_best(lost, weights_differ))
+    return losses if losses or misplaced else Losses(_best(lost, symptoms))

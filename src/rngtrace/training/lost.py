@@ -97,6 +97,8 @@ def _likelihood(thing: Held, change: Change, moment: Moment, source: str) -> Lik
     if thing.type and not thing.is_users:
         return Likelihood.INTERNAL
     root = re.split(r"[.\[]", thing.name)[0]
+    if variables.is_the_checkpoint(source, root):
+        return Likelihood.SETTING
     if variables.is_set_in_each_round(source, thing.scope, root, is_an_object=bool(thing.type)):
         return Likelihood.DERIVED
     names = [root, *re.findall(r"\.(\w+)", thing.name), *([_attribute(change)] if thing.type else [])]

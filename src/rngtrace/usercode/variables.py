@@ -74,25 +74,61 @@ def _holders(source: str) -> dict[ast.AST, ast.AST]:
     return {child: node for node in nodes_of(source) for child in ast.iter_child_nodes(node)}
 
 
-def _only_reports(use: ast.AST, name: str, holders: dict[ast.AST, ast.AST]) -> bool:
-    node: ast.AST | None = use
-    while node is not None and not isinstance(node, ast.stmt):
-        if isinstance(node, ast.JoinedStr) or (isinstance(node, ast.Call) and name_of(node).startswith(_REPORTING)):
+class _Reporting:
+    """Follows a value through the source, to see whether it ends only in what is printed, logged or saved."""
+
+    def __init__(self, source: str) -> None:
+        self._source, self._holders = source, _holders(source)
+        self._followed: set[str] = set()
+
+    def _is_harmless(self, statement: ast.AST) -> bool:
+        """Return whether all that a statement does is to report, or to set what is only reported."""
+        if isinstance(statement, ast.If):
+            return all(map(self._is_harmless, (*statement.body, *statement.orelse)))
+        if isinstance(statement, ast.Expr):
+            return name_of(statement.value).startswith(_REPORTING)
+        if isinstance(statement, ast.Assign | ast.AugAssign):
+            targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
+            return isinstance(statement.value, ast.Dict) or all(
+                self.is_all_that_uses(name_of(each)) for each in targets
+            )
+        return False
+
+    def _only_reports(self, use: ast.AST, name: str) -> bool:
+        node = use
+        while not isinstance(node, ast.stmt):
+            if isinstance(node, ast.JoinedStr) or (isinstance(node, ast.Call) and name_of(node).startswith(_REPORTING)):
+                return True
+            if isinstance(node, ast.Call) and name_of(node) in _COLLECTING and name in identifiers(node.func):
+                return True
+            node = self._holders[node]
+        return self._is_harmless(node)
+
+    def is_all_that_uses(self, name: str) -> bool:
+        if name in self._followed:
             return True
-        if isinstance(node, ast.Call) and name_of(node) in _COLLECTING and name in identifiers(node.func):
-            return True
-        node = holders.get(node)
-    if isinstance(node, ast.AugAssign):
-        return name in identifiers(node.target)
-    return isinstance(node, ast.Assign) and (isinstance(node.value, ast.Dict) or name in identifiers(node.targets[0]))
+        self._followed.add(name)
+        nodes = (node for node in nodes_of(self._source) if isinstance(node, ast.Name | ast.Attribute))
+        named = (node for node in nodes if name_of(node) == name)
+        uses = [
+            node for node in named if isinstance(node.ctx, ast.Load) or isinstance(self._holders[node], ast.AugAssign)
+        ]
+        return bool(uses) and name != "self" and all(self._only_reports(use, name) for use in uses)
 
 
 def is_only_reported(source: str, name: str) -> bool:
-    """Return whether a variable or an attribute is only ever added to, printed, logged or saved."""
-    nodes = (node for node in nodes_of(source) if isinstance(node, ast.Name | ast.Attribute) and name_of(node) == name)
-    holders = _holders(source)
-    uses = [node for node in nodes if isinstance(node.ctx, ast.Load) or isinstance(holders[node], ast.AugAssign)]
-    return bool(uses) and name != "self" and all(_only_reports(use, name, holders) for use in uses)
+    """Return whether a variable or an attribute bears only on what is printed, logged or saved."""
+    return _Reporting(source).is_all_that_uses(name)
+
+
+def is_the_checkpoint(source: str, name: str) -> bool:
+    """Return whether a variable is a dict that is built to be saved whole."""
+    calls = (
+        node for node in nodes_of(source) if isinstance(node, ast.Call) and name_of(node).startswith(("save", "dump"))
+    )
+    built = (each for each in assignments(source) if name in each.names and isinstance(each.value, ast.Dict))
+    is_built_anew = any(loops_around(source, each.lines.start) for each in built)
+    return is_built_anew and any(isinstance(each, ast.Name) and each.id == name for call in calls for each in call.args)
 
 
 def is_loaded(source: str, name: str) -> bool:

@@ -1,9 +1,17 @@
-from rngtrace.libraries.profile import Profile, Seeder, Stateful, StateRole
+from rngtrace.libraries.profile import Profile, Remedy, Seeder, Stateful, StateRole
 
 _WHOLE = "save with save_weights_only=False, and resume with trainer.fit(..., ckpt_path=path)"
 
 PROFILE = Profile(
     seeder=Seeder("lightning.seed_everything(seed, workers=True)", ("random", "numpy", "torch")),
+    remedies=[
+        Remedy(
+            ("duplicate-stream",),
+            ("lightning.fabric.utilities.seed:reset_seed", "lightning_fabric.utilities.seed:reset_seed"),
+            "keep this seed for the first weights and the split. Lightning sets it again as it starts, so call "
+            "torch.manual_seed(seed + self.global_rank) in the module's on_fit_start, or after Fabric's setup",
+        )
+    ],
     stateful=[
         Stateful(
             "Lightning Trainer",

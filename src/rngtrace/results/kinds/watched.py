@@ -46,6 +46,15 @@ class WatchedSteps(ResultKind):
         are_left = any(len(done[key]) < len(ours[key]) for key in ours.keys() & done.keys())
         return are_left and not self.observe(legs[-1])
 
+    def are_the_wholes(self, whole: Trace, leg: Trace) -> bool:
+        """Return whether the longest series of a leg's steps is a stretch of the whole run's."""
+        ours, theirs = self.observe(whole), self.observe(leg)
+        key = max(ours.keys() & theirs.keys(), key=lambda key: len(theirs[key]), default=None)
+        if key is None:
+            return False
+        stretch, steps = ("".join(f" {digest} " for digest in each[key].digests) for each in (theirs, ours))
+        return stretch in steps
+
     def before_the_checkpoint(self, whole: Trace, legs: Sequence[Trace]) -> Difference | None:
         """Return where the first leg parts from the whole run, if that is before the others can have taken over."""
         ours, first, *later = map(self.observe, (whole, *legs))

@@ -25,17 +25,16 @@ SAYS = {
     "each_shuffles_everything": "the shares of rank 0 and rank 1 overlap",
     "one_row_in_both_shares": "1 of the first 16 rows of rank 0",
     "no_set_epoch": "set_epoch(epoch)",
+    "same_episodes": "get the same episodes",
+    "same_simulator": "get the same episodes",
     "same_masks": "get the same dropout masks",
     "same_augmentations_in_workers": "get the same augmentations",
 }
-on_gloo = [
-    needs("torch"),
-    pytest.mark.skipif(sys.platform != "linux", reason="forks, and names the loopback interface"),
-]
 
 
 def with_gloo(test):
-    return on_gloo[0](on_gloo[1](test))
+    on_linux = pytest.mark.skipif(sys.platform != "linux", reason="it forks, and names the loopback interface")
+    return needs("torch")(on_linux(test))
 
 
 def words(report):
@@ -175,3 +174,19 @@ def test_watching_a_ranks_models_and_loaders_changes_nothing(project):
     as_a_rank = project.python("program.py", env={"RNGTRACE": "runs", "RNGTRACE_RESULTS": "1", "RANK": "0"})
     assert plain.returncode == 0 and (as_a_rank.stdout, as_a_rank.stderr) == (plain.stdout, plain.stderr)
     assert '"event":"batch"' in next(project.folder.glob("runs/*/rank-0.jsonl")).read_text()
+
+
+SAMPLE = PROGRAMS.parent / "traces" / "format-3"
+
+
+def test_the_sample_of_format_3_opens_whole():
+    report = rngtrace.audit(SAMPLE).to_dict()
+    assert [code for code, _ in faults(report)] == ["data-overlap", "replicas-differ", "unseeded"] and not report[
+        "reasons"
+    ]
+
+
+@with_gloo
+def test_the_sample_of_format_3_replays(project):
+    replayed = project.rngtrace("replay", SAMPLE, "--", PYTHON, SAMPLE.parent / "ranks.py", env=LOOPBACK)
+    assert "replayed: all" in replayed.stderr, replayed.stderr

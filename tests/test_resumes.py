@@ -150,3 +150,23 @@ def test_an_array_that_differs_only_in_the_last_checkpoint(project):
     assert resume(project, source.format("average = saved['average']"))["verdict"] == "clean"
     report = resume(project, source.format("pass"))
     assert faults(report) == [("state-not-restored", 3)] and "average" in report["result"]["first_difference"]
+
+
+SAMPLER = """
+import sys, numpy as np
+class Sampler:
+    def __init__(self):
+        self.source = np.random.default_rng(0)
+def numbers():
+    yield from iter(np.random.default_rng(1).random, None)
+samplers, stream = {"train": Sampler()}, numbers()
+for step in {"whole": range(6), "first": range(3), "second": range(3, 6)}[sys.argv[1]]:
+    print(step, samplers["train"].source.random(), next(stream))
+"""
+
+
+def test_a_generator_is_named_as_the_loop_can_reach_it(project):
+    named, nameless = (each["help"] for each in resume(project, SAMPLER)["findings"])
+    assert (
+        "save samplers['train'].source.bit_generator.state" in named and "keep this generator in a variable" in nameless
+    )

@@ -143,3 +143,65 @@ def test_comet_is_off_in_the_second_run(project, server, start):
         },
     )
     assert "\nlogged\n" in report["stderr"] and requests == [], report["stderr"]
+
+
+ON_TWO_RANKS = """
+import sys, lightning, torch
+
+class Model(lightning.LightningModule):
+    def __init__(self):
+        super().__init__()
+        self.net = torch.nn.Sequential(torch.nn.Linear(4, 8), torch.nn.Dropout(), torch.nn.Linear(8, 1))
+    def on_fit_start(self):
+        if sys.argv[1:]:
+            torch.manual_seed(0 + self.global_rank)
+    def training_step(self, batch):
+        return self.net(batch).pow(2).mean()
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters(), 0.1)
+
+lightning.seed_everything(0)
+trainer = lightning.Trainer(max_epochs=2, accelerator="cpu", devices=2, strategy="ddp", enable_progress_bar=False)
+trainer.fit(Model(), torch.utils.data.DataLoader(torch.randn(25, 4), 4, shuffle=True))
+"""
+
+
+@needs("lightning")
+def test_the_ranks_of_lightnings_own_launcher_and_the_help_for_them(project):
+    project.write(ON_TWO_RANKS)
+    loopback = {"GLOO_SOCKET_IFNAME": "lo", "MASTER_ADDR": "127.0.0.1"}
+    shared, mended = (
+        project.report("check", "--", PYTHON, "program.py", *how, env=loopback) for how in ([], ["mended"])
+    )
+    (finding,) = (each for each in shared["findings"] if each["severity"] != "note")
+    assert "the same dropout masks" in finding["message"] and "on_fit_start" in finding["help"]
+    assert mended["verdict"] == "clean"
+
+
+RESUMED_FIT = """
+import sys, lightning, torch
+
+class Model(lightning.LightningModule):
+    def __init__(self):
+        super().__init__()
+        self.net = torch.nn.Linear(4, 1)
+    def training_step(self, batch):
+        return self.net(batch).pow(2).mean()
+    def configure_optimizers(self):
+        return torch.optim.Adam(self.parameters())
+
+lightning.seed_everything(0)
+epochs, steps, resumes = map(int, sys.argv[1:])
+trainer = lightning.Trainer(max_epochs=epochs, max_steps=steps, logger=False, enable_checkpointing=False, enable_progress_bar=False)
+trainer.fit(Model(), torch.utils.data.DataLoader(torch.randn(32, 4), 4), ckpt_path="last.ckpt" if resumes else None)
+trainer.save_checkpoint("last.ckpt")
+"""
+
+
+@needs("lightning")
+@pytest.mark.parametrize(("first", "says"), [("1 -1 0", []), ("2 5 0", ["the place in the data was not restored"])])
+def test_a_lightning_resume_is_exact_only_from_the_end_of_an_epoch(project, first, says):
+    project.write(RESUMED_FIT)
+    report = project.report("check-resume", *(f"{PYTHON} program.py {leg}" for leg in ("2 -1 0", first, "2 -1 1")))
+    assert [each["message"].partition(":")[0] for each in report["findings"] if each["severity"] != "note"] == says
+    assert report["verdict"] == ("faulty" if says else "clean")

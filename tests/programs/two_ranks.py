@@ -9,6 +9,7 @@ import sys
 import tempfile
 from contextlib import nullcontext
 
+import gymnasium
 import numpy as np
 import torch
 import torch._dynamo  # an optimizer would import it, in every rank
@@ -214,6 +215,20 @@ def an_attack_for_each_batch(rank):
         step(optimizer, model(batch + change.detach()))
 
 
+class Stepper:
+    def step(self):
+        return random.random() < 0.5
+
+
+def own_envs_and_one_to_evaluate_on(rank):
+    model, env, eval_env = DDP(network()), gymnasium.make("CartPole-v1"), gymnasium.make("CartPole-v1")
+    optimizer = sgd(model)
+    random.seed(0), env.reset(seed=1 + rank), eval_env.reset(seed=0)
+    for _ in range(6):
+        step(optimizer, model(torch.tensor(env.reset()[0])[None]) * Stepper().step())
+        eval_env.reset()
+
+
 # Jobs with one fault.
 
 
@@ -307,6 +322,30 @@ def same_masks(rank):
     optimizer = sgd(model)
     for batch in own_batches(rank):
         step(optimizer, model(batch), lambda: average_gradients(model))
+
+
+def same_episodes(rank):
+    model, env = DDP(network()), gymnasium.make("CartPole-v1")
+    optimizer = sgd(model)
+    env.reset(seed=7)  # <- duplicate-stream
+    for _ in range(6):
+        step(optimizer, model(torch.tensor(env.reset()[0])[None] + rank))
+
+
+class Simulator:
+    def reset(self):
+        return 0.0
+
+    def step(self):
+        return random.random()
+
+
+def same_simulator(rank):
+    model = DDP(network())
+    optimizer = sgd(model)
+    random.seed(8)  # <- duplicate-stream
+    for batch in own_batches(rank):
+        step(optimizer, model(batch) * Simulator().step())
 
 
 def same_augmentations_in_workers(rank):

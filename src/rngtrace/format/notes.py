@@ -68,6 +68,7 @@ class Held(NamedTuple):
 class Moment(NamedTuple):
     occasion: Occasion
     things: list[Held]
+    generators: dict[str, int]  # by name, the number that each has in the trace
     at: Location | None  # the user's line
     given: int | None  # a digest of a model's batch, or the number of an optimizer's parameters that have a gradient
     position: int | None  # of a loader's last batch in its pass

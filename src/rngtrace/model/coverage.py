@@ -8,6 +8,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from rngtrace.libraries.known import ROLES
+from rngtrace.model.jobs import jobs_of
 from rngtrace.model.trace import Process, Trace
 from rngtrace.words import listing, plural
 
@@ -153,6 +154,9 @@ def caveats(trace: Trace) -> list[str]:
         )
     if not trace.counts_draws:
         found.append("level `seeds` does not check the count, order or arguments of draws")
+    optimizers = (each for job in jobs_of(trace) for rank in job.values() for each in rank.training.optimizers.values())
+    if any(not optimizer.parameters for optimizer in optimizers):
+        found.append("the ranks' weights were not compared; `check` does that, as does a run with --results")
     if trace.unseen:
         found.append(f"not traced: {listing(trace.unseen, 10)}")
     return [*found, *_of_probes(trace)]

@@ -61,13 +61,17 @@ def _place_of(misplaced: Misplaced) -> Place:
     return blame.seeding(seeded.stack) if seeded else blame.nearest_user(misplaced.due.slot.stack)
 
 
-def _calls_for(stream: Stream) -> str:
+def _calls_for(stream: Stream, name: str | None) -> str:
+    """`name` is the one by which the loop reaches it. A stored run has only the line that made it."""
     advice, owner = stream.profile.advice, stream.owner_kind
     save, restore = advice.checkpoint_global if stream.name else advice.checkpoints.get(stream.type, advice.checkpoint)
     made = _details.construction(stream)
     assigned = re.match(r"\s*([\w.]+) = [\w.]+\(", (made and source_line(made)) or "")
-    generator = owner.generator if owner else assigned[1] if assigned else "rng"
-    return f"save {save} in the checkpoint, and on a resume run {restore}".replace(" rng.", f" {generator}.")
+    generator = name or (owner and owner.generator) or (assigned and assigned[1])
+    calls = f"save {save} in the checkpoint, and on a resume run {restore}"
+    if generator or stream.name:
+        return calls.replace(" rng.", f" {generator}.")
+    return f"keep this generator in a variable, say rng; {calls}"
 
 
 class StateNotRestored(Cause):
@@ -75,6 +79,7 @@ class StateNotRestored(Cause):
 
     def __init__(self, alike: Sequence[Misplaced], resumption: Resumption) -> None:
         self.misplaced, self.leg = alike, resumption.leg
+        self._name = resumption.name_of(alike[0].instead.track.stream)
         self._resume = at_resume(resumption.leg, resumption.resumes)
         super().__init__(place=_place_of(alike[0]), processes=[each.due.track.process for each in alike])
 
@@ -93,11 +98,12 @@ class StateNotRestored(Cause):
 
     def wording(self) -> Wording:
         first, stream, count = self.misplaced[0], self.misplaced[0].due.track.stream, len(self.misplaced)
-        if first.is_a_librarys:
+        if first.is_a_librarys and not self._name:
             return self._inside_a_library()
         says, help = _SAYS[first.lapse]
         says = says.format(own=stream.process.name, other=first.saved_by and first.saved_by.name) + self._resume
-        subject = stream.title + (f", like {plural(count - 1, 'other')}," if count > 1 else "")
+        subject = f"`{self._name}` ({stream.title})" if self._name and not stream.name else stream.title
+        subject += f", like {plural(count - 1, 'other')}," if count > 1 else ""
         label = f"the whole run had drawn {first.due.number:,} from it by the checkpoint"
         if first.lapse is Lapse.OTHER_SEED:
             seeds = [show_seed(each.seed or 0) for each in (stream, first.instead.track.stream)]
@@ -106,7 +112,7 @@ class StateNotRestored(Cause):
             *([_details.started_at(first.restored, "restored at")] if first.restored else []),
             _details.first_draw(first.due.slot, "read next"),
         ]
-        return Wording(f"{subject} {says}", help.format(calls=_calls_for(stream)), label, details)
+        return Wording(f"{subject} {says}", help.format(calls=_calls_for(stream, self._name)), label, details)
 
 
 def find(resumption: Resumption) -> list[Cause]:

@@ -69,6 +69,7 @@ class Resumption:
         first, second = legs[self.leg - 1 : self.leg + 1]
         self._lines: Lines = before._lines if before else Lines(whole, *legs)
         self._has_states = bool(whole.header.states and second.header.states)
+        self._notes = second.notes
         self._is_last = self.leg == self.resumes
         self._is_cut = whole.stopped or second.stopped
         self._whole: list[Track] = before._whole if before else tracks_of(whole)
@@ -93,6 +94,12 @@ class Resumption:
         for track in self._second:
             for line in {self._line(track, number) for number in set(track.slot_ids)}:
                 self._by_line[line].append(track)
+
+    def name_of(self, stream: Stream) -> str | None:
+        """Return the name by which the user's loop can reach a generator of the resumed leg."""
+        seen = (each for (process, _), each in self._notes.moments.items() if process == stream.process.name)
+        names = (item for moments in seen for moment in moments.values() for item in moment.generators.items())
+        return next((name for name, generator in names if generator == stream.generator), None)
 
     def _line(self, track: Track, slot_id: int) -> int:
         return self._lines.mark(track.process.slots[slot_id]).line

@@ -21,10 +21,11 @@ from rngtrace.model.trace import Process, Slot, Stream, Trace
 from rngtrace.training.pairs import RankPair
 from rngtrace.usercode.evaluation import is_evaluation, words_of
 from rngtrace.usercode.shares import is_shared_out, takes_any_share
+from rngtrace.usercode.syntax import methods_around, names_on
 
 _FEW = 4  # a draw of fewer numbers is a coin, and not something for each row
 _SETTING_UP = {"init", "initialize", "initialise", "initializer"}
-_ENV_METHODS = ("step", "reset")
+_ENV_METHODS = {"step", "reset"}
 
 
 class Use(Enum):
@@ -80,11 +81,6 @@ def _recurs_in_training(slot: Slot) -> bool:
     return slot.at < training.last_step_at and 4 * training.later_draws[slot.id] >= max(training.steps - 1, 1)
 
 
-def _is_shared_out(slot: Slot, trace: Trace) -> bool:
-    line = blame.user_frame(slot.stack)
-    return line is not None and is_shared_out(trace.source_of(line.file), line.line, slot.method)
-
-
 class RankDraws:
     """The draws of all the ranks of a run."""
 
@@ -105,9 +101,15 @@ class RankDraws:
         return not (is_joined or pair.both_train or takes_shares or any(self._with_other_numbers(pair)))
 
     def _use_of(self, slot: Slot, stream: Stream, pair: RankPair) -> Use | None:
-        if self._is_meant_or_harmless(slot, stream) or _is_shared_out(slot, self._trace):
+        if self._is_meant_or_harmless(slot, stream):
             return None
-        if stream.owner_kind or any(frame.function in _ENV_METHODS for frame in slot.stack[:1] if frame.user):
+        line = blame.user_frame(slot.stack)
+        source, number = (self._trace.source_of(line.file), line.line) if line else ("", 0)
+        if is_shared_out(source, number, slot.method):
+            return None
+        if stream.owner_kind or methods_around(source, number) >= _ENV_METHODS:
+            if any(map(is_evaluation, names_on(source, number))):  # as `eval_env.reset()` does
+                return None
             return Use.ENVS
         if slot.method in known.MASKS:
             return Use.MASKS
@@ -116,7 +118,8 @@ class RankDraws:
         recurs = _recurs_in_training(slot) if pair.both_train else slot.count > 1
         if recurs and ((slot.size or 0) >= _FEW or slot.method in known.SAMPLINGS):
             return Use.NOISE
-        return Use.NUMBERS if self._never_tells_ranks_apart(pair) else None
+        are_workers = recurs and not pair.both_train and not pair.may_exchange
+        return Use.NUMBERS if are_workers or self._never_tells_ranks_apart(pair) else None
 
     def _at_one_site(self, pair: RankPair) -> Iterator[tuple[Slot, Stream, bool]]:
         """Yield each of the first rank's slots that the other has too, and whether it starts from the same state."""
@@ -137,7 +140,9 @@ class RankDraws:
     def shared_by(self, pair: RankPair) -> list[RankDraw]:
         """Return the draws that give both the same numbers, if these ranks are meant to do different work."""
         were_weighed = any(each.sights for each in pair.counterparts)
-        are_one_model = all(sight.agrees for each in pair.counterparts for sight in each.sights)
+        are_one_model = self._trace.is_asynchronous or all(
+            sight.agrees for each in pair.counterparts for sight in each.sights
+        )
         # Separate models with other weights try out settings, and one seed makes those comparable.
         if pair.is_model_parallel or (were_weighed and not (pair.is_data_parallel or are_one_model)):
             return []

@@ -10,6 +10,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from rngtrace.format.events import Exchange, Parameter
+from rngtrace.libraries.multiprocessing.profile import LAUNCH
 from rngtrace.model.jobs import Job, jobs_of
 from rngtrace.model.ranks import Optimizer
 from rngtrace.model.trace import Process, Trace
@@ -100,6 +101,11 @@ class RankPair:
         return all(process.training.optimizers for process in self.processes)
 
     @property
+    def may_exchange(self) -> bool:
+        """False if the program has started both itself, and they have joined no group."""
+        return any(p.training.joined or not (p.launch and p.launch.how == LAUNCH) for p in self.processes)
+
+    @property
     def is_model_parallel(self) -> bool:
         """Whether each has a part of one model, so that they may need the same batch and the same masks."""
         is_declared_otherwise = Exchange.GRADIENTS in self.exchanges and Exchange.PARTS not in self.exchanges
@@ -115,7 +121,7 @@ class RankPair:
     def averages_by_hand(self) -> bool:
         """Whether gradients come out equal because they are exchanged. From other inputs they can't by themselves."""
         are_equal = any(each.has_equal_gradients for each in self.counterparts)
-        return are_equal and bool(self._inputs_differ or self.exchanges)
+        return are_equal and bool(self._inputs_differ or self.exchanges) and not self.trace.is_asynchronous
 
     @cached_property
     def is_data_parallel(self) -> bool:

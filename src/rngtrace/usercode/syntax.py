@@ -59,6 +59,17 @@ def _functions(source: str) -> list[Function]:
     return [node for node in nodes_of(source) if isinstance(node, Function)]
 
 
+def methods_around(source: str, line: int) -> set[str]:
+    """Return the methods of the class that a line is in."""
+    classes = (node for node in nodes_of(source) if isinstance(node, ast.ClassDef))
+    around = (each for each in classes if each.lineno <= line <= (each.end_lineno or 0))
+    return {node.name for each in around for node in each.body if isinstance(node, Function)}
+
+
+def names_on(source: str, line: int) -> set[str]:
+    return {name_of(node) for node in nodes_of(source) if getattr(node, "lineno", None) == line} - {""}
+
+
 def loops_around(source: str, line: int) -> list[Loop]:
     """Innermost first."""
     return [block for block in blocks_around(source, line) if isinstance(block, Loop)]

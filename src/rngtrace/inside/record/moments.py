@@ -14,6 +14,7 @@ from typing import Any
 from rngtrace.format.encoding import as_json
 from rngtrace.format.frames import Frame
 from rngtrace.format.notes import FIRST_MOMENTS, Moment, Note, Occasion
+from rngtrace.inside.record.interruptions import Passing
 from rngtrace.inside.record.notes import note
 from rngtrace.inside.record.recorder import guarded, recorder, thread_name
 from rngtrace.inside.record.snapshots import take_snapshot
@@ -66,6 +67,16 @@ def _line_for(occasion: Occasion, stack: LiveStack) -> str | None:
     return line if line in known or len(known) < _MOST_LINES else None
 
 
+def _moment(
+    occasion: Occasion, stack: LiveStack, is_at_work: Callable[[Any], bool], given: Callable[[], int] | None
+) -> Moment:
+    at = next((frame.location for frame in stack.frames if frame.user), None)
+    position, loader = _moments.loader or (None, None)
+    return Moment(
+        occasion, *take_snapshot(is_at_work), at, given() if given else None, position, loader and loader.location
+    )
+
+
 @guarded
 def reach(
     occasion: Occasion, is_at_work: Callable[[Any], bool] = lambda value: False, given: Callable[[], int] | None = None
@@ -81,12 +92,8 @@ def reach(
     _moments.counts[line] = number = _moments.counts[line] + 1
     wanted = recorder.context.moments.get(f"{recorder.pins.process} {line}", ())
     if number in wanted or (number in FIRST_MOMENTS and (wanted or recorder.context.is_a_leg)):
-        at = next((frame.location for frame in stack.frames if frame.user), None)
-        position, loader = _moments.loader or (None, None)
-        moment = Moment(
-            occasion, take_snapshot(is_at_work), at, given and given(), position, loader and loader.location
-        )
-        note(Note.MOMENT, recorder.pins.process, line, number, as_json(moment))
+        with Passing(Exception):  # it would only have given a name
+            note(Note.MOMENT, recorder.pins.process, line, number, as_json(_moment(occasion, stack, is_at_work, given)))
     last_batch = max(wanted, default=0) + _BATCHES if wanted or recorder.context.is_a_leg else 0
     if given and occasion is Occasion.MODEL and number <= last_batch:
         note(Note.BATCH, recorder.pins.process, line, given())

@@ -7,6 +7,7 @@ lead to is one of their parts. Large arrays are only sampled: a snapshot explain
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Any
 
 from xxhash import xxh3_64_intdigest
@@ -22,6 +23,7 @@ from rngtrace.inside.record.reachable import (
     is_container,
     reachable,
 )
+from rngtrace.inside.record.streams import LIBRARIES
 from rngtrace.inside.record.walker import is_users, opened, plain_leaf, reader_of, rough_digest
 from rngtrace.libraries.known import STATEFUL, stateful_kind
 from rngtrace.libraries.profile import StateRole
@@ -93,11 +95,22 @@ def _thing(reached: Reached, holder: Held | None, is_at_work: Callable[[Any], bo
     )
 
 
-def take_snapshot(is_at_work: Callable[[Any], bool]) -> list[Held]:
-    """`is_at_work` picks out the model that is being called, or the optimizer that is stepping."""
+def _generator_behind(value: Any) -> int | None:
+    streams = (library.streams.get(library.key_behind(value) or 0) for library in LIBRARIES if library.streams)
+    return next((stream.event.generator for stream in streams if stream), None)
+
+
+def take_snapshot(is_at_work: Callable[[Any], bool]) -> tuple[list[Held], dict[str, int]]:
+    """Return the things, and the number in the trace of each generator that has a name.
+
+    `is_at_work` picks out the model that is being called, or the optimizer that is stepping.
+    """
     things: dict[str, Held] = {}
+    generators: dict[str, int] = {}
     owners: dict[int, tuple[Reached, Held]] = {}  # for each object that was reached, the thing that it is a part of
-    for reached, _ in zip(reachable(), range(_MOST_PARTS), strict=False):
+    for reached in islice(reachable(), _MOST_PARTS):
+        if (generator := _generator_behind(reached.value)) is not None:
+            generators[plain(reached.name)] = generator
         _, holder = owners.get(id(reached.holder), (None, None))
         if (reached.holder and not holder) or not (part := part_for(reached.value)):
             continue
@@ -111,4 +124,4 @@ def take_snapshot(is_at_work: Callable[[Any], bool]) -> list[Held]:
                 holder.parts[""] = part
         if holder:
             owners[id(reached)] = reached, holder
-    return list(things.values())
+    return list(things.values()), generators

@@ -48,6 +48,10 @@ class Library:
     def key(self, generator: Any) -> int:
         return id(generator)
 
+    def key_behind(self, value: Any) -> int | None:
+        """For any object of the program's, the key that it would have if it were one of this library's generators."""
+        return id(value)
+
     def anchor(self, generator: Any) -> object | None:
         """An object that takes a weak reference and dies with the generator."""
         return generator  # type: ignore[no-any-return]

@@ -86,6 +86,10 @@ class _Numpy(streams.Library):
                 return self.states[cls]
         return type(generator).state
 
+    def key_behind(self, value: Any) -> int | None:
+        has_one = issubclass(type(value), self.module.Generator | self.module.RandomState)
+        return id(value._bit_generator) if has_one else None
+
     def anchor(self, generator: Any) -> object | None:
         anchor: object = generator.pool if isinstance(generator, self.module.SeedSequence) else generator.lock
         return anchor

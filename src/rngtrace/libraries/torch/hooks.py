@@ -38,6 +38,9 @@ class _Torch(streams.Library):
         # Inside a kernel the Python object is another one. Addresses are reused, so constructors overwrite.
         return int(generator._cdata)
 
+    def key_behind(self, value: Any) -> int | None:
+        return self.key(value) if issubclass(type(value), self.torch.Generator) else None
+
     def anchor(self, generator: Any) -> None:
         return None
 

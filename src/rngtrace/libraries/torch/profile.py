@@ -16,7 +16,7 @@ _TWO_RANKS = """
 
         if __name__ == "__main__":
             with tempfile.TemporaryDirectory() as folder:
-                torch.multiprocessing.spawn(train, (folder,), nprocs=2)
+                torch.multiprocessing.start_processes(train, (folder,), nprocs=2, start_method="fork")
 """
 _EXAMPLES = {
     "replicas-differ": (

@@ -13,6 +13,7 @@ from xxhash import xxh32_intdigest
 from rngtrace.format.codec import pack, plain
 from rngtrace.format.events import OptimizerEvent, Parameter, StepEvent
 from rngtrace.inside.hooks.patching import Patches
+from rngtrace.inside.record.interruptions import Passing
 from rngtrace.inside.record.reachable import reachable
 from rngtrace.inside.record.recorder import guarded, recorder
 from rngtrace.inside.record.results import can_record_here
@@ -92,7 +93,9 @@ def _copies_in_a_mesh(parameter: Any) -> list[int]:
 
 
 def _described(parameters: Sequence[Any]) -> Iterator[Parameter]:
-    names = _names() if recorder.context.results else {}
+    names: dict[int, Parameter] = {}
+    with Passing(Exception):
+        names = _names() if recorder.context.results else {}
     wrapped = {id(parameter): ranks or [] for parameter, ranks in groups.wrapped_parameters()}
     for parameter in parameters:
         copies = wrapped.get(id(parameter))

@@ -20,6 +20,7 @@ SAYS = {
     "head_left_out_of_fsdp": "from step 1 on: its gradients are not averaged",
     "never_broadcast": "each rank has other first weights",
     "parts_late": "by 300",
+    "stepped_by_hand": "differs between rank 0 and rank 1 from step 1 on",
     "no_sampler": "rank 0 and rank 1 train on the same batches",
     "no_share": "the same batches",
     "each_shuffles_everything": "the shares of rank 0 and rank 1 overlap",
@@ -76,7 +77,13 @@ def check(project, *names):
 
 @with_gloo
 def test_shared_numbers_are_a_fault_only_where_they_may_differ(project):
-    report = check(project, "noise_on_the_weights_and_on_the_data", "noise_on_the_weights", "same_random_batches")
+    report = check(
+        project,
+        "noise_on_the_weights_and_on_the_data",
+        "noise_on_the_weights",
+        "perturbed_alike_with_no_optimizer",
+        "same_random_batches",
+    )
     mixed, batches = (each for each in report["findings"] if each["severity"] != "note")
     line = mixed["site"]["line"]
     draws = [(detail["label"], detail["location"]["line"] - line) for detail in mixed["details"][:2]]

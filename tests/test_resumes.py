@@ -15,7 +15,7 @@ SAYS = {
     "supervised:scaler": "`scaler` (GradScaler) was not restored: scale is",
     "supervised:seen": "`seen` was not restored: it is 48 in the whole run and 0 after the resume",
     "supervised:mode": "its mode is train in the whole run and eval after the resume",
-    "supervised:frozen": "the number of parameters that get a gradient is 6 in the whole run and 4",
+    "supervised:frozen": "requires_grad of 0.weight is True in the whole run and False",
     "with_a_loss_object:replaced": "steps weights that get no gradient any more",
     "supervised:optimizer+schedule": "last_epoch",
     "with_a_loader:place": "where the whole run has its batch 7, the resumed run gets batch 5",
@@ -25,6 +25,8 @@ SAYS = {
     "reinforced:normaliser": "obs_rms",
     "reinforced:env": "`env.unwrapped` (CartPoleEnv) was not restored: state is",
     "counted_by_the_leg:taken:4:8": "`taken` was not restored at resume 2 of 2: it is 9 in the whole run and 5",
+    "accumulating:accumulation:5": "saved after 1 of the 2 batches of a step",
+    "accumulating:queue": "non-persistent buffer queue",
     "cosine:first-leg": "the first leg differs from the whole run before any resume, at step 2",
 }
 CORRECT = [
@@ -33,6 +35,7 @@ CORRECT = [
     "with_a_loader:",
     "with_a_loss_object:",
     "reinforced:",
+    "accumulating:",
     "counted_by_the_leg::4:8",
 ]
 
@@ -170,3 +173,22 @@ def test_a_generator_is_named_as_the_loop_can_reach_it(project):
     assert (
         "save samplers['train'].source.bit_generator.state" in named and "keep this generator in a variable" in nameless
     )
+
+
+@needs("jax")
+def test_a_key_that_was_not_restored_is_named_and_a_meter_is_not(project):
+    source = """
+        import sys, jax
+        class Meter:
+            total = 0.0
+            def add(self, value):
+                self.total += value
+        key = jax.random.key(0)
+        meter = Meter()
+        for step in {"whole": range(6), "first": range(3), "second": range(3, 6)}[sys.argv[1]]:
+            key, used = jax.random.split(key)
+            meter.add(number := float(jax.random.normal(used)))
+            print(step, number)
+    """
+    report = resume(project, source)
+    assert faults(report) == [("state-not-restored", 6)] and "`key` was not restored" in messages(report)

@@ -176,6 +176,22 @@ def counted_by_the_leg(lost, resumes, stop):
     torch.save((model.state_dict(), stop, stop - start if lost else taken, torch.get_rng_state()), "checkpoint")
 
 
+def accumulating(lost, resumes, stop):
+    torch.manual_seed(0)
+    model, start = nn.Linear(4, 4), 0  # <- queue
+    model.register_buffer("queue", torch.ones(4), persistent=lost != "queue")
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+    if resumes:
+        weights, start = torch.load("checkpoint")
+        model.load_state_dict(weights)
+    for step in range(start, stop):
+        (model(DATA[step::16]) * model.queue).square().mean().backward()
+        model.queue += DATA[step]
+        if step % 2:
+            optimizer.step(), optimizer.zero_grad()  # <- accumulation
+    torch.save((model.state_dict(), stop), "checkpoint")
+
+
 def cosine(lost, resumes, stop):
     torch.manual_seed(0)
     model, start = nn.Linear(4, 1), 0

@@ -267,6 +267,14 @@ def parts_late(rank):
         optimizer.step()  # <- replicas-differ
 
 
+def stepped_by_hand(rank):
+    model = DDP(network())
+    for batch in own_batches(rank):
+        model(batch).mean().backward()  # <- replicas-differ
+        for parameter in model.parameters():
+            parameter.data -= 0.1 * (1 + rank) * parameter.grad
+
+
 def no_sampler(rank):
     model = DDP(network())
     optimizer = sgd(model)
@@ -374,6 +382,17 @@ def noise_on_the_weights(rank):
     for batch in own_batches(rank):
         step(optimizer, model(batch))
         model.module[0].weight.data += torch.tensor(rng.normal(0, 0.01, (8, 4)))
+
+
+@torch.no_grad()
+def perturbed_alike_with_no_optimizer(rank):
+    model, rng = network(), torch.Generator().manual_seed(9)
+    for batch in own_batches(rank):
+        loss = model(batch).square().mean()
+        dist.all_reduce(loss)
+        for parameter in model.parameters():
+            parameter -= 0.01 * loss * torch.randn(parameter.shape, generator=rng)
+        dist.all_reduce(torch.ones(2))
 
 
 def own_coin(rank):

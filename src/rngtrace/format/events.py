@@ -359,6 +359,7 @@ class StepEvent(Event, kind="step"):
     before: str | None = None
     gradients: str | None = None
     after: str | None = None
+    rates: Count = 0  # one digest of the learning rates
     lacking: Sequence[Count] | None = None  # the positions of the parameters that had no gradient
 
 

@@ -67,6 +67,7 @@ MEANT_OVERLAPS = _all(lambda profile: profile.meant_overlaps)
 DIVIDE_DATA = "; ".join(_all(lambda profile: filter(None, [profile.divide_data])))
 WRAP_MODEL = "; ".join(_all(lambda profile: filter(None, [profile.wrap_model])))
 BROADCAST_WEIGHTS = "; ".join(_all(lambda profile: filter(None, [profile.broadcast_weights])))
+LINES_OF_ONE_LEG = _all(lambda profile: profile.lines_of_one_leg)
 STATEFUL = {kind.name: kind for kind in _all(lambda profile: profile.stateful)}
 _STATEFUL_CLASSES = {name: kind for kind in STATEFUL.values() for name in kind.classes}
 CACHES = _all(lambda profile: profile.caches)

@@ -218,6 +218,7 @@ class Profile(NamedTuple):
     broadcast_weights: str | None = None
 
     # Resumes.
+    lines_of_one_leg: Sequence[str] = ()  # regular expressions for what it prints of just the steps since it started
     stateful: Sequence[Stateful] = ()  # the first that fits an object's nearest class counts
 
     # What a check's runs leave behind.

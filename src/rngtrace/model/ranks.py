@@ -20,6 +20,7 @@ class RecordedStep(NamedTuple):
     gradients: Sequence[int]
     after: Sequence[int]
     lacking: Sequence[int]
+    rates: int
 
 
 @dataclass(eq=False)
@@ -35,7 +36,7 @@ class Optimizer:
             unpack(packed, "I", len(self.parameters)) if packed and self.parameters else ()
             for packed in (step.before, step.gradients, step.after)
         )
-        self.steps[step.number] = RecordedStep(step.at, before, gradients, after, step.lacking or ())
+        self.steps[step.number] = RecordedStep(step.at, before, gradients, after, step.lacking or (), step.rates)
 
 
 class Batch(NamedTuple):

@@ -13,7 +13,7 @@ from rngtrace.model.blame import Place
 from rngtrace.model.trace import Process, Trace
 from rngtrace.report.findings import Detail
 from rngtrace.rules._rule import Cause, Wording
-from rngtrace.training.losses import Losses
+from rngtrace.training.losses import Accumulation, Losses
 from rngtrace.training.lost import Likelihood, Lost, source_of
 from rngtrace.training.moments import Change, Match
 from rngtrace.usercode.variables import where_it_is_made
@@ -30,12 +30,14 @@ def _place(location: Location | None) -> Place:
     return Place((Frame(*location, "", user=True),)) if location else Place()
 
 
-def _made_at(thing: Held, moment: Moment, trace: Trace) -> Place:
-    made = where_it_is_made(source_of(thing, trace), thing.file, thing.scope, thing.name)
+def _made_at(thing: Held, moment: Moment, trace: Trace, attribute: str = "") -> Place:
+    made = where_it_is_made(source_of(thing, trace), thing.file, thing.scope, f"{thing.name}.{attribute}")
     return Place((made,)) if made else _place(moment.at)
 
 
 def _titled(thing: Held) -> str:
+    if thing.name == "self":
+        return f"the {thing.type}"
     return f"`{thing.name}`" + (f" ({thing.type})" if thing.type else "")
 
 
@@ -67,7 +69,10 @@ class _AfterAResume(Cause):
 class ThingNotRestored(_AfterAResume):
     def __init__(self, lost: Lost, trace: Trace, resume: str) -> None:
         self._lost = lost
-        place = _made_at(lost.thing, lost.match.pair[1], trace)
+        is_one_attribute = (
+            lost.is_in_the_users_attributes and len(lost.changes) == 1 and not lost.changes[0].is_an_alias
+        )
+        place = _made_at(lost.thing, lost.match.pair[1], trace, lost.changes[0].part if is_one_attribute else "")
         super().__init__(place, trace.by_name.get(lost.match.process), resume)
 
     def same_for_all_ranks(self) -> Hashable:
@@ -124,6 +129,20 @@ class GradientsLost(_AfterAResume):
         return Wording(message, help, details=[Detail("steps at", self._match.pair[1].at)])
 
 
+class AccumulationLost(_AfterAResume):
+    def __init__(self, accumulation: Accumulation, trace: Trace, resume: str) -> None:
+        self._accumulation, step = accumulation, accumulation.step
+        super().__init__(_place(step.pair[1].at), trace.by_name.get(step.process), resume)
+
+    def wording(self) -> Wording:
+        _, done, needed = self._accumulation
+        message = (
+            f"the accumulated gradients were not restored{self._resume}: the checkpoint was saved after {done} of "
+        )
+        message += f"the {needed} batches of a step"
+        return Wording(message, "save only just after the optimizer's step, or save each parameter's .grad too")
+
+
 def causes_for(all_losses: Sequence[Losses], trace: Trace, resume: str) -> list[Cause]:
     """Return one cause for each lost thing, however many processes have lost it."""
     found: dict[Hashable, Cause] = {}
@@ -131,6 +150,7 @@ def causes_for(all_losses: Sequence[Losses], trace: Trace, resume: str) -> list[
         causes: list[_AfterAResume] = [ThingNotRestored(lost, trace, resume) for lost in losses.things]
         causes += [PlaceInTheDataLost(losses.data, trace, resume)] if losses.data else []
         causes += [GradientsLost(losses.gradients, trace, resume)] if losses.gradients else []
+        causes += [AccumulationLost(losses.accumulation, trace, resume)] if losses.accumulation else []
         for cause in causes:
             first = found.get(key := cause.same_for_all_ranks())
             found[key] = first.revised(processes=[*first.processes, *cause.processes]) if first else cause

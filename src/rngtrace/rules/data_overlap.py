@@ -55,7 +55,7 @@ class DataOverlap(PartedRanks):
         elif self.fault.flaw is Flaw.OTHER_SPLIT:
             help = "split the data in the same way on every rank, and only then share it out"
         if facts.divides and self.fault.flaw is not Flaw.OTHER_SPLIT and (not self.culprit or self._is_the_sampler):
-            help = f"give the {facts.name} the same dataset and the same seed on every rank, and each rank's own number"
+            help = f"give the {facts.name} the same dataset and the same seed on every rank, and each its own rank="
         return Wording(self._message(), help, label, list(self._draws(blame.nearest_user(self.fault.feed.stack).frame)))
 
     @property

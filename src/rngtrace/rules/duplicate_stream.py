@@ -51,6 +51,9 @@ class DuplicateStream(RepeatCause):
             message = f"{alike}: {advice.constant_seed_reason}"
             return self.worded(message, advice.constant_seed_help, "never seeded", details)
         message = f"{alike}: each was given {self.seed}"
+        if self.twins.is_in_a_rank and self.twins.processes == 1:  # ranks may have to agree on these numbers
+            help = "make it once, outside the loop, or add the round's number to its seed; leave the rank out of that"
+            return self.worded(f"within each rank, {message}", help, f"each gets {self.seed} here", details)
         return self.worded(message, advice.separate_seeds, f"each gets {self.seed} here", details)
 
 
@@ -102,7 +105,7 @@ class SharedByRanks(Cause):
 
     def wording(self) -> Wording:
         seed, draws = self._seeded.seed, list({draw.site: draw for draw in self.draws}.values())
-        uses = listing(draw.use.value for draw in draws if draw.use)
+        uses = "numbers" if self.gives_the_same_batches else listing(draw.use.value for draw in draws if draw.use)
         given = "the same state" if seed is None else f"seed {show_seed(seed)}"
         message = f"{named(draw.pair for draw in self.draws)} get the same {uses}"
         message += f"{', and so the same batches' if self.gives_the_same_batches else ''}: each was given {given}"

@@ -52,20 +52,21 @@ class ReplicasDiffer(PartedRanks):
     def _why_and_help(self) -> tuple[str, str]:
         first = self._alike[0]
         if first.how is Parting.NOT_AVERAGED:
-            holder = first.counterparts.parameter.holder
-            return (
-                "its gradients are not averaged, as the other parameters' are",
-                f"`{holder}` is left out: {WRAP_MODEL}",
-            )
+            return "its gradients are not averaged, as the other parameters' are", WRAP_MODEL
         if first.how is Parting.FROM_THE_START:
             return "each rank has other first weights", BROADCAST_WEIGHTS
         if self.culprit:
             return "each rank gets other numbers from this draw", self._one_seed_for_all
-        help = (
-            "every rank must take the same step: look for a branch, a rate or a clipping that goes by one rank's loss"
-        )
+        help = "every rank must take the same step: look for a branch or a clipping that goes by one rank's loss"
+        if first.had_other_rates:
+            return "the ranks had other learning rates", "average a metric over the ranks before a schedule goes by it"
         if first.lacked_a_gradient is not None:
             return f"rank {first.lacked_a_gradient} alone had no gradient for it in that step", help
+        if first.pair.is_model_parallel:
+            return (
+                "",
+                "ranks that each have a part of one model need the same batch, and the same masks on what they share",
+            )
         if first.counterparts.had_other_gradients_in(first.first.step):
             help = "call the wrapped model and not its .module, and run the last backward before a step outside no_sync"
             return "its gradients differed in that step", help

@@ -40,6 +40,7 @@ _SAYS = {
         "was given, on {own}, the state that {other} had saved",
         "save each rank's own state, in a file for each or gathered into a list, and give each its own back",
     ),
+    Lapse.OTHER_KEY: ("is another after the resume", "for the key that this one is split from, {calls}"),
     Lapse.OTHER_SEED: (
         "gets another seed after the resume",
         "put what this seed is made from, such as the epoch, in the checkpoint",
@@ -52,7 +53,7 @@ def _place_of(misplaced: Misplaced) -> Place:
     instead = misplaced.instead.track
     if misplaced.lapse is Lapse.OF_ANOTHER_RANK:
         return blame.acting(instead.stream.stack)
-    if misplaced.is_a_librarys:
+    if misplaced.is_a_librarys or misplaced.lapse is Lapse.OTHER_KEY:
         return blame.nearest_user(misplaced.due.slot.stack)
     if misplaced.lapse is Lapse.MOVED and misplaced.instead.number:
         return blame.acting(instead.slot(0).stack)
@@ -69,7 +70,7 @@ def _calls_for(stream: Stream, name: str | None) -> str:
     assigned = re.match(r"\s*([\w.]+) = [\w.]+\(", (made and source_line(made)) or "")
     generator = name or (owner and owner.generator) or (assigned and assigned[1])
     calls = f"save {save} in the checkpoint, and on a resume run {restore}"
-    if generator or stream.name:
+    if generator or stream.name or stream.is_key:
         return calls.replace(" rng.", f" {generator}.")
     return f"keep this generator in a variable, say rng; {calls}"
 
@@ -105,7 +106,9 @@ class StateNotRestored(Cause):
         subject = f"`{self._name}` ({stream.title})" if self._name and not stream.name else stream.title
         subject += f", like {plural(count - 1, 'other')}," if count > 1 else ""
         label = f"the whole run had drawn {first.due.number:,} from it by the checkpoint"
-        if first.lapse is Lapse.OTHER_SEED:
+        if first.lapse is Lapse.OTHER_KEY:
+            label = ""
+        elif first.lapse is Lapse.OTHER_SEED:
             seeds = [show_seed(each.seed or 0) for each in (stream, first.instead.track.stream)]
             label = f"the seed is {seeds[0]} in the whole run, and {seeds[1]} after the resume"
         details = [

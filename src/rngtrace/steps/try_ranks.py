@@ -42,8 +42,7 @@ def _got_as_far(first: Trace, trial: Trace) -> bool:
 
 def _is_harmed(first: Trace, trial: Trace) -> bool:
     before, now = rank_faults(first), rank_faults(trial)
-    have_parted = {each.counterparts.parameter.name for each in before.parted}
-    have_more_parted = any(each.counterparts.parameter.name not in have_parted for each in now.parted)
+    have_more_parted = not before.kept_equal <= now.kept_equal
     has_a_new_flaw = not {fault.flaw for fault in now.data} <= {fault.flaw for fault in before.data}
     return have_more_parted or has_a_new_flaw or not _got_as_far(first, trial)
 
@@ -78,11 +77,11 @@ def _try_shared(runner: Runner, progress: Progress) -> Progress:
 
 
 def _culprit(runner: Runner, first: Trace, cause: PartedRanks) -> RankDraw | None:
-    def cures(draws: Sequence[RankDraw]) -> bool:
-        trial = _redrawn(runner, first, draws, for_each_rank=False)
+    def cures(draw: RankDraw) -> bool:
+        trial = _redrawn(runner, first, [draw], for_each_rank=False)
         return _got_as_far(first, trial) and not cause.is_in(trial)
 
-    return next((draw for draw in cause.suspects[:_MOST_TRIED_ALONE] if cures([draw])), None)
+    return next(filter(cures, cause.suspects[:_MOST_TRIED_ALONE]), None)
 
 
 def try_ranks(runner: Runner, progress: Progress) -> Progress:

@@ -32,6 +32,7 @@ class Lapse(Enum):
     MOVED = auto()  # by draws after it was restored
     SAVED_ELSEWHEN = auto()  # than at the checkpoint
     OTHER_SEED = auto()  # for a stream that is made after the checkpoint
+    OTHER_KEY = auto()
     OF_ANOTHER_RANK = auto()  # it was given the state that another has saved
 
 
@@ -209,6 +210,8 @@ class Resumption:
 
     def _diagnose(self, due: TrackDraw, instead: TrackDraw) -> Misplaced:
         twin = self._twins.get(due.track)
+        if due.track.stream.is_key:  # each use of a key is a stream of its own
+            return Misplaced(Lapse.OTHER_KEY, due, instead)
         if not twin or not due.number:
             return Misplaced(Lapse.OTHER_SEED, due, instead)
         if (other := self._saved_by_another_rank(instead.track.stream)) is not None:
@@ -253,7 +256,7 @@ class Resumption:
                 track = next((each for each in reversed(alike) if each.key == due.track.key), alike[0])
                 found.append(self._diagnose(due, TrackDraw(1, track, self._at_line(track, line)[0])))
         # A stream that is made after the checkpoint most often takes its seed from one that was there before.
-        older = [each for each in found if each.lapse is not Lapse.OTHER_SEED]
+        older = [each for each in found if each.lapse not in (Lapse.OTHER_SEED, Lapse.OTHER_KEY)]
         return older or found[:1]
 
     def set_up_differently(self) -> TrackDraw | None:

@@ -24,13 +24,22 @@ class Symptoms(NamedTuple):
     harmless: Collection[str]  # the names of things that an earlier resume has lost with no effect
 
 
+class Accumulation(NamedTuple):
+    """Gradients that had been added up towards the next step when the checkpoint was saved."""
+
+    step: Match
+    done: int  # batches
+    needed: int
+
+
 class Losses(NamedTuple):
     things: Sequence[Lost] = ()
     data: Match | None = None  # at which the model gets another batch
     gradients: Match | None = None  # at which fewer parameters have one
+    accumulation: Accumulation | None = None
 
     def __bool__(self) -> bool:
-        return bool(self.things or self.data or self.gradients)
+        return bool(self.things or self.data or self.gradients or self.accumulation)
 
     @property
     def is_sure(self) -> bool:
@@ -39,7 +48,11 @@ class Losses(NamedTuple):
 
     def account_for(self, misplaced: Misplaced) -> bool:
         """Return whether a stream is elsewhere only because the data is, or a counter."""
-        follows = misplaced.lapse is Lapse.OTHER_SEED or misplaced.is_moved_by_usual_draws or misplaced.is_a_librarys
+        follows = (
+            misplaced.lapse in (Lapse.OTHER_SEED, Lapse.OTHER_KEY)
+            or misplaced.is_moved_by_usual_draws
+            or misplaced.is_a_librarys
+        )
         steers = any(each.may_choose_the_data and each.likelihood is Likelihood.STATE for each in self.things)
         return follows and bool(self.data or steers)
 
@@ -55,7 +68,8 @@ def _other_batch(matches: Sequence[Match], lost: Sequence[Lost], misplaced: Sequ
         return None
     if other.instead and match.pair[0].position != match.pair[1].position:
         return match
-    if other.due > match.offset + 1 and not (other.instead or match.pair[0].position):  # it may follow from the weights
+    # A later batch may follow from the weights, or from draws that a lost mode or counter has shifted.
+    if other.due > match.offset + 1 and (lost or not (other.instead or match.pair[0].position)):
         return None
     by_a_stream = any(each.lapse in _UNSAVED and each.may_choose_the_data for each in misplaced)
     # Without a loader, the input may be another model's output.
@@ -67,6 +81,14 @@ def _fewer_gradients(matches: Sequence[Match], lost: Sequence[Lost]) -> Match | 
     steps = (match for match in matches if match.pair[1].occasion == Occasion.OPTIMIZER)
     fewer = next((match for match in steps if (match.pair[1].given or 0) < (match.pair[0].given or 0)), None)
     return None if any(each.role is StateRole.MODEL or each.changes[0].is_an_alias for each in lost) else fewer
+
+
+def _accumulation(matches: Sequence[Match]) -> Accumulation | None:
+    model, step = _first_at(matches, Occasion.MODEL), _first_at(matches, Occasion.OPTIMIZER)
+    if not (model and step) or model.total % step.total:
+        return None
+    needed = model.total // step.total
+    return Accumulation(step, model.offset % needed, needed) if model.offset % needed else None
 
 
 def _best(lost: Sequence[Lost], symptoms: Symptoms) -> list[Lost]:
@@ -92,4 +114,8 @@ def losses_of(matches: Sequence[Match], trace: Trace, symptoms: Symptoms) -> Los
         # A loop's own counter, or a split, says more than that the batch is another.
         counters = [each for each in lost if each.likelihood is Likelihood.DERIVED and each.is_a_count]
         return losses._replace(things=counters[:1], data=None) if counters else losses
-    return losses if losses or misplaced else Losses(_best(lost, symptoms))
+    if losses or misplaced:
+        return losses
+    if symptoms.is_in_the_steps and (accumulation := _accumulation(matches)):
+        return Losses(accumulation=accumulation)
+    return Losses(_best(lost, symptoms))

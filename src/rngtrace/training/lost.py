@@ -82,7 +82,10 @@ def _of_a_known_kind(thing: Held, kind: Stateful, change: Change, moment: Moment
         return Likelihood.RECORD
     if is_the_users and change.is_constant and not change.is_an_alias:
         return Likelihood.CONSTANT
-    is_listed = kind.role is not StateRole.FRAMEWORK or _attribute(change) in kind.parts
+    is_in_a_models_settings = (
+        kind.role is StateRole.MODEL and " " not in change.part and _attribute(change) != change.part
+    )
+    is_listed = _attribute(change) in kind.parts or not (kind.role is StateRole.FRAMEWORK or is_in_a_models_settings)
     return Likelihood.STATE if is_listed or is_the_users else Likelihood.INTERNAL
 
 
@@ -131,8 +134,11 @@ def _is_an_echo(lost: Lost, others: Sequence[Lost]) -> bool:
     if lost.role is StateRole.OPTIMIZER and all(change.part.startswith("lr") for change in lost.changes):
         return any(other.role in (StateRole.SCHEDULE, StateRole.FRAMEWORK, None) for other in others)
 
-    def digests(each: Lost) -> set[tuple[int | None, ...]]:
-        return {tuple(value and value.digest for value in change.values) for change in each.changes}
+    def digests(each: Lost) -> set[tuple[object, ...]]:
+        # A wrapper has a mode of its own, so the digests of modes don't compare.
+        return {
+            (MODE,) if c.part == MODE else tuple(value and value.digest for value in c.values) for c in each.changes
+        }
 
     # One model or optimizer may be reached by several names: as a part of another, or through a wrapper.
     models = [

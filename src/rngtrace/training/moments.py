@@ -87,7 +87,8 @@ class Match:
 
     process: str
     line: str
-    offset: int
+    offset: int  # how many came before it in the whole run
+    total: int  # and how many that has in all
     whole: Mapping[int, Moment]  # by number
     first_leg: Mapping[int, Moment]
     resumed: Mapping[int, Moment]
@@ -131,8 +132,9 @@ class Match:
         return self.pair[1].occasion in (Occasion.PRINT, Occasion.OPTIMIZER)
 
     @property
-    def distance(self) -> int:
-        return sum(len(each) for _, each in self.differences)
+    def distance(self) -> tuple[int, int]:
+        """How many things differ, and then how many parts. One lost buffer may have more parts than all the rest."""
+        return len(self.differences), sum(len(each) for _, each in self.differences)
 
 
 def matches(whole: Trace, again: Trace, legs: Sequence[Trace], number: int) -> dict[str, list[Match]]:
@@ -144,8 +146,11 @@ def matches(whole: Trace, again: Trace, legs: Sequence[Trace], number: int) -> d
     for (process, line), resumed in legs[number].notes.moments.items():
         seen, first_leg = (trace.notes.moments.get((process, line), {}) for trace in (again, legs[0]))
         offsets = list(_likely_offsets(whole, legs, process, line))[number - 1]
+        total = whole.notes.counts.get(process, {}).get(line, 0)
         batches = again.notes.batches.get((process, line), ()), legs[number].notes.batches.get((process, line), ())
-        likely = [Match(process, line, at, seen, first_leg, resumed, batches) for at in offsets if at + 1 in seen]
+        likely = [
+            Match(process, line, at, total, seen, first_leg, resumed, batches) for at in offsets if at + 1 in seen
+        ]
         if likely and 1 in resumed:
             found[process].append(min(likely, key=lambda match: match.distance))
     return found

@@ -112,7 +112,7 @@ class RankPair:
         return bool(self.exchanges & _MODEL_PARALLEL) and not is_declared_otherwise
 
     @cached_property
-    def _inputs_differ(self) -> bool:
+    def inputs_differ(self) -> bool:
         feeds = (process.training.feeds.values() for process in self.processes)
         ours, theirs = ([batch.rows for feed in each for batch in feed.batches[:1]] for each in feeds)
         return ours != theirs
@@ -121,7 +121,7 @@ class RankPair:
     def averages_by_hand(self) -> bool:
         """Whether gradients come out equal because they are exchanged. From other inputs they can't by themselves."""
         are_equal = any(each.has_equal_gradients for each in self.counterparts)
-        return are_equal and bool(self._inputs_differ or self.exchanges) and not self.trace.is_asynchronous
+        return are_equal and bool(self.inputs_differ or self.exchanges) and not self.trace.is_asynchronous
 
     @cached_property
     def is_data_parallel(self) -> bool:

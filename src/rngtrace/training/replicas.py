@@ -7,6 +7,7 @@ ranks that exchange nothing inside their model. One that parts and is made equal
 
 from __future__ import annotations
 
+from collections.abc import Hashable, Iterator
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -26,6 +27,10 @@ class Parted(NamedTuple):
     counterparts: Counterparts
     first: Sight  # that differs
     agreed_until: int  # the last step at which it was seen to agree
+
+    @property
+    def had_other_rates(self) -> bool:
+        return len({optimizer.steps[self.first.step].rates for optimizer in self.counterparts.optimizers} - {0}) > 1
 
     @property
     def lacked_a_gradient(self) -> int | None:
@@ -58,8 +63,15 @@ def _parted(pair: RankPair, each: Counterparts) -> Parted | None:
     if copies is not None:
         is_a_replica = pair.ranks[1] in copies
     elif not (is_a_replica := each.has_equal_gradients and pair.averages_by_hand and not pair.is_model_parallel):
-        is_a_replica, how = _is_left_out(pair, each), Parting.NOT_AVERAGED
+        is_a_replica, how = _is_left_out(pair, each), Parting.NOT_AVERAGED if pair.is_data_parallel else how
     return Parted(how, pair, each, sights[index], sights[index - 1].step if index else 0) if is_a_replica else None
+
+
+def kept_equal_in(pair: RankPair) -> Iterator[Hashable]:
+    """Yield a key, the same in another run, for each parameter that stays equal. Mere copies of one job have none."""
+    for each in pair.counterparts if pair.exchanges or pair.inputs_differ else ():
+        if all(sight.agrees for sight in each.sights):
+            yield pair.ranks, each.optimizers[0].name, each.positions
 
 
 def parted_in(pair: RankPair) -> list[Parted]:

@@ -19,7 +19,7 @@ from rngtrace.usercode.syntax import (
 )
 
 _REPORTING = ("print", "log", "info", "debug", "write", "save", "dump", "add_scalar", "set_postfix", "probe", "plot")
-_COLLECTING = ("append", "extend", "update")
+_COLLECTING = ("add", "append", "extend", "update")
 
 
 def _assignments_of(source: str, scope: int, name: str) -> list[Assignment]:

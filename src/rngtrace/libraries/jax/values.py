@@ -11,4 +11,4 @@ def read(value: Any, how: HowToRead) -> Any:
     # A copy to the host stays with the array, and a real run would then no longer donate its memory.
     if isinstance(value, jax.core.Tracer) or not how.may_wait:
         return Unread.NO_VALUES
-    return sys.modules["numpy"].asarray(value)
+    return sys.modules["numpy"].asarray(getattr(value, "_base_array", value))  # a typed key wraps its bits

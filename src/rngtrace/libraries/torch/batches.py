@@ -168,7 +168,10 @@ def _on_batch(batch: Any, iterator: Any) -> None:
             current.record(list(tensors_in(batch)), numbers if len(numbers or ()) <= _MOST_ROWS else None)
 
 
-def _on_forward(module: Any, arguments: list[Any]) -> None:
+def _on_forward(module: Any, arguments: list[Any], trains: bool) -> None:
+    replicas.look_for_updates(module)
+    if not trains:
+        return
     stack = current_stack()
     key = stack, type(module).__name__
     if key not in _feeds.of_models:

@@ -1,4 +1,4 @@
-"""Hear of each outermost call of a model that is in training, which is to say with gradients on.
+"""Hear of each outermost call of a model.
 
 torch's global hooks would do, but they change the path of every call, and `torch.compile` warns of them and traces
 them. So the function behind `Module.__call__` gets other code, and has its own back for as long as an outermost call
@@ -17,7 +17,7 @@ from rngtrace.inside.record.imports import hide_frame
 from rngtrace.inside.record.recorder import guarded, thread_name
 from rngtrace.libraries.torch import graphs
 
-Listener = Callable[[Any, list[Any]], None]  # is given the module and its arguments
+Listener = Callable[[Any, list[Any], bool], None]  # is given the module, its arguments, and whether gradients are on
 
 
 def _listening(self: Any, *args: Any, **kwargs: Any) -> Any:
@@ -57,9 +57,8 @@ class _Tap:
     def begin(self, module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
         if thread_name() is not None or graphs.is_compiling():
             return False
-        if self._torch.is_grad_enabled():
-            for listener in self._listeners:
-                guarded(listener)(module, [*args, *kwargs.values()])
+        for listener in self._listeners:
+            guarded(listener)(module, [*args, *kwargs.values()], self._torch.is_grad_enabled())
         self._function.__code__ = self.untraced.__code__
         return True
 

@@ -47,11 +47,12 @@ _STATEFUL = [
         _STATE_DICT,
         StateRole.MODEL,
         is_read_by_its_library=True,
-        parts=("its", "the", "parameter", "buffer"),
+        parts=("its", "requires_grad", "parameter", "buffer", "non-persistent"),
         part_help={
             "its": "a checkpoint does not hold the mode: after loading, call {}.train() or .eval() as the whole run has",
-            "the": "a checkpoint does not hold requires_grad: on a resume, freeze and unfreeze the same layers again",
-            "buffer": f"its buffers are state too: {_STATE_DICT}. That lacks a buffer which has persistent=False",
+            "requires_grad": "a checkpoint does not hold requires_grad: on a resume, freeze and unfreeze the same layers again",
+            "buffer": f"its buffers are state too: {_STATE_DICT}",
+            "non-persistent": "a state_dict leaves this buffer out: register it without persistent=False",
             "attribute": "a state_dict does not hold plain attributes: make this one a buffer, or save it yourself",
         },
         leaves_out=("training",),
@@ -59,7 +60,7 @@ _STATEFUL = [
     Stateful(
         "optimizer",
         ("torch.Optimizer",),
-        f"{_STATE_DICT}, after all that sets its rates has been made",
+        _STATE_DICT,
         StateRole.OPTIMIZER,
         is_read_by_its_library=True,
         parts=("step", "momentum_buffer", "exp_avg"),
@@ -140,7 +141,7 @@ PROFILE = Profile(
     meant_overlaps=["RASampler", "RepeatAugSampler"],
     divide_data="give the DataLoader sampler=DistributedSampler(dataset) in place of shuffle=True, and call "
     "sampler.set_epoch(epoch) before each epoch; an IterableDataset must leave out the other ranks' rows itself",
-    wrap_model="wrap it in DistributedDataParallel, or all_reduce its gradients before the step",
+    wrap_model="put it inside a module that DistributedDataParallel wraps, or all_reduce its gradients before the step",
     broadcast_weights="after the last change to its first weights, call dist.broadcast(p.data, src=0) on each parameter",
     shared_model_settings=[SHARED_PARAMETERS],
     suspects=[

@@ -18,7 +18,7 @@ from rngtrace.inside.record.reachable import reachable
 from rngtrace.inside.record.recorder import guarded, recorder
 from rngtrace.inside.record.results import can_record_here
 from rngtrace.inside.record.stacks import current_stack
-from rngtrace.inside.record.walker import opened
+from rngtrace.inside.record.walker import opened, rough_digest
 from rngtrace.libraries.reading import HowToRead, Leaf
 from rngtrace.libraries.torch import graphs, groups, tensors
 
@@ -42,6 +42,7 @@ class _Optimizers:
         self.watched: WeakKeyDictionary[Any, _Watched] = WeakKeyDictionary()
         self.made: Counter[str] = Counter()
         self.unwritten: set[_Watched] = set()  # whose last step may be; they outlive their optimizers
+        self.models: WeakKeyDictionary[Any, tuple[int, str]] | None = WeakKeyDictionary()
         self.steps = 0  # of all of them
 
 
@@ -119,12 +120,33 @@ def _declare(watched: _Watched, parameters: Sequence[Any]) -> None:
 
 def _before_step(optimizer: Any, args: Any, kwargs: Any) -> None:
     if can_record_here("optimizer steps") if recorder.context.results else not graphs.is_being_compiled():
-        _begin_step(optimizer)
+        _begin_optimizers_step(optimizer)
 
 
 @graphs.run_outside_graphs
 @guarded
-def _begin_step(optimizer: Any) -> None:
+def _begin_optimizers_step(optimizer: Any) -> None:
+    _optimizers.models = None
+    rates = [group.get("lr") for group in optimizer.param_groups]
+    _begin_step(optimizer, parameters_of(optimizer), [rate for rate in rates if isinstance(rate, float)])
+
+
+def look_for_updates(model: Any) -> None:
+    """Until an optimizer steps, take it for a step if a model's weights have changed since its last call."""
+    if _optimizers.models is None or not (parameters := [each for _, each in tensors.parameters_of(model)]):
+        return
+    sample = rough_digest(parameters[-2:])[0]
+    last_sample, first_weights = _optimizers.models.get(model) or (sample, _digests(read_each(parameters)))
+    _optimizers.models[model] = sample, first_weights
+    if sample != last_sample:
+        _begin_step(model, parameters)
+        if (watched := _optimizers.watched.get(model)) and watched.step:
+            read = read_each(parameters) if watched.step.before else ()
+            watched.step.before = first_weights if watched.steps == 1 else None
+            end_step(model, read)
+
+
+def _begin_step(optimizer: Any, parameters: Sequence[Any], rates: Sequence[float] = ()) -> None:
     _optimizers.steps += 1
     if optimizer not in _optimizers.watched:
         if _optimizers.made.total() >= _MOST_OPTIMIZERS or not recorder.is_a_rank:
@@ -132,12 +154,13 @@ def _begin_step(optimizer: Any) -> None:
         line = next((frame.line for frame in current_stack().frames if frame.user), 0)
         _optimizers.made[kind := f"{type(optimizer).__name__} at line {line}"] += 1
         _optimizers.watched[optimizer] = _Watched(plain(f"{kind} #{_optimizers.made[kind]}"))
-    watched, parameters = _optimizers.watched[optimizer], parameters_of(optimizer)
+    watched = _optimizers.watched[optimizer]
     if list(map(id, parameters)) != watched.parameters:
         _declare(watched, parameters)
     watched.steps += 1
     watched.step = step = StepEvent(optimizer=watched.id, number=watched.steps)
     if recorder.context.results and watched.steps >= watched.next_recorded:
+        step.rates = xxh32_intdigest(repr(rates).encode())
         step.before = _digests(read_each(parameters))
         gradients = [tensors.gradient_of(parameter) for parameter in parameters]
         step.lacking = [index for index, gradient in enumerate(gradients) if gradient is None] or None

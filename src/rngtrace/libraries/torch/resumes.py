@@ -19,14 +19,15 @@ def _holds(outer: Any, inner: Any) -> bool:
     return any(each is inner for _, each in sys.modules["torch"].nn.Module.named_modules(outer))
 
 
-def _on_forward(module: Any, arguments: list[Any]) -> None:
+def _on_forward(module: Any, arguments: list[Any], trains: bool) -> None:
     def is_at_work(value: Any) -> bool:
         return tensors.is_a(value, "torch.nn", "Module") and (_holds(value, module) or _holds(module, value))
 
     def batch() -> int:
         return hash(tuple(part.digest for part in map(part_for, batches.tensors_in(arguments)) if part)) >> 12
 
-    moments.reach(Occasion.MODEL, is_at_work, batch)
+    if trains:
+        moments.reach(Occasion.MODEL, is_at_work, batch)
 
 
 def _with_a_gradient(optimizer: Any) -> int:

@@ -48,11 +48,13 @@ def _state_of_a_model(model: Any) -> Iterator[tuple[str, Any]]:
     yield MODE, Leaf(bytes(layer.training for _, layer in layers), mode)
     parameters = tensors.parameters_of(model)
     with tensors.Unobserved():
-        trainable = sum(parameter.requires_grad for _, parameter in parameters)
-    yield "the number of parameters that get a gradient", trainable
+        trainable = [(f"requires_grad of {name}", parameter.requires_grad) for name, parameter in parameters]
+    yield from trainable
     yield from ((f"parameter {name}", parameter) for name, parameter in parameters)
     for prefix, layer in layers:
-        yield from ((f"buffer {f'{prefix}.{name}'.lstrip('.')}", each) for name, each in layer._buffers.items())
+        for name, buffer in layer._buffers.items():
+            noun = "non-persistent buffer" if name in layer._non_persistent_buffers_set else "buffer"
+            yield f"{noun} {f'{prefix}.{name}'.lstrip('.')}", buffer
         numbers = ((name, each) for name, each in vars(layer).items() if type(each) in (int, float) and name[0] != "_")
         yield from ((f"attribute {prefix}.{name}", each) for name, each in numbers if prefix)
 

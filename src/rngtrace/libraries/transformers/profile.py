@@ -8,6 +8,7 @@ PROFILE = Profile(
         ("random", "numpy", "torch"),
         "before the model is built; a Trainer seeds too late",
     ),
+    lines_of_one_leg=[r"\{'train_runtime': .*'train_loss': .*", r"TrainOutput\(global_step=.*", r"  train_loss += .*"],
     stateful=[
         Stateful(
             "transformers Trainer",

@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 
 from rngtrace.contents.entries import Entry
 from rngtrace.format.notes import A_LIBRARY
+from rngtrace.libraries.known import LINES_OF_ONE_LEG
 from rngtrace.libraries.profile import RANK
 from rngtrace.model.produced import Printed, Printer
 from rngtrace.model.trace import Trace
@@ -19,6 +20,7 @@ from rngtrace.results.text.noise import Judge
 from rngtrace.results.text.screen import shown
 from rngtrace.results.text.texts import Order, Text
 
+_OF_ONE_LEG = re.compile("|".join(LINES_OF_ONE_LEG))
 _BARS = "bars"
 _VALUES_AND_SPACES = re.compile(r"[-+]?[\w.]*\d[\w.+-]*|\s+")
 
@@ -89,7 +91,9 @@ class PrintedKind(TextKind):
 
     def _after_resume(self, texts: Sequence[Text], first_leg: Text, judges: Sequence[Judge]) -> list[Text]:
         """Pair each line of the resumed run with the whole run's that has the same words, counted from the end."""
-        whole, resumed = texts[0].entries, texts[1].entries
+        whole, resumed = (
+            [entry for entry in text.entries if not _OF_ONE_LEG.fullmatch(entry[1])] for text in texts[:2]
+        )
         ours, theirs = (LineComparer(None, texts[0], judge) for judge in judges)
         pairs = enumerate(zip(whole, first_leg.entries, strict=False))
         parted = (at for at, (one, other) in pairs if ours.steady_part(one[1], 0) != theirs.steady_part(other[1], 0))

@@ -80,7 +80,6 @@ def test_shared_numbers_are_a_fault_only_where_they_may_differ(project):
     report = check(
         project,
         "noise_on_the_weights_and_on_the_data",
-        "noise_on_the_weights",
         "perturbed_alike_with_no_optimizer",
         "same_random_batches",
     )

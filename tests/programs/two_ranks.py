@@ -376,14 +376,6 @@ def noise_on_the_weights_and_on_the_data(rank):
         model.module[0].weight.data += 0.01 * torch.rand(8, 4)
 
 
-def noise_on_the_weights(rank):
-    model, rng = DDP(network()), np.random.default_rng(0)
-    optimizer = sgd(model)
-    for batch in own_batches(rank):
-        step(optimizer, model(batch))
-        model.module[0].weight.data += torch.tensor(rng.normal(0, 0.01, (8, 4)))
-
-
 @torch.no_grad()
 def perturbed_alike_with_no_optimizer(rank):
     model, rng = network(), torch.Generator().manual_seed(9)

@@ -7,7 +7,7 @@ suspect after another, until a run is free of the fault.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from rngtrace.model.trace import Trace
@@ -47,16 +47,16 @@ def _is_harmed(first: Trace, trial: Trace) -> bool:
     return have_more_parted or has_a_new_flaw or not _got_as_far(first, trial)
 
 
-def _free_to_differ(runner: Runner, first: Trace, draws: Sequence[RankDraw]) -> tuple[set[str], bool]:
-    """Return the sites at which the ranks may have their own numbers, and whether that gave them other batches."""
-    trials = [(draws, _redrawn(runner, first, draws, for_each_rank=True))]
-    if _is_harmed(first, trials[0][1]):
-        by_use = [[draw for draw in draws if draw.use is use] for use in dict.fromkeys(draw.use for draw in draws)]
-        parts = by_use if len(draws) > _MOST_TRIED_ALONE else [[draw] for draw in draws]
-        trials = [(part, _redrawn(runner, first, part, for_each_rank=True)) for part in parts if len(parts) > 1]
-    harmless = [(part, trial) for part, trial in trials if not _is_harmed(first, trial)]
-    cured_data = any(not rank_faults(trial).data for _, trial in harmless)
-    return {draw.site for part, _ in harmless for draw in part}, cured_data
+def _harmless_parts(
+    runner: Runner, first: Trace, draws: Sequence[RankDraw]
+) -> Iterator[tuple[Sequence[RankDraw], Trace]]:
+    """Yield the draws at which the ranks may have their own numbers, with the run that showed it. They go by halves."""
+    trial = _redrawn(runner, first, draws, for_each_rank=True)
+    if not _is_harmed(first, trial):
+        yield draws, trial
+    elif half := len(draws) // 2:
+        yield from _harmless_parts(runner, first, draws[:half])
+        yield from _harmless_parts(runner, first, draws[half:])
 
 
 def _try_shared(runner: Runner, progress: Progress) -> Progress:
@@ -65,7 +65,9 @@ def _try_shared(runner: Runner, progress: Progress) -> Progress:
     draws = list({draw.site: draw for cause in shared for draw in cause.draws}.values())
     if not draws:
         return progress
-    free, cured_data = _free_to_differ(runner, first, draws)
+    harmless = list(_harmless_parts(runner, first, draws))
+    free = {draw.site for part, _ in harmless for draw in part}
+    cured_data = any(not rank_faults(trial).data for _, trial in harmless)
     same_batches = [c for c in known if isinstance(c, DataOverlap) and c.fault.flaw is Flaw.SAME_BATCHES and cured_data]
 
     def revised(cause: Cause) -> Cause | None:

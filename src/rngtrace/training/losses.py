@@ -47,13 +47,14 @@ class Losses(NamedTuple):
         return bool(self.data or self.gradients) or any(each.likelihood is Likelihood.STATE for each in self.things)
 
     def account_for(self, misplaced: Misplaced) -> bool:
-        """Return whether a stream is elsewhere only because the data is, or a counter."""
+        """Return whether a stream is elsewhere only because the data is, or through a counter or a model's mode."""
         follows = (
             misplaced.lapse in (Lapse.OTHER_SEED, Lapse.OTHER_KEY)
             or misplaced.is_moved_by_usual_draws
             or misplaced.is_a_librarys
         )
-        steers = any(each.may_choose_the_data and each.likelihood is Likelihood.STATE for each in self.things)
+        state = (each for each in self.things if each.likelihood is Likelihood.STATE)
+        steers = any(each.may_choose_the_data or each.is_in_another_mode for each in state)
         return follows and bool(self.data or steers)
 
 

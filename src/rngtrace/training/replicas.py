@@ -71,7 +71,7 @@ def kept_equal_in(pair: RankPair) -> Iterator[Hashable]:
     """Yield a key, the same in another run, for each parameter that stays equal. Mere copies of one job have none."""
     for each in pair.counterparts if pair.exchanges or pair.inputs_differ else ():
         if all(sight.agrees for sight in each.sights):
-            yield pair.ranks, each.optimizers[0].name, each.positions
+            yield *(process.name for process in pair.processes), each.optimizers[0].name, each.positions
 
 
 def parted_in(pair: RankPair) -> list[Parted]:

@@ -192,3 +192,22 @@ def test_a_key_that_was_not_restored_is_named_and_a_meter_is_not(project):
     """
     report = resume(project, source)
     assert faults(report) == [("state-not-restored", 6)] and "`key` was not restored" in messages(report)
+
+
+@needs("torch")
+def test_a_compiled_step_is_seen_only_afterwards_when_the_weights_are_an_echo(project):
+    source = """
+        import sys, torch
+        torch.manual_seed(0)
+        model = torch.nn.Linear(4, 1)
+        optimizer = torch.optim.Adam(model.parameters())
+        if sys.argv[1] == "second":
+            model.load_state_dict(torch.load("checkpoint"))
+        loss_of = torch.compile(lambda x: model(x).square().mean(), backend="eager", fullgraph=True)
+        step = torch.compile(optimizer.step, backend="eager")
+        for number in {"whole": range(6), "first": range(3), "second": range(3, 6)}[sys.argv[1]]:
+            optimizer.zero_grad(), loss_of(torch.full((2, 4), number + 1.0)).backward(), step()
+            print(number)
+        torch.save(model.state_dict(), "checkpoint")
+    """
+    assert faults(resume(project, source)) == [("state-not-restored", 4)]

@@ -49,7 +49,7 @@ class Notes:
     orders: dict[str, SetOrder] = field(default_factory=dict)
     reordered_users_set: bool = False
     moments: dict[tuple[str, str], dict[int, Moment]] = field(default_factory=dict)  # by process and line, and number
-    batches: dict[tuple[str, str], list[int]] = field(default_factory=dict)
+    batches: dict[tuple[str, str], dict[int, int]] = field(default_factory=dict)
     counts: dict[str, dict[str, int]] = field(default_factory=dict)
     counts_at_saves: dict[str, list[dict[str, int]]] = field(default_factory=dict)
     last_pid: int = 0  # that the system had given out when the run ended, where that is known

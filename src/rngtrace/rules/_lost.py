@@ -96,7 +96,7 @@ class ThingNotRestored(_AfterAResume):
     def wording(self) -> Wording:
         changes = self._lost.changes
         others = listing(change.part for change in changes[1:] if self._lost.thing.type)
-        details = [Detail("also differs", None, others), Detail("compared at", self._lost.match.pair[1].at)]
+        details = [Detail("also", None, others), Detail("compared at", self._lost.match.pair[1].at)]
         message = f"{_titled(self._lost.thing)} was not restored{self._resume}"
         return Wording(message, self._help(), "", details, _both_values(changes[0]))
 

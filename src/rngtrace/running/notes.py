@@ -49,7 +49,7 @@ def _take(notes: Notes, kind: Note, *items: Any) -> None:
     elif kind == Note.MOMENT:
         notes.moments.setdefault((items[0], items[1]), {})[items[2]] = decode_as(Moment, items[3])
     elif kind == Note.BATCH:
-        notes.batches.setdefault((items[0], items[1]), []).append(items[2])
+        notes.batches.setdefault((items[0], items[1]), {})[items[2]] = items[3]
     elif kind == Note.COUNTS:
         notes.counts[items[0]] = items[1]
     elif kind == Note.COUNTS_AT_A_SAVE:

@@ -131,6 +131,9 @@ def _is_an_echo(lost: Lost, others: Sequence[Lost]) -> bool:
     """Return whether another of the lost things accounts for it."""
     if any(lost.thing.name.startswith(f"{other.thing.name}[") for other in others):
         return True
+    if lost.match.is_after_a_step and lost.role is StateRole.MODEL and not lost.is_in_another_mode:
+        if any(other.role is not StateRole.MODEL for other in others):  # whatever was lost has moved the weights
+            return True
     if lost.role is StateRole.OPTIMIZER and all(change.part.startswith("lr") for change in lost.changes):
         return any(other.role in (StateRole.SCHEDULE, StateRole.FRAMEWORK, None) for other in others)
 

@@ -92,7 +92,7 @@ class Match:
     whole: Mapping[int, Moment]  # by number
     first_leg: Mapping[int, Moment]
     resumed: Mapping[int, Moment]
-    batches: tuple[Sequence[int], Sequence[int]]  # a digest of each that a model was given here, in both
+    batches: tuple[Mapping[int, int], Mapping[int, int]]  # by number, a digest of what a model was given here
 
     @property
     def pair(self) -> tuple[Moment, Moment]:
@@ -121,9 +121,9 @@ class Match:
     @cached_property
     def other_batch(self) -> OtherBatch | None:
         ours, theirs = self.batches
-        for number, (due, given) in enumerate(zip(ours[self.offset :], theirs, strict=False), self.offset):
-            if due != given:
-                return OtherBatch(number + 1, ours.index(given) + 1 if given in ours else None)
+        for number, given in theirs.items():
+            if ours.get(self.offset + number, given) != given:
+                return OtherBatch(self.offset + number, next((at for at in ours if ours[at] == given), None))
         return None
 
     @property
@@ -147,7 +147,7 @@ def matches(whole: Trace, again: Trace, legs: Sequence[Trace], number: int) -> d
         seen, first_leg = (trace.notes.moments.get((process, line), {}) for trace in (again, legs[0]))
         offsets = list(_likely_offsets(whole, legs, process, line))[number - 1]
         total = whole.notes.counts.get(process, {}).get(line, 0)
-        batches = again.notes.batches.get((process, line), ()), legs[number].notes.batches.get((process, line), ())
+        batches = again.notes.batches.get((process, line), {}), legs[number].notes.batches.get((process, line), {})
         likely = [
             Match(process, line, at, total, seen, first_leg, resumed, batches) for at in offsets if at + 1 in seen
         ]

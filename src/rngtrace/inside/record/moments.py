@@ -23,7 +23,7 @@ from rngtrace.isolation.stdlib import linecache
 from rngtrace.libraries.known import INITIALISERS, MACHINERY, role_named
 from rngtrace.usercode.syntax import loops_around
 
-_BATCHES = 1000  # after a resume, that are compared
+_BATCHES = 1000  # that are noted from the start of a run, and from each place where a leg may take over
 _MOST_LINES = 4  # for each occasion
 
 
@@ -94,9 +94,9 @@ def reach(
     if number in wanted or (number in FIRST_MOMENTS and (wanted or recorder.context.is_a_leg)):
         with Passing(Exception):  # it would only have given a name
             note(Note.MOMENT, recorder.pins.process, line, number, as_json(_moment(occasion, stack, is_at_work, given)))
-    last_batch = max(wanted, default=0) + _BATCHES if wanted or recorder.context.is_a_leg else 0
-    if given and occasion is Occasion.MODEL and number <= last_batch:
-        note(Note.BATCH, recorder.pins.process, line, given())
+    starts = (1, *wanted) if wanted or recorder.context.is_a_leg else ()
+    if given and occasion is Occasion.MODEL and any(0 <= number - start < _BATCHES for start in starts):
+        note(Note.BATCH, recorder.pins.process, line, number, given())
 
 
 @guarded

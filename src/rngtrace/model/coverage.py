@@ -140,6 +140,12 @@ def _of_probes(trace: Trace) -> Iterator[str]:
         yield f"probed but not compared, since only a check can tell them from timings: {listing(measured)}"
 
 
+def _of_ranks(trace: Trace) -> Iterator[str]:
+    ranks = (rank for job in jobs_of(trace) for rank in job.values())
+    if any(not optimizer.parameters for rank in ranks for optimizer in rank.training.optimizers.values()):
+        yield "the ranks' weights were not compared; `check` does that, as does a run with --results"
+
+
 def caveats(trace: Trace) -> list[str]:
     """What any verdict on this trace leaves out."""
     found = [f"{where.rpartition(': ')[0]} is cut off; the file was read up to there" for where in trace.cut_lines]
@@ -154,9 +160,6 @@ def caveats(trace: Trace) -> list[str]:
         )
     if not trace.counts_draws:
         found.append("level `seeds` does not check the count, order or arguments of draws")
-    optimizers = (each for job in jobs_of(trace) for rank in job.values() for each in rank.training.optimizers.values())
-    if any(not optimizer.parameters for optimizer in optimizers):
-        found.append("the ranks' weights were not compared; `check` does that, as does a run with --results")
     if trace.unseen:
         found.append(f"not traced: {listing(trace.unseen, 10)}")
-    return [*found, *_of_probes(trace)]
+    return [*found, *_of_ranks(trace), *_of_probes(trace)]

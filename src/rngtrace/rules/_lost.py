@@ -15,7 +15,7 @@ from rngtrace.report.findings import Detail
 from rngtrace.rules._rule import Cause, Wording
 from rngtrace.training.losses import Accumulation, Losses
 from rngtrace.training.lost import Likelihood, Lost, source_of
-from rngtrace.training.moments import Change, Match
+from rngtrace.training.moments import Match, OtherPart
 from rngtrace.usercode.variables import where_it_is_made
 from rngtrace.words import listing
 
@@ -41,7 +41,7 @@ def _titled(thing: Held) -> str:
     return f"`{thing.name}`" + (f" ({thing.type})" if thing.type else "")
 
 
-def _both_values(change: Change) -> str:
+def _both_values(change: OtherPart) -> str:
     ours, theirs = (value.text if value else "missing" for value in change.values)
     if change.is_an_alias:
         return f"its `{change.part}` is {ours} itself in the whole run, and another object after the resume"

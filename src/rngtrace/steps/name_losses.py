@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import filterfalse
 
 from rngtrace.diagnosis.comparison import Comparison
 from rngtrace.results.kinds import watched
@@ -27,27 +28,31 @@ def _symptoms(outcome: Outcome, streams: Sequence[StateNotRestored], harmless: s
     return Symptoms(misplaced, is_in_the_steps, set(re.findall(r"\w+", " ".join(texts))), harmless)
 
 
+def _with_losses(causes: Sequence[Cause], losses: Sequence[Losses], named: Sequence[Cause]) -> Comparison:
+    """Put the lost things in place of the bare difference, and of the streams that are only their echoes."""
+
+    def is_an_echo(cause: Cause) -> bool:
+        if isinstance(cause, StateNotRestored):
+            return all(any(each.account_for(misplaced) for each in losses) for misplaced in cause.misplaced)
+        return isinstance(cause, SameDrawsOtherResult)
+
+    return Comparison([*named, *filterfalse(is_an_echo, causes)])
+
+
 def name_losses(runner: Runner, progress: Progress) -> Progress:
     """Go through the resumes in turn, up to the first that goes wrong. All after it may be its echo."""
     assert progress.repetition
-    (whole, *legs), causes, harmless = progress.traces, progress.causes, set[str]()
-    for number in range(1, len(legs)):
-        streams = [cause for cause in causes if isinstance(cause, StateNotRestored) and cause.leg == number]
-        symptoms = _symptoms(progress.outcome, streams, harmless)
+    (whole, *legs), harmless = progress.traces, set[str]()
+    for number, leg in enumerate(legs[1:], 1):
+        streams = [cause for cause in progress.causes if isinstance(cause, StateNotRestored) and cause.leg == number]
+        symptoms, is_last = _symptoms(progress.outcome, streams, harmless), leg is legs[-1]
         of_each = matches(whole, progress.repetition, legs, number).values()
         losses = list(filter(None, (losses_of(each, whole, symptoms) for each in of_each)))
-        if (
-            symptoms.is_in_the_steps
-            and not streams
-            and number < len(legs) - 1
-            and watched.KIND.are_the_wholes(whole, legs[number])
-        ):
+        if symptoms.is_in_the_steps and not (streams or is_last) and watched.KIND.are_the_wholes(whole, leg):
             harmless |= {lost.thing.name for each in losses for lost in each.things}
-        elif streams or any(each.is_sure or number == len(legs) - 1 for each in losses):
-            real = [c for c in streams if not all(any(each.account_for(m) for each in losses) for m in c.misplaced)]
+        elif streams or any(each.is_sure or is_last for each in losses):
             named = causes_for(losses, whole, at_resume(number, len(legs) - 1))
-            others = [cause for cause in causes if not isinstance(cause, StateNotRestored | SameDrawsOtherResult)]
-            return replace(progress, comparison=Comparison([*others, *named, *real]))
+            return replace(progress, comparison=_with_losses(progress.causes, losses, named))
     return progress
 
 

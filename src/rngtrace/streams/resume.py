@@ -82,6 +82,13 @@ class Resumption:
         self._done_before: dict[Track, int] = before._counts if before else {}
         for due, track, index in before._in_place() if before else ():
             self._twins[due.track], self._taken_up[due.track] = track, (due.number, index)
+        self._find_the_checkpoint(first, second)
+        self._by_line: dict[int, list[Track]] = defaultdict(list)
+        for track in self._second:
+            for line in {self._line(track, number) for number in set(track.slot_ids)}:
+                self._by_line[line].append(track)
+
+    def _find_the_checkpoint(self, first: Trace, second: Trace) -> None:
         self._saves: dict[str, list[SavedState]] = defaultdict(list)
         for save in sorted((save for process in first.processes for save in process.saves), key=lambda save: save.time):
             self._saves[save.state].append(save)
@@ -91,10 +98,6 @@ class Resumption:
         self._checkpoint = min(
             (self._saves[s.state or ""][-1] for s in self._restored), key=lambda s: s.time, default=None
         )
-        self._by_line: dict[int, list[Track]] = defaultdict(list)
-        for track in self._second:
-            for line in {self._line(track, number) for number in set(track.slot_ids)}:
-                self._by_line[line].append(track)
 
     def name_of(self, stream: Stream) -> str | None:
         """Return the name by which the user's loop can reach a generator of the resumed leg."""
@@ -216,6 +219,9 @@ class Resumption:
             return Misplaced(Lapse.OTHER_SEED, due, instead)
         if (other := self._saved_by_another_rank(instead.track.stream)) is not None:
             return Misplaced(Lapse.OF_ANOTHER_RANK, due, instead, instead.track.stream, other)
+        return self._by_its_saves(due, instead, twin)
+
+    def _by_its_saves(self, due: TrackDraw, instead: TrackDraw, twin: Track) -> Misplaced:
         ours, theirs = self._taken_up.get(due.track, (0, 0))
         saves = [
             s for s in twin.process.saves if s.stream.generator == twin.stream.generator and s.at >= twin.stream.at

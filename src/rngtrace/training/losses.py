@@ -100,19 +100,22 @@ def _best(lost: Sequence[Lost], symptoms: Symptoms) -> list[Lost]:
     return sorted((each for each in lost if each not in records), key=lambda each: each.likelihood)[:1]
 
 
-def losses_of(matches: Sequence[Match], trace: Trace, symptoms: Symptoms) -> Losses:
-    """`matches` are one process's, in the order of its moments. The closest is the one before any echo has spread."""
-    closest = min(matches, key=lambda match: (match.is_after_a_step, match.distance))
-    lost = [each for each in lost_at(closest, trace) if each.thing.name not in symptoms.harmless]
-    misplaced = symptoms.misplaced
-    state = [
-        each for each in lost if each.likelihood is Likelihood.STATE and not (closest.is_after_a_step and misplaced)
-    ]
+def _state(lost: Sequence[Lost], closest: Match, matches: Sequence[Match], trace: Trace) -> list[Lost]:
+    """Return the state among what is lost. A model's mode shows only as it is called, which may be a later moment."""
+    state = [each for each in lost if each.likelihood is Likelihood.STATE]
     if (model := _first_at(matches, Occasion.MODEL)) and model is not closest:
         state += [each._replace(changes=each.changes[:1]) for each in lost_at(model, trace) if each.is_in_another_mode]
+    return state
+
+
+def losses_of(matches: Sequence[Match], trace: Trace, symptoms: Symptoms) -> Losses:
+    """`matches` are one process's, in the order of its moments. The closest is the one before any echo has spread."""
+    closest, misplaced = min(matches, key=lambda match: (match.is_after_a_step, match.distance)), symptoms.misplaced
+    lost = [each for each in lost_at(closest, trace) if each.thing.name not in symptoms.harmless]
+    state = [] if closest.is_after_a_step and misplaced else _state(lost, closest, matches, trace)
     losses = Losses(state, _other_batch(matches, state, misplaced), _fewer_gradients(matches, state))
     if losses.data and not state and not misplaced and losses.data.pair[0].position == losses.data.pair[1].position:
-        # A loop's own counter, or a split, says more than that the batch is another.
+        # A loop's own counter says more than that the batch is another.
         counters = [each for each in lost if each.likelihood is Likelihood.DERIVED and each.is_a_count]
         return losses._replace(things=counters[:1], data=None) if counters else losses
     if losses or misplaced:

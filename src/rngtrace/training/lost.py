@@ -16,7 +16,7 @@ from rngtrace.format.notes import MODE, Held, Moment, Occasion
 from rngtrace.libraries.known import STATEFUL
 from rngtrace.libraries.profile import Stateful, StateRole
 from rngtrace.model.trace import Trace
-from rngtrace.training.moments import Change, Match
+from rngtrace.training.moments import Match, OtherPart
 from rngtrace.usercode import variables
 from rngtrace.usercode.files import source_as_run
 
@@ -34,7 +34,7 @@ class Likelihood(IntEnum):
 
 class Lost(NamedTuple):
     thing: Held
-    changes: Sequence[Change]  # the most telling first
+    changes: Sequence[OtherPart]  # the most telling first
     likelihood: Likelihood
     match: Match
 
@@ -70,11 +70,11 @@ def source_of(thing: Held, trace: Trace) -> str:
     return source_as_run(thing.file, trace.file_digests)
 
 
-def _attribute(change: Change) -> str:
+def _attribute(change: OtherPart) -> str:
     return re.split(r"[.\[ ]", change.part)[0]
 
 
-def _of_a_known_kind(thing: Held, kind: Stateful, change: Change, moment: Moment, source: str) -> Likelihood:
+def _of_a_known_kind(thing: Held, kind: Stateful, change: OtherPart, moment: Moment, source: str) -> Likelihood:
     if change.part == MODE:  # it counts only while the model is called, since a loop switches it back and forth
         return Likelihood.STATE if thing.is_at_work and moment.occasion == Occasion.MODEL else Likelihood.CONSTANT
     is_the_users = thing.is_users and variables.is_assigned(source, _attribute(change))
@@ -89,7 +89,7 @@ def _of_a_known_kind(thing: Held, kind: Stateful, change: Change, moment: Moment
     return Likelihood.STATE if is_listed or is_the_users else Likelihood.INTERNAL
 
 
-def _likelihood(thing: Held, change: Change, moment: Moment, source: str) -> Likelihood:
+def _likelihood(thing: Held, change: OtherPart, moment: Moment, source: str) -> Likelihood:
     ours, theirs = change.values
     if kind := STATEFUL.get(thing.kind):
         return _of_a_known_kind(thing, kind, change, moment, source)
@@ -108,7 +108,7 @@ def _likelihood(thing: Held, change: Change, moment: Moment, source: str) -> Lik
     return Likelihood.RECORD if any(variables.is_only_reported(source, name) for name in names) else Likelihood.STATE
 
 
-def _telling(change: Change, kind: Stateful | None) -> tuple[int, bool, bool]:
+def _telling(change: OtherPart, kind: Stateful | None) -> tuple[int, bool, bool]:
     """Sort first the parts that its profile lists, and then those whose two values read differently."""
     listed = kind.parts if kind else ()
     order = listed.index(_attribute(change)) if _attribute(change) in listed else len(listed)

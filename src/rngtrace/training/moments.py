@@ -42,7 +42,7 @@ def moments_to_see(whole: Trace, legs: Sequence[Trace]) -> dict[str, list[int]]:
     return wanted
 
 
-class Change(NamedTuple):
+class OtherPart(NamedTuple):
     """A part of a thing, in the whole run and after the resume. None stands for one that is missing."""
 
     part: str
@@ -64,14 +64,14 @@ def _digest(things: Mapping[str, Held], name: str, part: str) -> int | None:
     return found.digest if found else None
 
 
-def changes(one: Moment, other: Moment) -> Iterator[tuple[Held, Change]]:
+def changes(one: Moment, other: Moment) -> Iterator[tuple[Held, OtherPart]]:
     """Yield each part that differs, of the things that both have. What one lacks is left over from a loop's round."""
     theirs = _things(other)
     for thing in one.things:
         for part in {**thing.parts, **theirs[thing.name].parts} if thing.name in theirs else ():
             ours, others = thing.parts.get(part), theirs[thing.name].parts.get(part)
             if (ours and ours.digest) != (others and others.digest) and not (others and others.is_an_alias):
-                yield thing, Change(part, (ours, others))
+                yield thing, OtherPart(part, (ours, others))
 
 
 class OtherBatch(NamedTuple):
@@ -99,16 +99,16 @@ class Match:
         return self.whole[self.offset + 1], self.resumed[1]
 
     @cached_property
-    def before_any_resume(self) -> list[tuple[Held, Change]]:
+    def before_any_resume(self) -> list[tuple[Held, OtherPart]]:
         """What differs between the whole run and the first leg: arguments, paths and timings."""
         shared = (number for number in FIRST_MOMENTS if number in self.whole and number in self.first_leg)
         return [each for number in shared for each in changes(self.whole[number], self.first_leg[number])]
 
     @cached_property
-    def differences(self) -> list[tuple[Held, list[Change]]]:
+    def differences(self) -> list[tuple[Held, list[OtherPart]]]:
         anyway = {(thing.name, change.part) for thing, change in self.before_any_resume}
         runs = [list(map(_things, moments.values())) for moments in (self.whole, self.resumed)]
-        found: dict[str, tuple[Held, list[Change]]] = {}
+        found: dict[str, tuple[Held, list[OtherPart]]] = {}
         for thing, change in changes(*self.pair):
             if (thing.name, change.part) not in anyway:
                 digests = (

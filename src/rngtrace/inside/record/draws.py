@@ -134,6 +134,15 @@ def _delegate(slot: LiveSlot) -> None:
         speedups.delegate(SKIP_SITE if recorder.context.level is Level.SEEDS else slot.id, slot.stack.from_user)
 
 
+def _look_closely(slot: LiveSlot, library: Library, generator: Any) -> None:
+    """Before each draw of a resume's runs, or of an experiment on ranks."""
+    if recorder.context.states:
+        slot.state = xxh3_64_intdigest(library.state_digest(generator).encode())
+        moments.reach(Occasion.DRAW)
+    else:
+        slot.put_back = redraw(library, generator, slot.name, slot.stack)
+
+
 def begin_draw(
     method: Method, generator: Any, key: int, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> LiveSlot | None:
@@ -155,11 +164,8 @@ def begin_draw(
             stream.count_whole_chain_draw(excusable=bool(slot.evaluation or slot.stack.bookkeeping))
         elif _COMPILED:
             _delegate(slot)
-        if slot and recorder.context.states:
-            slot.state = xxh3_64_intdigest(method.library.state_digest(generator).encode())
-            moments.reach(Occasion.DRAW)
-        elif slot and recorder.context.redrawn:
-            slot.put_back = redraw(method.library, generator, slot.name, slot.stack)
+        if slot and (recorder.context.states or recorder.context.redrawn):
+            _look_closely(slot, method.library, generator)
         return slot
     except UnseededError as error:
         error.__traceback__ = None

@@ -27,7 +27,7 @@ _WITH_GRADIENTS = 16
 _MOST_OPTIMIZERS = 32  # a program may make one for each batch
 
 
-class _Watched:
+class _Stepper:
     def __init__(self, name: str) -> None:
         self.name, self.steps, self.next_recorded = name, 0, 1
         self.id, self.parameters = 0, list[int]()  # the ids of those that it was last declared with
@@ -39,9 +39,9 @@ class _Optimizers:
         self.forget()
 
     def forget(self) -> None:
-        self.watched: WeakKeyDictionary[Any, _Watched] = WeakKeyDictionary()
+        self.watched: WeakKeyDictionary[Any, _Stepper] = WeakKeyDictionary()
         self.made: Counter[str] = Counter()
-        self.unwritten: set[_Watched] = set()  # whose last step may be; they outlive their optimizers
+        self.unwritten: set[_Stepper] = set()  # whose last step may be; they outlive their optimizers
         self.models: WeakKeyDictionary[Any, tuple[int, str]] | None = WeakKeyDictionary()
         self.steps = 0  # of all of them
 
@@ -110,7 +110,7 @@ def _described(parameters: Sequence[Any]) -> Iterator[Parameter]:
         yield names.get(id(parameter), Parameter())._replace(shape=shape, copies=copies, is_loose=is_loose)
 
 
-def _declare(watched: _Watched, parameters: Sequence[Any]) -> None:
+def _declare(watched: _Stepper, parameters: Sequence[Any]) -> None:
     _write_last_step(watched)
     watched.id, watched.parameters = next(recorder.ids), list(map(id, parameters))
     described, stack = list(_described(parameters)), recorder.stack_id(current_stack())
@@ -153,7 +153,7 @@ def _begin_step(optimizer: Any, parameters: Sequence[Any], rates: Sequence[float
             return
         line = next((frame.line for frame in current_stack().frames if frame.user), 0)
         _optimizers.made[kind := f"{type(optimizer).__name__} at line {line}"] += 1
-        _optimizers.watched[optimizer] = _Watched(plain(f"{kind} #{_optimizers.made[kind]}"))
+        _optimizers.watched[optimizer] = _Stepper(plain(f"{kind} #{_optimizers.made[kind]}"))
     watched = _optimizers.watched[optimizer]
     if list(map(id, parameters)) != watched.parameters:
         _declare(watched, parameters)
@@ -180,7 +180,7 @@ def end_step(optimizer: Any, read: Sequence[Any]) -> None:
             _write_last_step(watched)
 
 
-def _write_last_step(watched: _Watched) -> None:
+def _write_last_step(watched: _Stepper) -> None:
     if watched.step:
         recorder.emit(watched.step)
         watched.step = None

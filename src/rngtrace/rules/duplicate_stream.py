@@ -125,9 +125,8 @@ def _shared_by_ranks(trace: Trace) -> list[Cause]:
     for draw in rank_faults(trace).shared:
         seeded = seeding_of(draw.stream)
         place = blame.nearest_user(seeded.stack)
-        groups[place.file_line if seeded.seed is None else (seeded.seed, place.frame and place.frame.function)].append(
-            draw
-        )
+        call = place.file_line if seeded.seed is None else (seeded.seed, place.frame and place.frame.function)
+        groups[call].append(draw)
     return [SharedByRanks(shared) for shared in groups.values() if any(draw.use for draw in shared)]
 
 

@@ -11,12 +11,13 @@ from rngtrace.diagnosis.comparison import Comparison
 from rngtrace.results.kinds import watched
 from rngtrace.results.outcome import Outcome
 from rngtrace.rules._lost import causes_for
+from rngtrace.rules._rule import Cause
 from rngtrace.rules.result_differs import FirstLegDiffers, SameDrawsOtherResult
 from rngtrace.rules.state_not_restored import StateNotRestored
 from rngtrace.running.runner import Runner
 from rngtrace.steps._alike import were_all_held
 from rngtrace.steps._step import Progress, Step
-from rngtrace.training.losses import Symptoms, losses_of
+from rngtrace.training.losses import Losses, Symptoms, losses_of
 from rngtrace.training.moments import matches
 from rngtrace.words import at_resume
 

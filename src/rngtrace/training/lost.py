@@ -154,7 +154,7 @@ def _is_an_echo(lost: Lost, others: Sequence[Lost]) -> bool:
 def lost_at(match: Match, trace: Trace) -> list[Lost]:
     """Return all that differs at this moment and may be worth naming, less its echoes."""
     found = [each for each in _all_in(match, trace) if each.likelihood is not Likelihood.SETTING]
-    if match.is_after_a_step:  # so what was restored rightly may differ already.
+    if match.is_after_a_step:  # so what was restored rightly may differ already
         never_loaded = [
             each for each in found if not variables.is_loaded(source_of(each.thing, trace), each.thing.name)
         ]

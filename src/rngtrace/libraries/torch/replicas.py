@@ -42,6 +42,7 @@ class _Optimizers:
         self.watched: WeakKeyDictionary[Any, _Stepper] = WeakKeyDictionary()
         self.made: Counter[str] = Counter()
         self.unwritten: set[_Stepper] = set()  # whose last step may be; they outlive their optimizers
+        # For each model, a sample of its weights at its last call, and their digests at its first.
         self.models: WeakKeyDictionary[Any, tuple[int, str]] | None = WeakKeyDictionary()
         self.steps = 0  # of all of them
 
@@ -174,9 +175,8 @@ def end_step(optimizer: Any, read: Sequence[Any]) -> None:
         watched.step.after = _digests(read) if len(read) == len(watched.parameters) else None
         _optimizers.unwritten.add(watched)
         if watched.steps >= watched.next_recorded:
-            watched.next_recorded = (
-                watched.steps + 1 + 2 * watched.steps // _EVERY_STEP * (watched.steps >= _EVERY_STEP)
-            )
+            skipped = 0 if watched.steps < _EVERY_STEP else 2 * watched.steps // _EVERY_STEP
+            watched.next_recorded = watched.steps + 1 + skipped
             _write_last_step(watched)
 
 

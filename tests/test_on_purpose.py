@@ -284,7 +284,7 @@ def test_a_seed_for_each_epoch_needs_only_the_epoch(project):
 def test_with_every_stream_right_the_first_value_that_differs_is_given(project):
     project.write(PRELUDE + TRAINING.format(made="", save=SAVE, restore=f"{RESTORE}\n    weights += 1"))
     report = project.report("check-resume", *map(command, LEGS))
-    assert "every stream was where it should be" in words(report)
+    assert "`weights` was not restored" in words(report)
     assert [text.split()[1] for text in report["result"]["values"]] == ["8", "8"]
 
 

@@ -167,7 +167,7 @@ def test_watching_a_ranks_models_and_loaders_changes_nothing(project):
         broken = torch.compile(lambda x: breaks(x) + 1, backend="eager")
         for call in (whole, broken, torch.compile(net, backend="eager"), torch.fx.symbolic_trace(net), Warns(4, 4)) * 2:
             print(call(x).tolist(), dict(counters["stats"]))
-        print(torch.jit.trace(net, x).code, torch.func.vmap(net)(x).tolist(), len(pickle.dumps(copy.deepcopy(net))))
+        print(torch.jit.trace(net, x).code, torch.func.vmap(net)(x).tolist(), pickle.loads(pickle.dumps(copy.deepcopy(net))))
         print(torch.export.export(net, (x,)).graph)
         for failing in (lambda: net(torch.ones(3)), lambda: list(torch.utils.data.DataLoader([{}, {"a": 1}][::-1], 2))):
             try:

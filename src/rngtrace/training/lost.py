@@ -78,7 +78,7 @@ def _of_a_known_kind(thing: Held, kind: Stateful, change: OtherPart, moment: Mom
     if change.part == MODE:  # it counts only while the model is called, since a loop switches it back and forth
         return Likelihood.STATE if thing.is_at_work and moment.occasion == Occasion.MODEL else Likelihood.CONSTANT
     is_the_users = thing.is_users and variables.is_assigned(source, _attribute(change))
-    if is_the_users and variables.is_only_reported(source, _attribute(change)):
+    if is_the_users and variables.is_only_reported(source, f".{_attribute(change)}"):
         return Likelihood.RECORD
     if is_the_users and change.is_constant and not change.is_an_alias:
         return Likelihood.CONSTANT
@@ -104,7 +104,7 @@ def _likelihood(thing: Held, change: OtherPart, moment: Moment, source: str) -> 
         return Likelihood.SETTING
     if variables.is_set_in_each_round(source, thing.scope, root, is_an_object=bool(thing.type)):
         return Likelihood.DERIVED
-    names = [root, *re.findall(r"\.(\w+)", thing.name), *([_attribute(change)] if thing.type else [])]
+    names = [root, *re.findall(r"\.\w+", thing.name), *([f".{_attribute(change)}"] if thing.type else [])]
     return Likelihood.RECORD if any(variables.is_only_reported(source, name) for name in names) else Likelihood.STATE
 
 

@@ -19,6 +19,7 @@ from rngtrace.usercode.syntax import (
 )
 
 _REPORTING = ("print", "log", "info", "debug", "write", "save", "dump", "add_scalar", "set_postfix", "probe", "plot")
+_SUMMING_UP = {"len", "sum", "min", "max", "mean", "std", "round", "float", "int", "item", "abs"}
 _COLLECTING = ("add", "append", "extend", "update")
 
 
@@ -74,12 +75,20 @@ def _holders(source: str) -> dict[ast.AST, ast.AST]:
     return {child: node for node in nodes_of(source) for child in ast.iter_child_nodes(node)}
 
 
+def _key_of(node: ast.AST) -> str:
+    return f".{node.attr}" if isinstance(node, ast.Attribute) else node.id if isinstance(node, ast.Name) else ""
+
+
 class _Reporting:
     """Follows a value through the source, to see whether it ends only in what is printed, logged or saved."""
 
     def __init__(self, source: str) -> None:
         self._source, self._holders = source, _holders(source)
         self._followed: set[str] = set()
+
+    def _is_a_record(self, name: str) -> bool:
+        """What a resume loads is the program's state, even if it is only printed in the end."""
+        return name in self._followed or (not is_loaded(self._source, name) and self.is_all_that_uses(name))
 
     def _is_harmless(self, statement: ast.AST) -> bool:
         """Return whether all that a statement does is to report, or to set what is only reported."""
@@ -89,35 +98,36 @@ class _Reporting:
             return name_of(statement.value).startswith(_REPORTING)
         if isinstance(statement, ast.Assign | ast.AugAssign):
             targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
-            return isinstance(statement.value, ast.Dict) or all(
-                self.is_all_that_uses(name_of(each)) for each in targets
-            )
+            return isinstance(statement.value, ast.Dict) or all(map(self._is_a_record, map(_key_of, targets)))
         return False
 
-    def _only_reports(self, use: ast.AST, name: str) -> bool:
-        node = use
+    def _only_reports(self, use: ast.AST) -> bool:
+        node, is_handed_on = use, False
         while not isinstance(node, ast.stmt):
-            if isinstance(node, ast.JoinedStr) or (isinstance(node, ast.Call) and name_of(node).startswith(_REPORTING)):
+            if isinstance(node, ast.JoinedStr):
                 return True
-            if isinstance(node, ast.Call) and name_of(node) in _COLLECTING and name in identifiers(node.func):
-                return True
+            if isinstance(node, ast.Call):
+                is_added_to = name_of(node) in _COLLECTING and use in ast.walk(node.func)
+                if is_added_to or name_of(node).startswith(_REPORTING):
+                    return True
+                is_handed_on |= name_of(node) not in _SUMMING_UP
             node = self._holders[node]
-        return self._is_harmless(node)
+        return not is_handed_on and self._is_harmless(node)
 
     def is_all_that_uses(self, name: str) -> bool:
-        if name in self._followed:
-            return True
         self._followed.add(name)
-        nodes = (node for node in nodes_of(self._source) if isinstance(node, ast.Name | ast.Attribute))
-        named = (node for node in nodes if name_of(node) == name)
+        named = (node for node in nodes_of(self._source) if isinstance(node, ast.Name | ast.Attribute))
         uses = [
-            node for node in named if isinstance(node.ctx, ast.Load) or isinstance(self._holders[node], ast.AugAssign)
+            node
+            for node in named
+            if _key_of(node) == name
+            and (isinstance(node.ctx, ast.Load) or isinstance(self._holders[node], ast.AugAssign))
         ]
-        return bool(uses) and name != "self" and all(self._only_reports(use, name) for use in uses)
+        return bool(uses) and name != "self" and all(map(self._only_reports, uses))
 
 
 def is_only_reported(source: str, name: str) -> bool:
-    """Return whether a variable or an attribute bears only on what is printed, logged or saved."""
+    """Return whether a variable, or with a dot in front an attribute, bears only on what is printed, logged or saved."""
     return _Reporting(source).is_all_that_uses(name)
 
 

@@ -55,6 +55,7 @@ PROFILE = Profile(
             "save its running statistics, {}.obs_rms or .return_rms, in the checkpoint, and set them on a resume",
             StateRole.FRAMEWORK,
             parts=("obs_rms", "return_rms"),
+            leads_to=("unwrapped",),
         ),
         Stateful(
             "wrapper",

@@ -14,7 +14,7 @@ from rngtrace.model.trace import Process, Trace
 from rngtrace.report.findings import Detail
 from rngtrace.rules._rule import Cause, Wording
 from rngtrace.training.losses import Accumulation, Losses
-from rngtrace.training.lost import Likelihood, Lost, source_of
+from rngtrace.training.lost import Likelihood, Lost
 from rngtrace.training.moments import Match, OtherPart
 from rngtrace.usercode.variables import where_it_is_made
 from rngtrace.words import listing
@@ -31,7 +31,7 @@ def _place(location: Location | None) -> Place:
 
 
 def _made_at(thing: Held, moment: Moment, trace: Trace, attribute: str = "") -> Place:
-    made = where_it_is_made(source_of(thing, trace), thing.file, thing.scope, f"{thing.name}.{attribute}")
+    made = where_it_is_made(trace.source_of(thing.file), thing.file, thing.scope, f"{thing.name}.{attribute}")
     return Place((made,)) if made else _place(moment.at)
 
 

@@ -50,3 +50,7 @@ class RepeatCause(Cause):
             return Wording(f"{message}; {excuse.reason}", "nothing to do, if that is meant", label, details)
         details.append(Detail("if meant", None, f"add `# rngtrace: ignore[{self.code}]` to the line"))
         return Wording(message, self.remedy or help, label, details)
+
+
+def faulty_repeats(causes: Sequence[Cause]) -> list[RepeatCause]:
+    return [each for each in causes if isinstance(each, RepeatCause) and each.severity is not Severity.NOTE]

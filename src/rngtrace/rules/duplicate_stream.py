@@ -12,7 +12,7 @@ from rngtrace.model.trace import Trace
 from rngtrace.report.findings import Detail, DetailKind, Severity
 from rngtrace.rules import _details
 from rngtrace.rules._ranks import seeding_of
-from rngtrace.rules._repeats import RepeatCause
+from rngtrace.rules._repeats import RepeatCause, faulty_repeats
 from rngtrace.rules._rule import Cause, Explanation, Rule, Wording
 from rngtrace.streams.repeats import find_repeats
 from rngtrace.training.draws import RankDraw, may_have_to_agree
@@ -82,8 +82,7 @@ class SharedByRanks(Cause):
 
     def is_superseded(self, causes: Sequence[Cause]) -> bool:
         """A seed that repeats within each rank has to change anyway."""
-        repeats = (each for each in causes if isinstance(each, RepeatCause) and each.severity is not Severity.NOTE)
-        repeated = {stream for each in repeats for stream in each.repeated}
+        repeated = {stream for each in faulty_repeats(causes) for stream in each.repeated}
         return all(draw.stream in repeated for draw in self.draws)
 
     def _help(self, must_agree: Sequence[RankDraw]) -> str:

@@ -10,7 +10,7 @@ from rngtrace.model.ranks import Feed
 from rngtrace.model.trace import Process, Trace
 from rngtrace.report.findings import Severity
 from rngtrace.rules import _details
-from rngtrace.rules._repeats import RepeatCause
+from rngtrace.rules._repeats import RepeatCause, faulty_repeats
 from rngtrace.rules._rule import Cause, Explanation, Rule, Wording
 from rngtrace.streams.repeats import find_repeats
 from rngtrace.training.data import in_one_order
@@ -42,8 +42,9 @@ class SameOrderInEachEpoch(Cause):
 
     def is_superseded(self, causes: Sequence[Cause]) -> bool:
         """A sampler of the user's own has a finding at the line that seeds it."""
-        repeats = (each for each in causes if isinstance(each, RepeatCause) and each.severity is not Severity.NOTE)
-        return any(frame.file_line == self.place.file_line for each in repeats for frame in each.place.stack)
+        return any(
+            frame.file_line == self.place.file_line for each in faulty_repeats(causes) for frame in each.place.stack
+        )
 
     def wording(self) -> Wording:
         sampler = self._passes[0].facts.name

@@ -18,7 +18,6 @@ from rngtrace.libraries.profile import Stateful, StateRole
 from rngtrace.model.trace import Trace
 from rngtrace.training.moments import Match, OtherPart
 from rngtrace.usercode import variables
-from rngtrace.usercode.files import source_as_run
 
 
 class Likelihood(IntEnum):
@@ -64,10 +63,6 @@ class Lost(NamedTuple):
         first = self.changes[0]
         is_the_librarys = " " in first.part or bool(self.kind and _attribute(first) in self.kind.parts)
         return self.thing.is_users and self.role is not StateRole.ENV and not is_the_librarys
-
-
-def source_of(thing: Held, trace: Trace) -> str:
-    return source_as_run(thing.file, trace.file_digests)
 
 
 def _attribute(change: OtherPart) -> str:
@@ -119,7 +114,7 @@ def _telling(change: OtherPart, kind: Stateful | None) -> tuple[int, bool, bool]
 def _all_in(match: Match, trace: Trace) -> list[Lost]:
     found = []
     for thing, changes in match.differences:
-        source = source_of(thing, trace)
+        source = trace.source_of(thing.file)
         likelihoods = [_likelihood(thing, change, match.pair[1], source) for change in changes]
         best = [change for change, each in zip(changes, likelihoods, strict=True) if each is min(likelihoods)]
         best.sort(key=partial(_telling, kind=STATEFUL.get(thing.kind)))
@@ -156,7 +151,7 @@ def lost_at(match: Match, trace: Trace) -> list[Lost]:
     found = [each for each in _all_in(match, trace) if each.likelihood is not Likelihood.SETTING]
     if match.is_after_a_step:  # so what was restored rightly may differ already
         never_loaded = [
-            each for each in found if not variables.is_loaded(source_of(each.thing, trace), each.thing.name)
+            each for each in found if not variables.is_loaded(trace.source_of(each.thing.file), each.thing.name)
         ]
         found = never_loaded if any(each.likelihood is Likelihood.STATE for each in never_loaded) else found
     return [each for each in found if not _is_an_echo(each, [o for o in found if o.likelihood <= each.likelihood])]

@@ -55,8 +55,8 @@ class OtherPart(NamedTuple):
         return bool(self.values[0] and self.values[0].is_an_alias and self.values[1])
 
 
-def _things(moment: Moment | None) -> dict[str, Held]:
-    return {thing.name: thing for thing in moment.things} if moment else {}
+def _things(moment: Moment) -> dict[str, Held]:
+    return {thing.name: thing for thing in moment.things}
 
 
 def _digest(things: Mapping[str, Held], name: str, part: str) -> int | None:

@@ -91,6 +91,10 @@ def _choice(value: str | None, variable: str, choices: Sequence[str]) -> str | N
     return value
 
 
+def _is_on(variable: str) -> bool:
+    return os.environ.get(variable, "") not in ("", "0")
+
+
 def parse_seed(value: object, where: str = "") -> int:
     text = str(value).strip()
     if not (text.isascii() and text.isdigit() and len(text) <= 39):
@@ -112,8 +116,8 @@ def configure(
         seed = parse_seed(given, f" in {SEED_VARIABLE}")
     return Context(
         level=Level(_choice(level, "RNGTRACE_LEVEL", LEVELS) or Level.DRAWS),
-        strict=strict or os.environ.get("RNGTRACE_STRICT", "") not in ("", "0"),
-        results=results or os.environ.get(RESULTS_VARIABLE, "") not in ("", "0"),
+        strict=strict or _is_on("RNGTRACE_STRICT"),
+        results=results or _is_on(RESULTS_VARIABLE),
         log=_choice(log, "RNGTRACE_LOG", LOG_TARGETS),
         seed=None if seed is None else parse_seed(seed),
     )

@@ -70,7 +70,7 @@ def _line_for(occasion: Occasion, stack: LiveStack) -> str | None:
 def _moment(
     occasion: Occasion, stack: LiveStack, is_at_work: Callable[[Any], bool], given: Callable[[], int] | None
 ) -> Moment:
-    at = next((frame.location for frame in stack.frames if frame.user), None)
+    at = stack.user_frame and stack.user_frame.location
     position, loader = _moments.loader or (None, None)
     return Moment(
         occasion, *take_snapshot(is_at_work), at, given() if given else None, position, loader and loader.location
@@ -102,7 +102,7 @@ def reach(
 @guarded
 def note_batch(position: int) -> None:
     """A loader has given a batch to train on."""
-    _moments.loader = position, next((frame for frame in current_stack().frames if frame.user), None)
+    _moments.loader = position, current_stack().user_frame
 
 
 @guarded

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from rngtrace.inside.record.interruptions import Passing
 from rngtrace.inside.record.sources.keys import attributes_of
 from rngtrace.inside.record.stacks import program_frames, read_locals
-from rngtrace.inside.record.walker import SEQUENCES, is_users
+from rngtrace.inside.record.walker import SEQUENCES, is_array, is_users
 from rngtrace.libraries.known import stateful_kind
 
 _MOST_OBJECTS = 5000
@@ -38,10 +38,6 @@ class Reached(NamedTuple):
     holder: Reached | None = None
     depth: int = 0
     first_name: str | None = None  # if the same object has been reached before
-
-
-def is_array(value: object) -> bool:
-    return hasattr(type(value), "shape") and hasattr(type(value), "dtype")
 
 
 def is_container(value: object) -> bool:

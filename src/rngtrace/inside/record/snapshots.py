@@ -19,12 +19,11 @@ from rngtrace.inside.record.reachable import (
     MOST_ITEMS,
     Reached,
     has_attributes_to_follow,
-    is_array,
     is_container,
     reachable,
 )
 from rngtrace.inside.record.streams import LIBRARIES
-from rngtrace.inside.record.walker import is_users, opened, plain_leaf, reader_of, rough_digest
+from rngtrace.inside.record.walker import is_array, is_users, opened, plain_leaf, reader_of, rough_digest
 from rngtrace.libraries.known import STATEFUL, stateful_kind
 from rngtrace.libraries.profile import StateRole
 from rngtrace.libraries.reading import HowToRead, Leaf

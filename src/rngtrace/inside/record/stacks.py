@@ -149,6 +149,10 @@ class LiveStack:
         return None
 
     @cached_property
+    def user_frame(self) -> Frame | None:
+        return next((frame for frame in self.frames if frame.user), None)
+
+    @cached_property
     def signature(self) -> str:
         return signature(self.frames)
 

@@ -42,6 +42,10 @@ def _reader_for(package: str) -> Any:
     return import_module(f"rngtrace.libraries.{_LIBRARIES[package]}.values")
 
 
+def is_array(value: object) -> bool:
+    return hasattr(type(value), "shape") and hasattr(type(value), "dtype")
+
+
 def is_users(kind: type) -> bool:
     module = str(kind.__module__)
     file = getattr(sys.modules.get(module), "__file__", None)
@@ -161,7 +165,7 @@ def rough_digest(value: Any) -> tuple[int, int]:
             break
         part, depth = waiting.popleft()
         kind, items = type(part), list[Any]()
-        if hasattr(kind, "shape") and hasattr(kind, "dtype") and isinstance(leaf := opened(part, how), Leaf):
+        if is_array(part) and isinstance(leaf := opened(part, how), Leaf):
             digest.update(leaf.data)
             longest = max(longest, leaf.length)
         elif issubclass(kind, dict):

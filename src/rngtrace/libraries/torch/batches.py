@@ -16,11 +16,10 @@ from rngtrace.format.events import BatchEvent, FeedEvent
 from rngtrace.inside.hooks.patching import Patches
 from rngtrace.inside.hooks.wrappers import observe
 from rngtrace.inside.record.interruptions import Passing
-from rngtrace.inside.record.reachable import is_array
 from rngtrace.inside.record.recorder import guarded, recorder
 from rngtrace.inside.record.sources.keys import attributes_of
 from rngtrace.inside.record.stacks import current_stack
-from rngtrace.inside.record.walker import rough_digest
+from rngtrace.inside.record.walker import is_array, rough_digest
 from rngtrace.libraries.torch import forward, replicas, tensors
 
 _MOST_PASSES, _MOST_BATCHES, _MOST_FEEDS = 3, 256, 16
@@ -117,7 +116,7 @@ def _samplers(iterator: Any) -> list[Any]:
 def _begin_pass(iterator: Any) -> None:
     stack, samplers = current_stack(), _samplers(iterator)
     dataset, subset = _under_subsets(iterator._dataset)
-    line = next((frame.file_line for frame in stack.frames if frame.user), None)
+    line = stack.user_frame and stack.user_frame.file_line
     # A framework may fetch for all its loaders from one line.
     key = line, type(dataset).__name__, stack.evaluation, len(subset or ()), sys.modules["torch"].is_grad_enabled()
     _feeds.of_iterators.pop(iterator, None)

@@ -152,7 +152,7 @@ def _begin_step(optimizer: Any, parameters: Sequence[Any], rates: Sequence[float
     if optimizer not in _optimizers.watched:
         if _optimizers.made.total() >= _MOST_OPTIMIZERS or not recorder.is_a_rank:
             return
-        line = next((frame.line for frame in current_stack().frames if frame.user), 0)
+        line = frame.line if (frame := current_stack().user_frame) else 0
         _optimizers.made[kind := f"{type(optimizer).__name__} at line {line}"] += 1
         _optimizers.watched[optimizer] = _Stepper(plain(f"{kind} #{_optimizers.made[kind]}"))
     watched = _optimizers.watched[optimizer]

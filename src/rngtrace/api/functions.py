@@ -90,9 +90,12 @@ def check_seeds(program: Callable[[Any], object] | Sequence[RunLike], seeds: Ite
     return _ask("check-seeds", commands.check_seeds(programs))
 
 
-def compare(first: FunctionOrRun, second: FunctionOrRun) -> Report:
-    """These should give the same result: why don't they? Each is a function of no arguments, or a run."""
-    return _ask("compare", commands.compare(_function_or_run(first), _function_or_run(second)))
+def compare(first: FunctionOrRun, second: FunctionOrRun, *, close: bool = False) -> Report:
+    """These should give the same result: why don't they? Each is a function of no arguments, or a run.
+
+    With `close`, they may differ by rounding.
+    """
+    return _ask("compare", commands.compare(_function_or_run(first), _function_or_run(second), close))
 
 
 def check_resume(whole: FunctionOrRun, first: FunctionOrRun, second: FunctionOrRun, *later: FunctionOrRun) -> Report:

@@ -167,7 +167,7 @@ def check_seeds(options: Namespace) -> int:
 
 def compare(options: Namespace) -> int:
     programs = [_command_or_run(text, options) for text in (options.A, options.B)]
-    return _ask(options, steps.compare(*programs))
+    return _ask(options, steps.compare(programs[0], programs[1], options.close))
 
 
 def check_resume(options: Namespace) -> int:
@@ -179,7 +179,9 @@ def check_resume(options: Namespace) -> int:
 
 def run(options: Namespace) -> int:
     require_command(options.program)
-    context = configure(options.level, options.strict, seed=options.seed, results=options.results)
+    context = configure(
+        options.level, options.strict, seed=options.seed, results=options.results, sketches=options.sketches
+    )
     context.runs = [folders.claim_run(options.output)]
     pins_hashes = context.seed is not None or options.pin_hash_seed or context.level is Level.SOURCES
     variables = holds.hash_seed(context.seed).variables if pins_hashes else {}

@@ -124,6 +124,7 @@ def build_parser() -> argparse.ArgumentParser:
     sub = add("compare", "two commands should give the same result: why don't they?")
     for name in ("A", "B"):
         sub.add_argument(name, help=_COMMAND_OR_RUN)
+    sub.add_argument("--close", action="store_true", help="let rounding pass, and name what first differs by more")
     _add_question_options(sub)
 
     sub = add("check-resume", "is FIRST, resumed by SECOND, the same as WHOLE?")
@@ -143,6 +144,11 @@ def build_parser() -> argparse.ArgumentParser:
     sub.add_argument("--seed", metavar="N", help="derive from N every stream that would come from OS entropy")
     sub.add_argument(
         "--results", action="store_true", help="also digest weights and batches, so that audit compares ranks"
+    )
+    sub.add_argument(
+        "--sketches",
+        action="store_true",
+        help="also store the output and a few numbers for each array, for compare on another machine",
     )
     sub.add_argument("--strict", action="store_true", help="raise at the first draw from an unseeded stream")
 

@@ -8,7 +8,17 @@ from collections.abc import Iterator
 from typing import IO, Any
 
 from rngtrace.contents import pickles
-from rngtrace.contents.entries import DIGEST, Entry, array_text, digest_of, flattened, named
+from rngtrace.contents.entries import (
+    Entry,
+    array_text,
+    as_text,
+    flattened,
+    named,
+    numbers_in,
+    sketch_after_a_digest,
+)
+
+_FLOATS = {"F64": "float64", "F32": "float32", "F16": "float16", "BF16": "bfloat16"}
 
 
 def read_npy(file: IO[bytes], name: str) -> Iterator[Entry]:
@@ -19,6 +29,12 @@ def read_npy(file: IO[bytes], name: str) -> Iterator[Entry]:
         yield from pickles.read_pickles(file, name)
 
 
+def _digest(data: bytes, stored_as: str) -> str:
+    if not (dtype := _FLOATS.get(stored_as)):
+        return as_text(data)
+    return as_text(data) + sketch_after_a_digest(lambda numpy: numbers_in(numpy, data, dtype), dtype)
+
+
 def read_safetensors(file: IO[bytes], name: str) -> Iterator[Entry]:
     """Read the header here, since the library gives a tensor only to a framework that has its type."""
     header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
@@ -27,7 +43,9 @@ def read_safetensors(file: IO[bytes], name: str) -> Iterator[Entry]:
     for key, tensor in sorted(header.items()):
         start, end = tensor["data_offsets"]
         file.seek(data + start)
-        yield named("tensor", key, f"{tensor['dtype']}{tensor['shape']} {DIGEST}{digest_of(file, end - start)}")
+        yield named(
+            "tensor", key, f"{tensor['dtype']}{tensor['shape']} {_digest(file.read(end - start), tensor['dtype'])}"
+        )
 
 
 def read_hdf5(file: IO[bytes], name: str) -> list[Entry]:

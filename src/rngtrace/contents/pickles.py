@@ -12,12 +12,14 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache, partial
 from io import BytesIO
 from math import prod
 from typing import IO, Any
 from zipfile import ZipFile
 
-from rngtrace.contents.entries import DIGEST, Entry, as_text, digest_of, named
+from rngtrace.contents.entries import DIGEST, Entry, as_text, digest_of, named, numbers_in, sketch_after_a_digest
+from rngtrace.format.sketches import type_named
 
 _CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False, "EMPTY_TUPLE": ()}
 _COLLECTIONS = {"EMPTY_LIST": "list", "LIST": "list", "EMPTY_DICT": "dict", "EMPTY_SET": "set", "FROZENSET": "set"}
@@ -25,6 +27,8 @@ _CALLS = ("REDUCE", "NEWOBJ", "NEWOBJ_EX")
 _OLD_CHECKPOINT = 0x1950A86A20F9469CFC6C  # the first of five pickles, after which come the tensors' values
 _ITEM_BYTES = {"Double": 8, "Long": 8, "Float": 4, "Int": 4, "Half": 2, "BFloat16": 2, "Short": 2}
 _ITEM_BYTES |= {"ComplexDouble": 16, "ComplexFloat": 8}
+_DTYPES = {"Double": "float64", "Float": "float32", "Half": "float16", "BFloat16": "bfloat16", "Long": "int64"}
+_MOST_VALUES = 1 << 32
 _ADDRESSES = ("_stop_words_id",)  # attributes that hold an `id()`
 
 
@@ -35,6 +39,7 @@ class _Object:
     items: list[Any] = field(default_factory=list)
     pairs: list[tuple[Any, Any]] = field(default_factory=list)
     state: Any = None
+    read: Callable[[], bytes] | None = None  # the values of a storage
 
 
 class _Outline:
@@ -102,11 +107,44 @@ class _Outline:
         if wrapper.get("numpy_array_alignment_bytes"):
             self._file.read(self._file.read(1)[0])
         item_bytes = state[5] if state[5] > 0 else int(code[1:])
-        return DIGEST + digest_of(self._file, prod(wrapper["shape"]) * item_bytes)
+        return self._file.read(prod(wrapper["shape"]) * item_bytes)
 
 
 def _is_an_array(value: _Object) -> bool:
     return bool(re.search(r" (_rebuild_\w+|_reconstruct|_frombuffer|scalar|NumpyArrayWrapper)$", value.name))
+
+
+def _numpy_values(numpy: Any, value: _Object) -> Any:
+    if value.name.endswith("_reconstruct"):
+        _, shape, dtype, is_by_column, data = value.state
+    elif value.name.endswith("_frombuffer"):
+        data, dtype, shape, order = value.arguments[:4]
+        is_by_column = order == "F"
+    elif value.name.endswith("scalar"):
+        (dtype, data), shape, is_by_column = value.arguments, (), False
+    else:
+        wrapper, data = dict(value.state.pairs), value.items[0]
+        shape, dtype, is_by_column = wrapper["shape"], wrapper["dtype"], wrapper["order"] == "F"
+    flat = numpy.frombuffer(
+        data if isinstance(data, bytearray) else _bytes_of(data), dtype.state[1] + dtype.arguments[0]
+    )
+    return flat.reshape(shape, order="F" if is_by_column else "C")
+
+
+def _sketch_of(value: _Object) -> str:
+    if value.name.endswith("_rebuild_parameter") and isinstance(value.arguments[0], _Object):
+        return _sketch_of(value.arguments[0])
+    if not value.name.endswith("_rebuild_tensor_v2"):
+        return sketch_after_a_digest(lambda numpy: _numpy_values(numpy, value))
+    storage, offset, shape, strides = value.arguments[:4]
+    dtype = _DTYPES.get(str(storage.arguments[1]).rpartition(" ")[2].removesuffix("Storage")) if storage.read else None
+
+    def tensor(numpy: Any) -> Any:
+        flat = numbers_in(numpy, storage.read(), dtype or "")
+        # Unlike `as_strided`, the constructor refuses strides that lead out of the storage.
+        return numpy.ndarray(shape, flat.dtype, flat, offset * flat.itemsize, [n * flat.itemsize for n in strides])
+
+    return sketch_after_a_digest(tensor, type_named(dtype)) if dtype and prod(shape) < _MOST_VALUES else ""
 
 
 def _parts(value: _Object) -> Iterator[tuple[Any, Any]]:
@@ -158,7 +196,7 @@ def _leaves(
         return
     elif _is_an_array(value) and not in_an_array:
         whole = repr([text for _, text in _leaves("", value, {}, True)])
-        yield name, f"array {as_text(whole.encode(errors='replace'))}"
+        yield name, f"array {as_text(whole.encode(errors='replace'))}{_sketch_of(value)}"
         return
     else:
         seen[id(value)], parts = (name, value), _parts(value)  # kept, so that its id is not used again
@@ -217,6 +255,9 @@ def _checkpoint(archive: ZipFile, pickled: str) -> Any:
     outline = _Outline(BytesIO(archive.read(pickled)))
     value = outline.read()
     _fill(outline.storages, digest_for)
+    read = lru_cache(1)(lambda key: archive.read(f"{pickled.removesuffix('data.pkl')}data/{key}"))
+    for storage in outline.storages:
+        storage.read = partial(read, storage.arguments[2])
     return value
 
 

@@ -13,7 +13,7 @@ from rngtrace.diagnosis.rulebook import RULES, code_of
 from rngtrace.model import coverage
 from rngtrace.model.coverage import Doubt
 from rngtrace.model.trace import Trace
-from rngtrace.report.findings import KeptFiles, Proof, SeedRow
+from rngtrace.report.findings import KeptFiles, Proof, SeedRow, Size
 from rngtrace.results.kind import Uncompared
 from rngtrace.results.outcome import Outcome
 from rngtrace.rules._rule import Cause, SoFar
@@ -29,7 +29,16 @@ class Question(NamedTuple):
     on_purpose: bool = False  # the runs are meant to differ, as by their seed
     all_clear: str | None = None  # what a clean verdict means
     unexplained: str | None = None  # what to say of a result that differs with no finding
+    steps_line_up: bool = True  # the two runs both start at the first step
     excuses: Callable[[Doubt], bool] = lambda doubt: False  # doubts that don't bear on this question
+
+
+class Closeness(NamedTuple):
+    """How two runs stand that need only agree up to rounding."""
+
+    beyond: str | None = None  # where they first differ by more
+    values: Sequence[str] | None = None  # there
+    is_exact: bool = False  # no number differs at all
 
 
 def _of_all_runs(of_each: list[list[Doubt]]) -> list[Doubt]:
@@ -62,6 +71,8 @@ class Evidence:
     written: Sequence[KeptFiles] = ()
     seed_rows: list[SeedRow] | None = None
     proof: Proof | None = None
+    closeness: Closeness | None = None
+    size: Size | None = None  # if a step has measured it better than the first two runs show it
 
     def with_doubts(self: E, *texts: str) -> E:
         """Return it with further reasons why it can't be clean."""

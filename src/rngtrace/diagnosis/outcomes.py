@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 
-from rngtrace.diagnosis.evidence import Evidence
+from rngtrace.diagnosis.evidence import Closeness, Evidence
+from rngtrace.numerics.sizes import size_of
 from rngtrace.report.findings import NoisyLines, Result
 from rngtrace.results.kind import NoisyLine
 from rngtrace.results.kinds import returned
 from rngtrace.results.outcome import Outcome
+from rngtrace.rules._details import other_surroundings
 from rngtrace.words import listing
 
 _SHOWN = 160
@@ -36,13 +38,28 @@ def _noise_in(outcome: Outcome) -> Iterator[NoisyLines]:
         yield NoisyLines(kind, len(lines), numbers, example, within)
 
 
-def result_for(outcome: Outcome) -> Result:
+def _up_to_rounding(evidence: Evidence, closeness: Closeness, surroundings: list[str]) -> Result:
+    compared, beyond = [kind.title for kind in evidence.outcome.kinds], closeness.beyond
+    values = _around_the_difference(*closeness.values) if closeness.values else []
+    is_rounded, is_complete = not (beyond or closeness.is_exact), not evidence.doubts
+    return Result(
+        bool(beyond), compared, beyond, beyond, values, [], is_complete, evidence.size, is_rounded, surroundings
+    )
+
+
+def result_for(evidence: Evidence) -> Result:
+    outcome, pair = evidence.outcome, evidence.traces[:2] if evidence.question.steps_line_up else []
+    surroundings = other_surroundings(*pair) if pair and all(trace.processes for trace in pair) else []
+    if evidence.closeness:
+        return _up_to_rounding(evidence, evidence.closeness, surroundings)
     described = [difference.describe() for difference in outcome.differences]
     # A digest shows where two runs part, but people want to see a value.
     shown_at, values = next(((each.where, each.values) for each in described if each.values), (None, None))
     texts = _around_the_difference(*("nothing" if value is None else str(value) for value in values)) if values else []
     compared, where = [kind.title for kind in outcome.kinds], described[0].where if described else None
-    return Result(outcome.differs, compared, where, shown_at, texts, list(_noise_in(outcome)), not outcome.uncompared)
+    size = (evidence.size or size_of(pair, outcome.differences)) if outcome.differs else None
+    noise, is_complete = list(_noise_in(outcome)), not outcome.uncompared
+    return Result(outcome.differs, compared, where, shown_at, texts, noise, is_complete, size, False, surroundings)
 
 
 def next_step(evidence: Evidence, has_ignored: bool) -> str:

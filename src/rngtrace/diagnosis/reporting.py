@@ -87,7 +87,7 @@ def build_report(evidence: Evidence, settings: Settings) -> Report:
         processes=sum(any(stream.series for stream in p.streams.values()) for p in first.processes),
         ignored=list(map(finding_for, ignored)),
         proof=evidence.proof,
-        result=result_for(outcome) if outcome.kinds else None,
+        result=result_for(evidence) if outcome.kinds else None,
         seeds=evidence.seed_rows,
         written=list(evidence.written),
         _verdict=verdict,

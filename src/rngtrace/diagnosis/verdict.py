@@ -13,6 +13,7 @@ def verdict_of(evidence: Evidence, ignored: Collection[Cause], fail_on: Severity
     """Return the verdict. Ignoring a cause, or not failing on it, never makes a result that differs clean."""
     if any(cause.severity.rank <= fail_on.rank for cause in evidence.causes if cause not in ignored):
         return Verdict.FAULTY
-    if evidence.outcome.differs or evidence.all_doubts:
+    is_beyond_rounding = evidence.closeness is not None and evidence.closeness.beyond is not None
+    if evidence.outcome.differs or is_beyond_rounding or evidence.all_doubts:
         return Verdict.INCONCLUSIVE
     return Verdict.CLEAN

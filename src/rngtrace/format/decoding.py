@@ -119,7 +119,7 @@ def _decoder_for_class(cls: Any) -> Decoder:
         return lambda value: value
     if issubclass(cls, Enum):
         return cls  # type: ignore[no-any-return]
-    if hasattr(cls, "__dataclass_fields__"):
+    if hasattr(cls, "__dataclass_fields__") or issubclass(cls, Event):
         return _fields_of(cls)
     if issubclass(cls, tuple):
         return _either(_fields_of(cls), _items_of(cls)) if cls in OBJECT_TUPLES else _items_of(cls)

@@ -8,6 +8,7 @@ from typing import Annotated, Any, ClassVar, NamedTuple
 from rngtrace.format.codec import EncodedSeed
 from rngtrace.format.frames import Frame, Location
 from rngtrace.format.record import ALWAYS, Bound, Count, Hex, Id, Record, Time, Word
+from rngtrace.format.sketches import Quantity
 from rngtrace.format.tail import BLOCK_DRAWS
 
 _Frames = Annotated[Sequence[Frame], Bound(lambda frames: len(frames) <= 1000)]
@@ -79,6 +80,12 @@ class Exchange(Word):
     OTHER = "other"  # the program combines tensors outside its model: gradients, weights or metrics
 
 
+class KernelFault(Word):
+    RACES = "races"  # two calls on the same inputs differed
+    IS_TIMED = "is-timed"  # its algorithm is whichever was the fastest in this process
+    IS_REFUSED = "is-refused"  # the library has no deterministic version, and raises if asked for one
+
+
 class Parameter(NamedTuple):
     """One of those that an optimizer steps. It has no name if none of the user's variables leads to it."""
 
@@ -89,6 +96,20 @@ class Parameter(NamedTuple):
     scope: Count = 0  # the first line of the function there, or 0
     copies: Sequence[Count] | None = None  # the ranks on which a library keeps it equal, if one looks after it
     is_loose: bool = False  # a plain tensor, and no model's
+
+
+class Sketched(NamedTuple):
+    """One array of a step."""
+
+    quantity: Quantity
+    name: str  # of the module, the weight or the part of a result
+    sketch: str
+    call: int = 0  # which of the step's outermost calls it belongs to; for an update, which of the event's `groups`
+    width: Count = 0  # the values in each of its rows
+    slot: Count = 0  # among the module's arrays of this width
+    trains: bool = True  # gradients were on
+    is_outermost: bool = False  # the module was not called by another
+    floor: float = 0.0  # for an update, the norm of the weight on the same terms
 
 
 class StreamAddress(NamedTuple):
@@ -167,6 +188,7 @@ class ProcessEvent(Event, kind="process"):
     hash_seed: str | None = None
     seed: Hex | None = None
     states: bool | None = None
+    sketches: bool | None = None
     opens_objects: bool = False  # its probes look inside models, tables and the like
 
 
@@ -386,6 +408,53 @@ class BatchEvent(Event, kind="batch"):
     size: Count = 0  # the values in its largest tensor
     rows: str | None = None  # a digest of each, packed
     indices: str | None = None  # of each in the dataset, packed
+
+
+class ModuleEvent(Event, kind="module"):
+    """A module, at its first call."""
+
+    name: str
+    type: str
+    stack: Id
+    weights: Sequence[str] = ()  # its own, and those of all the modules in it
+    children: Sequence[str] = ()  # by their attributes
+    forward: Location | None = None
+
+
+class WeightEvent(Event, kind="weight"):
+    name: str
+    shape: Sequence[Count]
+    is_a_shard: bool = False  # the sketches of all the ranks add up to its own
+
+
+class SketchesEvent(Event, kind="sketches"):
+    """One step of training, from its first call of a model to its update; or one value of a result."""
+
+    step: Count
+    arrays: Sequence[Sketched] = ()
+    result: str | None = None
+    stack: Count | None = None  # of the update, or of the result
+    backward: Count | None = None  # the stack of the backward pass
+    groups: Sequence[dict[str, float | str]] = ()  # the optimizers' settings
+    types: Sequence[str] = ()  # that were computed in, beside those of the arrays
+    has_kinks: bool = False  # the loss has, as with a ReLU, so that rounding can make a gradient jump
+    is_last: bool = False  # it holds what came after the last step
+
+
+class OutputEvent(Event, kind="output"):
+    text: str
+    is_a_librarys: bool = False
+
+
+class KernelEvent(Event, kind="kernel"):
+    """An op that can't be relied on to give the same outputs from the same inputs."""
+
+    op: str
+    stack: Id  # for a backward op, that of its forward
+    fault: KernelFault
+    device: str
+    node: str | None = None  # of the backward pass
+    error: float | None = None  # between its two outputs, as a share of their size
 
 
 class LibraryEvent(Event, kind="library"):

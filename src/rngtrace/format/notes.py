@@ -28,6 +28,7 @@ class Note(Word):
     REORDERED = "reordered"  # a set was given another order than it had in the first run; whether on the user's line
     MOMENT = "moment"  # the process, the line, its number there, and the `Moment`
     BATCH = "batch"  # the process, the line, its number, and a digest of what a model was given there
+    SKETCHES = "sketches"  # the process, and the fields of a `SketchesEvent`
     COUNTS = "counts"  # the process, and how many moments each line has had in all
     COUNTS_AT_A_SAVE = "counts-at-a-save"  # the same, when something was saved
 

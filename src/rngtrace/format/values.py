@@ -21,3 +21,4 @@ class LineValue(NamedTuple):
     text: str
     inputs: int | None = None  # a digest, for an operation
     last: bool = False  # this statement is followed no further
+    sketch: str | None = None  # if the run makes sketches, and it is an array or a number

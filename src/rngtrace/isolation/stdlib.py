@@ -22,6 +22,7 @@ import os
 import re
 import shutil
 import signal
+import struct
 import sys
 import time
 import tokenize
@@ -43,6 +44,7 @@ __all__ = [
     "re",
     "shutil",
     "signal",
+    "struct",
     "time",
     "weakref",
     "zlib",

@@ -133,6 +133,13 @@ class Stateful(NamedTuple):
     data_help: str | None = None  # if the place in the data is lost under it
 
 
+class HiddenState(NamedTuple):
+    """A generator's state that can be neither read nor saved."""
+
+    name: str
+    help: str
+
+
 class Advice(NamedTuple):
     """What findings on this library's streams tell people to write."""
 
@@ -180,6 +187,14 @@ class Profile(NamedTuple):
     deterministic_settings: Sequence[str] = ()  # true if it uses only deterministic kernels
     deterministic: Mapping[str, str] = _NOTHING  # variables that its deterministic kernels need
     deterministic_help: str | None = None  # how to ask for such kernels, if it has them
+
+    # Rounding.
+    numeric_variables: Sequence[str] = ()  # of the environment; they change how it rounds, and are read as it loads
+    switchable: Sequence[str] = ()  # settings that change how it rounds, and that its hooks can force on a run
+    kernel_remedies: Mapping[str, str] = _NOTHING  # by a part of an op's name, what to use where no switch cures it
+    timed_kernels_help: str | None = None  # how to stop it from choosing algorithms by their speed
+    racing_settings: Sequence[str] = ()  # its ops can race only if one of these is true, or above 1
+    hidden_states: Mapping[str, HiddenState] = _NOTHING  # by the draw method that has one
 
     # Draws that are the library's own business, and so a note at most, each with the reason.
     bookkeeping: Mapping[str, str] = _NOTHING  # made directly by this code

@@ -10,6 +10,8 @@ from collections.abc import Sequence
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
+from rngtrace.format.sketches import Sketch
+
 _PIECE = 4096
 
 
@@ -19,6 +21,7 @@ class HowToRead(NamedTuple):
     for_probe: bool = False
     at_most: int | None = None  # items of each container, if a rough reading will do
     sampled: bool = False  # of a large array, a few pieces will do
+    sketches: bool = False  # each leaf that holds numbers is to have its sketch
 
 
 class Leaf(NamedTuple):
@@ -30,6 +33,7 @@ class Leaf(NamedTuple):
     probe_digest: int | None = None  # if stored traces have another than that of `data`
     in_full: str | None = None  # if it is text or plain numbers. This may be private
     length: int = 0  # of an array that was sampled
+    sketch: Sketch | None = None
 
 
 def pieces_to_sample(size: int) -> list[slice]:

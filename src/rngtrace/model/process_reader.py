@@ -11,9 +11,11 @@ from rngtrace.errors import RngtraceError
 from rngtrace.format import events, tail
 from rngtrace.format.codec import decode_path_part, decode_seed, pack
 from rngtrace.format.events import Level
-from rngtrace.format.frames import Frame, Stack
+from rngtrace.format.frames import Frame
+from rngtrace.format.sketches import ROUNDING, Sketch
 from rngtrace.libraries.bookkeeping import reason_for_draw
 from rngtrace.libraries.known import PROFILES
+from rngtrace.model.numerics import CalledModule, UnsteadyOp
 from rngtrace.model.ranks import Feed, Optimizer
 from rngtrace.model.trace import (
     Chain,
@@ -42,7 +44,7 @@ class ProcessReader:
     def __init__(self, trace: Trace, header: events.ProcessEvent, path: Path, keep_draws: bool) -> None:
         self._trace, self._keep_draws = trace, keep_draws
         self.process = Process(header, header.name, str(path))
-        self._stacks: dict[int, Stack] = {}
+        self._stacks = self.process.numerics.stacks
         self._bookkeeping: dict[int, str | None] = {}
         self._position = header.at
         self._last_block = (-1, 0)  # its `first` and `count`
@@ -259,6 +261,25 @@ class ProcessReader:
 
     def _on_batch(self, event: events.BatchEvent) -> None:
         self.process.training.feeds[event.feed].add(event)
+
+    def _on_module(self, event: events.ModuleEvent) -> None:
+        self.process.numerics.modules[event.name] = CalledModule(event, self._stacks[event.stack])
+
+    def _on_weight(self, event: events.WeightEvent) -> None:
+        self.process.numerics.weights[event.name] = event
+
+    def _on_sketches(self, event: events.SketchesEvent) -> None:
+        for each in event.arrays:
+            Sketch.parse(each.sketch)
+        if not ROUNDING.keys() >= set(event.types):
+            raise ValueError("an unknown type of number")
+        self.process.numerics.sketches.append(event)
+
+    def _on_output(self, event: events.OutputEvent) -> None:
+        self.process.output.append(event)
+
+    def _on_kernel(self, event: events.KernelEvent) -> None:
+        self.process.numerics.kernels.append(UnsteadyOp(event, self._stacks[event.stack]))
 
     def _on_fault(self, event: events.FaultEvent) -> None:
         self.process.fault = event.reason

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 from rngtrace.contents.entries import Entry
+from rngtrace.format.decoding import decode_as
+from rngtrace.format.events import SketchesEvent
 from rngtrace.format.notes import Moment
 
 
@@ -36,6 +39,14 @@ class SetOrder(NamedTuple):
     positions: Sequence[int]  # in the sorted order
 
 
+class NotedSketches(list[Any]):
+    """One process's, as JSON. Most are never looked at, so they are decoded only then."""
+
+    @cached_property
+    def events(self) -> list[SketchesEvent]:
+        return [decode_as(SketchesEvent, each) for each in self]
+
+
 @dataclass
 class Notes:
     """What the processes of one run have noted, as `format/notes.py` describes it."""
@@ -52,6 +63,7 @@ class Notes:
     batches: dict[tuple[str, str], dict[int, int]] = field(default_factory=dict)
     counts: dict[str, dict[str, int]] = field(default_factory=dict)
     counts_at_saves: dict[str, list[dict[str, int]]] = field(default_factory=dict)
+    sketches: dict[str, NotedSketches] = field(default_factory=dict)
     last_pid: int = 0  # that the system had given out when the run ended, where that is known
     since: float = 0.0  # when the check began. A run whose clocks are held has an earlier run's times
     boot: float = 0.0  # the time at which the monotonic clock stood at 0

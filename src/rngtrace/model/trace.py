@@ -18,9 +18,11 @@ from rngtrace.format.events import (
     Action,
     DrawsEvent,
     Level,
+    OutputEvent,
     Population,
     ProbedValue,
     ProcessEvent,
+    SketchesEvent,
     SourceKind,
     StreamAddress,
     StreamFacts,
@@ -29,6 +31,7 @@ from rngtrace.format.frames import Frame, Stack
 from rngtrace.format.record import Word
 from rngtrace.libraries import known
 from rngtrace.libraries.profile import Owner, Profile, Role
+from rngtrace.model.numerics import Numerics
 from rngtrace.model.produced import Notes, Printed, WrittenFile
 from rngtrace.model.ranks import Training
 from rngtrace.usercode.files import source_as_run
@@ -241,6 +244,11 @@ class Stream(StreamFacts):
         return self.process.pooled or (self.thread or "").startswith(known.POOL_THREADS)
 
     @property
+    def device(self) -> str:
+        """A type names its device in brackets, unless its library has only the CPU."""
+        return self.type.partition("(")[2].removesuffix(")") or "cpu"
+
+    @property
     def title(self) -> str:
         if self.label or self.name:
             return str(self.label or self.name)
@@ -374,6 +382,8 @@ class Process:
     unseen: dict[str, str | None] = field(default_factory=dict)  # what is never traced, and whose generators that is
     unread_results: list[str] = field(default_factory=list)
     training: Training = field(default_factory=Training)
+    numerics: Numerics = field(default_factory=Numerics)
+    output: list[OutputEvent] = field(default_factory=list)  # if it was recorded with sketches
 
     @cached_property
     def role(self) -> Role:
@@ -498,6 +508,10 @@ class Trace:
     def notes(self) -> Notes:
         """They are empty unless a check has just made this run."""
         return (self.ending and self.ending.notes) or Notes()
+
+    def sketches_of(self, process: Process) -> Sequence[SketchesEvent]:
+        noted = self.notes.sketches.get(process.name)
+        return noted.events if noted else process.numerics.sketches
 
     @property
     def hung(self) -> bool:

@@ -118,6 +118,34 @@ class NoisyLines:
     within: str = "the output"  # or standard error, or a file's name
 
 
+class StepSize(NamedTuple):
+    """How far apart two runs are at one step, as a share of the arrays' size."""
+
+    step: int
+    outputs: float | None
+    gradients: float | None
+    weights: float | None
+
+
+class ModuleSize(NamedTuple):
+    name: str
+    quantity: str
+    error: float
+
+
+@dataclass(frozen=True)
+class Size:
+    """How large the difference between two results is."""
+
+    rows: list[str]  # in words
+    first: float | None = None  # where it starts, as a share of the value's size
+    starts_as_rounding: bool | None = None
+    by_step: list[StepSize] = field(default_factory=list)
+    by_module: list[ModuleSize] = field(default_factory=list)
+    module_step: int | None = None  # the one that `by_module` is about
+    rounding: float | None = None  # what one layer's comes to
+
+
 @dataclass(frozen=True)
 class Result:
     """Whether two runs, neither of them pinned, gave the same result."""
@@ -129,6 +157,9 @@ class Result:
     values: list[str]
     noise: list[NoisyLines]
     is_complete: bool = True  # all of it could be compared
+    size: Size | None = None
+    only_by_rounding: bool = False  # so `differs` is false
+    surroundings: list[str] = field(default_factory=list)  # the versions and settings that differ
 
 
 class Reach(Word):
@@ -187,7 +218,7 @@ class ReportData:
         return self._verdict.value
 
     def to_dict(self) -> dict[str, Any]:
-        report = {
+        report: dict[str, Any] = {
             "verdict": self.verdict,
             "findings": [finding.to_dict() for finding in self.findings],
             "ignored": [finding.to_dict() for finding in self.ignored],
@@ -202,6 +233,9 @@ class ReportData:
             report["written"] = [kept._asdict() for kept in self.written]
         if self.result:
             report["result"] = asdict(self.result)
+            if size := self.result.size:
+                for name in ("by_step", "by_module"):
+                    report["result"]["size"][name] = [row._asdict() for row in getattr(size, name)]
         if self.seeds is not None:
             report["seeds"] = [
                 {**row._asdict(), "location": _place(row.location), "status": row.status.value} for row in self.seeds

@@ -106,11 +106,17 @@ def render_result(result: Result, names: Sequence[str], paint: Paint = no_colour
         rows.append(("first at", result.first_difference))
     if result.values_at and result.values_at != result.first_difference:
         rows.append(("then at", result.values_at))
-    rows += [*zip(names, result.values, strict=False), *_noise_rows(result, notes)]
+    rows += zip(names, result.values, strict=False)
+    for label, texts in (("size", result.size.rows if result.size else []), ("around them", result.surroundings)):
+        rows += [("" if number else label, text) for number, text in enumerate(texts)]
+    rows += _noise_rows(result, notes)
+    agreement = (
+        "the results differ by rounding alone" if result.only_by_rounding else "the result was the same in two runs"
+    )
     title = (
         paint("error", "the result differs between two runs")
         if result.differs
-        else paint("good", "the result was the same in two runs" + ("" if result.is_complete else _AS_FAR_AS))
+        else paint("good", agreement + ("" if result.is_complete else _AS_FAR_AS))
     )
     return "\n".join([title, *(_row(label, text, paint) for label, text in rows)])
 

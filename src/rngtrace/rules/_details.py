@@ -37,11 +37,15 @@ def construction(stream: Stream) -> Location | None:
     return blame.acting(stream.stack).location if stream.action is Action.NEW else None
 
 
-def other_surroundings(first: Trace, second: Trace) -> list[str]:
+def surroundings_by_name(first: Trace, second: Trace) -> dict[str, str]:
     """Return a sentence for each version or setting that differs between two runs."""
     one, other = ({"Python": trace.header.python, **trace.versions, **trace.settings} for trace in (first, second))
     names = (name for name in one if one[name] != other.get(name, one[name]))
-    return [f"{name} is {one[name]} in one run and {other[name]} in the other" for name in names]
+    return {name: f"{name} is {one[name]} in one run and {other[name]} in the other" for name in names}
+
+
+def other_surroundings(first: Trace, second: Trace) -> list[str]:
+    return list(surroundings_by_name(first, second).values())
 
 
 def also_at(places: Iterable[blame.Place]) -> list[Detail]:

@@ -10,17 +10,23 @@ from rngtrace.libraries.known import SUSPECTS
 from rngtrace.model import blame
 from rngtrace.model.sources import Source
 from rngtrace.model.trace import Trace
+from rngtrace.numerics.gaps import Gap
+from rngtrace.numerics.sizes import share, subject_of
+from rngtrace.numerics.variables import VariableGap
 from rngtrace.report.findings import Detail
 from rngtrace.results.kind import Difference, Sides
 from rngtrace.results.outcome import Outcome, compare_results
 from rngtrace.rules import _sources
-from rngtrace.rules._details import ASYNCHRONOUS_HELP, LEFTOVER_HELP, other_surroundings
+from rngtrace.rules._details import ASYNCHRONOUS_HELP, LEFTOVER_HELP, other_surroundings, surroundings_by_name
 from rngtrace.rules._rule import Cause, Explanation, Rule, Wording
+from rngtrace.rules.beyond_rounding import name_of, variable_details
 from rngtrace.streams.divergence import Divergence, Stage
 from rngtrace.streams.runs import RunPair
-from rngtrace.words import in_scope
+from rngtrace.words import in_scope, listing
 
 CODE = "result-differs"
+SAME_DRAWS = "both commands drew the same numbers up to there"
+_TRY_CLOSE = "`compare --close` tells whether it is only rounding"
 _AT_THE_END = 1 << 62
 _HELP = "the cause is not a random generator that was traced; probe earlier values to close in on it"
 
@@ -128,9 +134,15 @@ class ResultFollows(Cause):
 
 
 class SameDrawsOtherResult(Cause):
-    """Of runs that differ on purpose. The report's opening has the first value that differs."""
+    """Of runs that differ on purpose. The report's opening has the first result that differs."""
 
     code = CODE
+    # What further runs have shown.
+    blamed: Sequence[str] = ()  # settings; with these alike, the commands agree
+    cleared: Sequence[str] = ()
+    variable: VariableGap | None = None  # the first that differs
+    gap: Gap | None = None  # the first of a model's arrays that does
+    names: Sequence[str] = ()
 
     def __init__(
         self,
@@ -141,7 +153,7 @@ class SameDrawsOtherResult(Cause):
         resumed: bool = False,
     ) -> None:
         self._although, self._set_up, self._resumed = although, set_up, resumed
-        self._suspects = other_surroundings(traces[0], traces[1])
+        self._suspects = surroundings_by_name(traces[0], traces[1])
         super().__init__(place=blame.nearest_user(outcome.differences[0].observation.stack))
 
     @classmethod
@@ -150,21 +162,45 @@ class SameDrawsOtherResult(Cause):
         cause = cls(traces, outcome, although)
         return [cause] if cause._suspects or any(each.kind.is_strict for each in outcome.differences) else []
 
-    def wording(self) -> Wording:
-        details = [Detail("suspect", None, text) for text in self._suspects]
+    def _first_value(self) -> str:
+        if variable := self.variable:
+            if variable.values[1].inputs is not None:
+                return (
+                    f"; {variable.values[1].name} gave other outputs from the same inputs, by {share(variable.error)}"
+                )
+            return f"; {name_of(variable)} is the first value to differ, by {share(variable.error)}"
+        return f"; {subject_of(self.gap)} is the first to differ, by {share(self.gap.error)}" if self.gap else ""
+
+    def _details(self) -> Iterator[Detail]:
+        if self.variable:
+            yield from variable_details(self.variable, self.names)
+        if self.variable and self.gap:
+            yield Detail("in a model", None, f"{subject_of(self.gap)} is the first, by {share(self.gap.error)}")
+        for name, text in self._suspects.items():
+            if name in self.blamed or name in self.cleared or not self.blamed:
+                yield Detail(
+                    "cause" if name in self.blamed else "ruled out" if name in self.cleared else "suspect", None, text
+                )
         if self._set_up:
-            details.append(Detail("suspect", self._set_up, "draws other numbers as the resumed run sets up"))
-        help = "no generator is to blame: look at what else differs between the commands, at or before that value"
+            yield Detail("suspect", self._set_up, "draws other numbers as the resumed run sets up")
+
+    def _help(self) -> str:
         if self._resumed:
-            help = (
+            return (
                 "no generator is to blame, and no variable was found that the checkpoint lacks; "
                 "probe earlier values to close in on it"
             )
-        elif self._suspects:
-            help = (
-                "the same state can give other numbers in another version: use the same versions and settings in both"
-            )
-        return Wording(f"the result differs, although {self._although}", help, details=details)
+        if self.blamed:
+            return f"use the same {listing(self.blamed)} in both, which made them agree; {_TRY_CLOSE}"
+        if self._suspects.keys() - self.cleared:
+            return f"use the same versions, machine and settings in both; {_TRY_CLOSE}"
+        if self.variable or self.gap:
+            return f"compare what this line computes in the two commands; {_TRY_CLOSE}"
+        return "no generator is to blame: look at what else differs between the commands, at or before that value"
+
+    def wording(self) -> Wording:
+        why = f": it follows {listing(self.blamed)}" if self.blamed else f", although {self._although}"
+        return Wording(f"the result differs{why}{self._first_value()}", self._help(), details=list(self._details()))
 
 
 class FirstLegDiffers(Cause):

@@ -26,7 +26,13 @@ def _starts_anew(shift: Shift) -> bool:
     stream = shift.draw.track.stream
     in_one_process = stream.process.name == shift.other.track.process.name
     same_generator = stream.name == shift.other.track.stream.name and (stream.name or not shift.other.number)
-    return isinstance(shift, Elsewhere) and in_one_process and bool(same_generator and stream.stack)
+    is_reseeded = in_one_process and bool(same_generator and stream.stack) and not are_on_other_devices(shift)
+    return isinstance(shift, Elsewhere) and is_reseeded
+
+
+def are_on_other_devices(shift: Shift) -> bool:
+    devices = {draw.track.stream.device.partition(":")[0] for draw in (shift.draw, shift.other)}
+    return isinstance(shift, Elsewhere) and len(devices) > 1
 
 
 def _only_in(draw: TrackDraw, other: TrackDraw) -> Frame | None:
@@ -40,8 +46,15 @@ def _only_in(draw: TrackDraw, other: TrackDraw) -> Frame | None:
 class StreamShifted(Cause):
     code = "stream-shifted"
 
-    def __init__(self, shift: Shift, names: Sequence[str], surroundings: Sequence[str], echoes: int) -> None:
-        self._surroundings = surroundings
+    def __init__(
+        self,
+        shift: Shift,
+        names: Sequence[str],
+        surroundings: Sequence[str],
+        echoes: int,
+        effects: Sequence[Detail] = (),
+    ) -> None:
+        self._surroundings, self._effects = surroundings, effects
         self._shift, self._names, slot = shift, names, shift.draw.slot
         self._ours, self._theirs = names[shift.draw.run], names[shift.other.run]
         place = blame.seeding(shift.draw.track.stream.stack) if _starts_anew(shift) else blame.acting(slot.stack)
@@ -91,7 +104,19 @@ class StreamShifted(Cause):
         help = _BY_TASK if moved else "draw from the same generator in both"
         return Wording(f"this line draws from {sides[0]}, but from {sides[1]}", help, "gets other numbers", details)
 
+    def _on_other_devices(self) -> Wording:
+        draws = sorted((self._shift.draw, self._shift.other), key=lambda draw: draw.run)
+        one, other = (f"{draw.track.stream.device} in {name}" for draw, name in zip(draws, self._names, strict=True))
+        message = f"this line draws on {one} and on {other}, and one seed gives other numbers on each device"
+        return Wording(
+            message, "draw on the CPU in both, and then move the numbers to the device", "gets other numbers"
+        )
+
     def wording(self) -> Wording:
+        wording = self._on_other_devices() if are_on_other_devices(self._shift) else self._of_the_shift()
+        return wording._replace(details=[*wording.details, *self._effects])
+
+    def _of_the_shift(self) -> Wording:
         shift = self._shift
         if isinstance(shift, Extra):
             return self._extra(shift)

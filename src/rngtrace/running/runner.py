@@ -138,7 +138,7 @@ class Runner:
             keeper=[self.keeper.address, self.keeper.storage] if self.keeper else None,
             scratch=os.path.join(folder, "scratch") if self._has_run else None,
             notes=notes,
-            **hold.tracer,
+            **{"sketches": False, **hold.tracer},
         )
 
     def _trace(self, plan: Plan) -> Trial:
@@ -177,7 +177,11 @@ class Runner:
         keeper.begin(self.starts_processes)
         try:
             ending = self.execute(context, {**variables, GUARDED_VARIABLE: keeper.working_folder}, plan)
-            if isinstance(ending, Ending) and ending.lines is None and ending.files is None and not plan.leaves_files:
+            if (
+                isinstance(ending, Ending)
+                and not plan.leaves_files
+                and (context.sketches or (ending.lines is None and ending.files is None))
+            ):
                 ending = ending._replace(written=files.read(keeper.list_written()))
         except BaseException:
             with suppress(Halted, StartAgain):  # neither may take the place of Ctrl-C

@@ -31,9 +31,9 @@ from rngtrace.streams.divergence import OtherCount
 from rngtrace.streams.known import Varies
 
 _SLOW_MACHINE = 1.5  # the pace of free clocks when a count differs: a loop of few turns may otherwise repeat by chance
-_WORTH_STOPPING_S = 2.0
+WORTH_STOPPING_S = 2.0
 _LONGEST_S = 1e7
-_WATCHING_SLOWDOWN = 20
+WATCHING_SLOWDOWN = 20
 _SWITCH_VARIABLES = {Switch.THREADS: ONE_THREAD, Switch.KERNELS: DETERMINISTIC}
 
 
@@ -73,7 +73,7 @@ class Setup:
     def when_to_stop(self, once: Condition | None = None, slowdown: int = 1, delay: float = 0) -> WhenToStop:
         seconds = slowdown * max(run.ending.seconds if run.ending and not run.hung else 0 for run in self.runs)
         limit = unless_it_hangs(*self.runs, slowdown=slowdown).limit or 0
-        return WhenToStop(once, seconds - _WORTH_STOPPING_S, limit + delay, is_shown=False)
+        return WhenToStop(once, seconds - WORTH_STOPPING_S, limit + delay, is_shown=False)
 
     def plan(
         self,
@@ -105,7 +105,7 @@ class Setup:
         if self.hash_seed and HASH_SEED not in free:
             hold |= self.hash_seed
         delay = max(pins.shifts.values(), default=0) / 1e9
-        return Plan(purpose, hold, self.runs[0], self.when_to_stop(once, _WATCHING_SLOWDOWN if values else 1, delay))
+        return Plan(purpose, hold, self.runs[0], self.when_to_stop(once, WATCHING_SLOWDOWN if values else 1, delay))
 
     def by_its_clocks(self, trial: Trial) -> Trace:
         """Return the run with the times of the clocks that it was handed, which are what its printed timings follow."""

@@ -32,7 +32,7 @@ class Watched(NamedTuple):
     breakage: str | None = None  # for the report, if watching broke the program
 
 
-def _read(folder: str, trace: Trace) -> Values:
+def read_values(folder: str, trace: Trace) -> Values:
     names = {Path(process.path).stem: process.name for process in trace.processes}
     values = {}
     for path in Path(folder).iterdir():
@@ -60,7 +60,7 @@ def watch_values(
             if breakage := setup.breakage(trial, doing, "the first value that differs was not found"):
                 return Watched(breakage=breakage)
             runs.append(setup.by_its_clocks(trial))
-            values.append(_read(folder, runs[-1]))
+            values.append(read_values(folder, runs[-1]))
     if not (symptom := setup.symptom(runs[0], runs[1])):
         return Watched()
     pooled = {process.name for run in runs for process in run.processes if process.pooled}

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import tempfile
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from rngtrace.diagnosis.comparison import Comparison, causes_in_one_run, causes_in_two_runs, merge
+from rngtrace.format.pins import SourcePins
 from rngtrace.model.trace import Trace
 from rngtrace.report.findings import Severity
 from rngtrace.results.outcome import outcome_of
@@ -13,8 +15,11 @@ from rngtrace.rules._rule import Cause
 from rngtrace.rules.result_differs import in_the_draws
 from rngtrace.running import pinning
 from rngtrace.running.holds import Hold
-from rngtrace.running.plan import Plan, Trial
+from rngtrace.running.plan import Condition, Plan, Trial, unless_it_hangs
 from rngtrace.running.runner import Runner
+from rngtrace.search.experiments import WATCHING_SLOWDOWN, WORTH_STOPPING_S
+from rngtrace.search.first_value import read_values
+from rngtrace.search.other_values import Values
 from rngtrace.steps._noise import may_hold_noise, tell_noise
 from rngtrace.steps._step import Program, Progress
 from rngtrace.streams.known import Varies
@@ -34,14 +39,56 @@ def stored_runs(progress: Progress) -> list[Trace]:
     return [each.action for each in progress.programs if isinstance(each.action, Trace) and each.action.processes]
 
 
-def run_alike(runner: Runner, progress: Progress, program: Program, purpose: str) -> Trial:
-    """Run a program with what all of them share."""
+def _plan_for(progress: Progress, program: Program, purpose: str) -> Plan:
     # A stored run's entropy can only be pinned, and so can the state that a function finds its streams in.
     recording = next(iter((*stored_runs(progress), *progress.traces)), None)
     streams = pinning.from_outside(recording) if recording else []
     hold = progress.hold | Hold([stream for stream in streams if stream.inherited or not stream.from_seed])
     hold |= Hold(tracer={"is_a_leg": program.is_a_leg})
-    return runner.run(Plan(purpose, hold, recording, program=program.action, leaves_files=program.leaves_files))
+    return Plan(purpose, hold, recording, program=program.action, leaves_files=program.leaves_files)
+
+
+def run_alike(runner: Runner, progress: Progress, program: Program, purpose: str) -> Trial:
+    """Run a program with what all of them share."""
+    return runner.run(_plan_for(progress, program, purpose))
+
+
+def runnable(progress: Progress) -> list[int]:
+    """Return the numbers of the programs that are no stored runs."""
+    return [number for number, each in enumerate(progress.programs) if not isinstance(each.action, Trace)]
+
+
+def run_aside(
+    runner: Runner, progress: Progress, number: int, doing: str, hold: Hold, once: Condition | None = None
+) -> Trial:
+    """Run one of the programs again as an experiment, whose output is not shown."""
+    program, trace = progress.programs[number], progress.traces[number]
+    plan, slowdown = _plan_for(progress, program, f"{program.name} {doing}"), WATCHING_SLOWDOWN
+    seconds = slowdown * trace.ending.seconds if trace.ending else 0
+    stop = unless_it_hangs(trace, slowdown=slowdown)._replace(
+        once=once, within=seconds - WORTH_STOPPING_S, is_shown=False
+    )
+    return runner.run(plan._replace(hold=plan.hold | hold, stop=stop))
+
+
+class WatchedRun(NamedTuple):
+    trace: Trace
+    values: Values
+
+
+def watch_variables(
+    runner: Runner, progress: Progress, numbers: Sequence[int], once: Condition | None = None
+) -> list[WatchedRun]:
+    """Run these programs with the values after each line sketched. Return nothing unless all could be run."""
+    watched = []
+    with runner.until_stopped():
+        for number in numbers:
+            with tempfile.TemporaryDirectory(prefix="rngtrace-") as folder:
+                hold = Hold(tracer={"sketches": True}, sources=SourcePins(values=folder))
+                trace = run_aside(runner, progress, number, "with the values after each line watched", hold, once).trace
+                if trace.processes and not trace.broke_off:
+                    watched.append(WatchedRun(trace, read_values(folder, trace)))
+    return watched if len(watched) == len(numbers) else []
 
 
 def run_again(runner: Runner, progress: Progress, number: int) -> Unsteadiness:

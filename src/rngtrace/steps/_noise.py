@@ -22,7 +22,7 @@ from rngtrace.running.runner import Runner
 from rngtrace.search.candidates import sites_of
 
 _TICK = 10**9 // 64  # a float holds this part of a second exactly, and so does a count of microseconds
-_STRETCH = 3
+STRETCH = 3
 _NEARBY_LINES = 10
 _TIME_OF_DAY = ("time.time", "time.strftime", "time.localtime", "time.gmtime", "time.ctime", "datetime.")
 
@@ -44,7 +44,7 @@ def _stretch(first: Trace, second: Trace, known: NoiseEvidence) -> int:
         return 1
     rest = outcome_of(first, second, known._replace(trust=Trust.ALL))
     would_be_spoilt = any(line.has_a_digest or NoiseKind.ORDER in line.kinds for line in rest.noisy)
-    return 1 if would_be_spoilt or any(each.kind.has_noise for each in rest.differences) else _STRETCH
+    return 1 if would_be_spoilt or any(each.kind.has_noise for each in rest.differences) else STRETCH
 
 
 def _later_by(first: Trace, second: Trace, stretch: int) -> dict[str, int]:
@@ -95,6 +95,22 @@ def _plan(first: Trace, second: Trial, stretch: int) -> Plan:
         recording=second.plan.recording if second.plan.hold.streams else second.trace,
         stop=unless_it_hangs(first)._replace(is_shown=False),
     )
+
+
+def with_slower_clocks(trace: Trace) -> Hold:
+    """Hand a program its own timings again, but stretched, and its own readings of gauges, but shrunk."""
+    gauges = {
+        key: [[type(each)(each * GAUGE_FACTOR) for each in reading] for reading in readings]
+        for key, readings in trace.notes.gauges.items()
+    }
+    pins = SourcePins(
+        readings=pinning.readings(trace, lambda site: site.kind is SourceKind.CLOCK),
+        gauges=gauges,
+        starts=trace.notes.starts,
+        stretch=STRETCH,
+        later_by=_later_by(trace, trace, STRETCH),
+    )
+    return Hold(sources=pins)
 
 
 def _only_restarts_a_timer(site: SourceSite, sites: list[SourceSite], ours: Counter[str], theirs: Counter[str]) -> bool:

@@ -7,7 +7,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from rngtrace.diagnosis.evidence import Evidence
+from rngtrace.format.pins import Switch
 from rngtrace.model.trace import Trace
+from rngtrace.numerics.judging import Judgement
 from rngtrace.results.text.noise import NoiseEvidence
 from rngtrace.running.holds import Hold
 from rngtrace.running.plan import Trial
@@ -24,6 +26,14 @@ class Program(NamedTuple):
     is_a_leg: bool = False  # of a resume, so it can't be run again by itself
 
 
+class ControlRun(NamedTuple):
+    """One of two programs, run again with its weights moved a little."""
+
+    trace: Trace
+    run: int  # which of them
+    jitter: float
+
+
 @dataclass(frozen=True)
 class Progress(Evidence):
     """The evidence so far, with what later steps need to go on from it."""
@@ -35,6 +45,9 @@ class Progress(Evidence):
     noise: NoiseEvidence = field(default_factory=NoiseEvidence)  # what third runs have shown
     repetition: Trace | None = None  # of the first program, if it was run again and did the same
     search: SearchResult | None = None
+    judgements: Sequence[Judgement] = ()  # of each pair of models, under `compare --close`
+    control: ControlRun | None = None
+    switches: Sequence[Switch] = ()  # that hold what has been found
 
     @property
     def was_repeated(self) -> bool:

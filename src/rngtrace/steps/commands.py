@@ -46,16 +46,28 @@ def check_seeds(programs: Sequence[Program]) -> Command:
     return Command(["run_each", "compare_seeds"], Progress(question=question, programs=programs))
 
 
-def compare(first: Any, second: Any) -> Command:
+def _compare_closely(programs: Sequence[Program]) -> Command:
+    all_clear = "nothing differs by more than rounding"
+    question = Question(
+        names=("A", "B"), on_purpose=True, all_clear=all_clear, excuses=lambda doubt: doubt.ground is Ground.NO_DRAW
+    )
+    start = Progress(question=question, programs=programs, hold=Hold(tracer={"whole_chains": True, "sketches": True}))
+    return Command(["run_each", "judge_training", "judge_numbers"], start)
+
+
+def compare(first: Any, second: Any, close: bool = False) -> Command:
+    programs = [Program("A", first), Program("B", second)]
+    if close:
+        return _compare_closely(programs)
     question = Question(
         ("A", "B"),
         on_purpose=True,
         all_clear="both commands use the same random numbers",
         unexplained="the draws that both make are the same, so the difference lies in the code or the settings",
     )
-    programs, hold = [Program("A", first), Program("B", second)], Hold(tracer={"whole_chains": True})
-    start = Progress(question=question, programs=programs, hold=hold)
-    return Command(["run_each", "sift_commands", "compare_commands", "rule_out_chance"], start)
+    start = Progress(question=question, programs=programs, hold=Hold(tracer={"whole_chains": True}))
+    steps = ["run_each", "sift_commands", "compare_commands", "rule_out_chance", "try_settings", "find_first_value"]
+    return Command(steps, start)
 
 
 def check_resume(whole: Any, *legs: Any) -> Command:
@@ -63,6 +75,7 @@ def check_resume(whole: Any, *legs: Any) -> Command:
         ("whole", "resumed"),
         on_purpose=True,
         all_clear="every stream was where the whole run had it",
+        steps_line_up=False,
         # Each leg but the last may end as a crashed job does.
         excuses=lambda doubt: 2 <= (doubt.run or 0) <= len(legs) and doubt.is_about_the_end,
     )

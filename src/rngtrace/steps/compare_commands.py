@@ -9,7 +9,7 @@ from rngtrace.diagnosis.rulebook import RULES
 from rngtrace.report.findings import Severity
 from rngtrace.rules._details import other_surroundings
 from rngtrace.rules._rule import TwoCommands
-from rngtrace.rules.result_differs import SameDrawsOtherResult
+from rngtrace.rules.result_differs import SAME_DRAWS, SameDrawsOtherResult
 from rngtrace.running.runner import Runner
 from rngtrace.steps._alike import NO_DRAWS, unseeded_in, were_all_held
 from rngtrace.steps._step import Progress, Step
@@ -24,11 +24,11 @@ def compare_commands(runner: Runner, progress: Progress) -> Progress:
         runs = TwoCommands(first, second, outcome, progress.question.names)
         found = [cause for rule in RULES.values() for cause in rule.in_two_commands(runs)]
         if not found and outcome.differs and were_all_held(causes):
-            found = SameDrawsOtherResult.if_telling(traces, outcome, "both commands drew the same numbers up to there")
+            found = SameDrawsOtherResult.if_telling(traces, outcome, SAME_DRAWS)
         causes += found
         if not outcome.has_results:
             progress = progress.with_caveats(
-                "only the draws were compared: a stored run holds no result but its probes"
+                "only the draws were compared: a stored run holds no result but its probes, unless it has --sketches"
             )
         if not outcome.has_results and all(cause.severity is Severity.NOTE for cause in causes):
             others = other_surroundings(first, second)

@@ -26,7 +26,8 @@ def _shared_hold(progress: Progress) -> Hold:
     if not (stored := stored_runs(progress)):
         return holds.hash_seed() | progress.hold | holds.entropy_from_a_seed()
     # All runs must be recorded alike, so the command's own way of recording is left out.
-    return (holds.recorded_hash_seed(stored[0]) or holds.hash_seed()) | holds.entropy_from_a_seed()
+    sketches = Hold(tracer={"sketches": bool(stored[0].header.sketches)})
+    return (holds.recorded_hash_seed(stored[0]) or holds.hash_seed()) | holds.entropy_from_a_seed() | sketches
 
 
 STEP = Step(run_each, is_required=True)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 
 from rngtrace.errors import RngtraceError
-from rngtrace.format import RESULTS_VARIABLE, RUN_VARIABLE, SEED_VARIABLE
+from rngtrace.format import RESULTS_VARIABLE, RUN_VARIABLE, SEED_VARIABLE, SKETCHES_VARIABLE
 from rngtrace.format.events import LEVELS, Level
 from rngtrace.isolation.stdlib import json, os, re
 from rngtrace.libraries.known import LAUNCHERS, RANK_LAUNCHERS
@@ -27,6 +27,10 @@ class Context:
     level: Level = Level.DRAWS
     pins: str | None = None  # a file of seeds to hand out
     results: bool = False  # digest what optimizers and envs produce
+    sketches: bool = False  # of every module's arrays, and not only of a few steps' weights
+    jitter: float = 0.0  # move each first weight by this share of itself, to see what rounding can do
+    forced: dict[str, bool | int | str] = field(default_factory=dict)  # settings, whatever the program sets
+    doubles_ops: bool = False  # run each op twice for a while, to see which don't repeat
     strict: bool = False
     debug: bool = False  # break into the debugger where a replay leaves its recording
     log: str | None = None
@@ -60,6 +64,7 @@ class Context:
             self,
             level=max(self.level, outer.level, key=LEVELS.index),
             results=self.results or outer.results,
+            sketches=self.sketches or outer.sketches,
             strict=self.strict or outer.strict,
             log=self.log or outer.log,
             keeper=self.keeper or outer.keeper,
@@ -72,6 +77,11 @@ class Context:
     def hooks_all_sources(self) -> bool:
         """If not, a check's run still hooks those that it needs to tell noise, and to vary the order of sets."""
         return self.level is Level.SOURCES
+
+    @property
+    def makes_sketches(self) -> bool:
+        """Every run of a check makes a few, so that its report can say how large a difference is."""
+        return self.sketches or self.notes is not None
 
     def dumps(self) -> str:
         return json.dumps(vars(self))
@@ -108,16 +118,19 @@ def configure(
     log: str | None = None,
     seed: int | None = None,
     results: bool = False,
+    sketches: bool = False,
 ) -> Context:
     """The settings for a new run: the arguments, or else the environment's."""
     if "t" in getattr(sys, "abiflags", ""):
         raise RngtraceError("free-threaded Python is not supported; use a build that has the GIL")
     if seed is None and (given := os.environ.get(SEED_VARIABLE)):
         seed = parse_seed(given, f" in {SEED_VARIABLE}")
+    sketches = sketches or _is_on(SKETCHES_VARIABLE)
     return Context(
         level=Level(_choice(level, "RNGTRACE_LEVEL", LEVELS) or Level.DRAWS),
         strict=strict or _is_on("RNGTRACE_STRICT"),
-        results=results or _is_on(RESULTS_VARIABLE),
+        results=results or sketches or _is_on(RESULTS_VARIABLE),
+        sketches=sketches,
         log=_choice(log, "RNGTRACE_LOG", LOG_TARGETS),
         seed=None if seed is None else parse_seed(seed),
     )

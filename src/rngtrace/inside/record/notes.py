@@ -22,7 +22,7 @@ recorder.on_change.append(_written.clear)
 def note(kind: Note, *items: object) -> None:
     """All processes add to one file. It is opened each time, since a program may close any descriptor."""
     _written[kind] += 1
-    if recorder.context.notes and _written[kind] <= _MOST_OF_A_KIND:
+    if recorder.context.notes and (_written[kind] <= _MOST_OF_A_KIND or kind is Note.SKETCHES):
         with Passing(OSError):  # as on another machine
             descriptor = os.open(recorder.context.notes, os.O_WRONLY | os.O_APPEND | BINARY)
             try:

@@ -244,6 +244,7 @@ class Recorder:
             hash_seed=hash_seed(),
             seed=None if context.seed is None or context.seed_is_a_pin else hex(context.seed),
             states=context.states or None,
+            sketches=(context.sketches and not context.notes) or None,
         )
         for event in (header, *self.facts.values()):
             self.emit(event, [file])

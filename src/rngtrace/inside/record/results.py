@@ -11,6 +11,7 @@ from rngtrace.format.codec import plain
 from rngtrace.format.events import ProbedValue, ProbeEvent, ScopeEvent, UnseenEvent, WatchEvent
 from rngtrace.inside.record.interruptions import is_from_signal_handler
 from rngtrace.inside.record.recorder import guarded, open_scopes, recorder, scope_path, thread_name
+from rngtrace.inside.record.sketches import sketch_result
 from rngtrace.inside.record.stacks import current_stack, program_frames, this_thread
 from rngtrace.inside.record.walker import leaves
 from rngtrace.isolation.stdlib import re
@@ -96,6 +97,7 @@ def _record_probe(name: object, value: object) -> None:
         unread.append(name)
     probe.unread, probe.may_be_noise = unread[:10] or None, measured or None
     _write_probe(probe)
+    sketch_result(f"the probed `{name}`", value)
 
 
 @guarded
@@ -144,7 +146,7 @@ def parts_of_returned(value: object) -> list[Entry]:
 
 
 @guarded
-def record_result(name: str, value: object) -> None:
+def record_result(name: str, value: object, is_sketched: bool = True) -> None:
     """Log a digest of something that the program computed, in its place among the draws.
 
     The log has room for 16 bits, which is enough to find the step. Each digest covers all earlier values too, so a
@@ -172,3 +174,5 @@ def record_result(name: str, value: object) -> None:
         recorder.state_fact(UnseenEvent(name=f"some of {name}", is_a_result=True))
     recorder.totals[str(watch.id)] = watch.digest.hexdigest()
     recorder.log_draw(watch.id, watch.digest.intdigest())
+    if is_sketched:
+        sketch_result(name, value)

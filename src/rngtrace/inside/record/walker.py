@@ -22,6 +22,7 @@ from typing import Any
 
 from xxhash import xxh3_64
 
+from rngtrace.format.sketches import of_numbers
 from rngtrace.inside.record.installed import is_installed
 from rngtrace.inside.record.interruptions import Passing
 from rngtrace.inside.record.sources.keys import attributes_of, stable_key
@@ -88,13 +89,14 @@ def plain_leaf(value: Any, how: HowToRead) -> Leaf | None:
     if issubclass(kind, int) and value.bit_length() > 256:
         return Leaf(hex(value).encode(), "a large integer")
     if value is None or issubclass(kind, int | float | complex):
-        return Leaf(repr(value).encode(), repr(value))
+        has_a_sketch = how.sketches and issubclass(kind, int | float)
+        return Leaf(repr(value).encode(), repr(value), sketch=of_numbers([value]) if has_a_sketch else None)
     if issubclass(kind, str):
         text = _FLEETING.sub("", str.__str__(value)) if how.at_most else value
         return Leaf(text.encode(errors="replace"), kind.__name__, in_full=text)
     if not how.at_most and isinstance(value, list | tuple) and all(type(item) in (int, float, bool) for item in value):
         written = repr(value)
-        return Leaf(written.encode(), written[:80], in_full=written)
+        return Leaf(written.encode(), written[:80], in_full=written, sketch=of_numbers(value) if how.sketches else None)
     return Leaf(value, kind.__name__) if issubclass(kind, bytes) else None
 
 

@@ -13,16 +13,19 @@ from io import FileIO, TextIOWrapper
 from types import FrameType
 from typing import Any
 
+from rngtrace.format.codec import plain
+from rngtrace.format.events import OutputEvent, UnseenEvent
 from rngtrace.format.notes import A_LIBRARY, WRITER_MARK, Occasion
 from rngtrace.inside.record import moments
 from rngtrace.inside.record.imports import hide_frame
 from rngtrace.inside.record.interruptions import Passing
-from rngtrace.inside.record.recorder import recorder, thread_name
+from rngtrace.inside.record.recorder import guarded, recorder, thread_name
 from rngtrace.inside.record.stacks import code_of
 from rngtrace.isolation.stdlib import os
 from rngtrace.libraries.known import LOG_FOR_THEIR_CALLER
 
 _LONGEST_NAME = 120
+_MOST_STORED = 1 << 22  # characters
 _LOGGERS = ("logging", "warnings", "_py_warnings")
 
 
@@ -83,3 +86,31 @@ def mark_writers(pipes: Collection[list[int]]) -> None:
         if type(stream) is TextIOWrapper:
             with Passing(OSError, ValueError):
                 _mark_writes(stream, pipes)
+
+
+def store_output() -> None:
+    """Put what the main thread prints into the trace. A run with sketches is compared where no check has its output."""
+    stream: Any = sys.__stdout__
+    if type(stream) is not TextIOWrapper:
+        return
+    original, hide, frame, room = stream.write, hide_frame, sys._getframe, _MOST_STORED
+
+    @guarded
+    def store(text: str, writer: FrameType | None) -> None:
+        nonlocal room
+        if thread_name() is None and room >= 0:
+            room -= len(text)
+            recorder.emit(OutputEvent(text=plain(text, _MOST_STORED), is_a_librarys=_is_a_librarys_message(writer)))
+            if room < 0:
+                recorder.state_fact(UnseenEvent(name="the end of the output", is_a_result=True))
+
+    def write(text: Any, /) -> Any:
+        try:
+            written = original(text)
+        except BaseException as error:
+            hide(error)
+            raise
+        store(text, frame().f_back)
+        return written
+
+    stream.write = write  # type: ignore[method-assign]

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from rngtrace.format import CONTEXT_VARIABLE
 from rngtrace.format.notes import Note
 from rngtrace.inside.hooks.installer import GaugeInstaller, Installer
-from rngtrace.inside.record import labels, moments, results
+from rngtrace.inside.record import labels, moments, results, sketches, surroundings
 from rngtrace.inside.record.context import ABOUT_TO_EXEC, Context
 from rngtrace.inside.record.draws import record_unseen_draws
 from rngtrace.inside.record.missing_seed import watch_constructors
@@ -23,7 +23,7 @@ from rngtrace.inside.record.stacks import this_thread
 from rngtrace.inside.record.streams import LIBRARIES, borrowed, give_states_back
 from rngtrace.inside.record.writer import TraceFile
 from rngtrace.inside.tracing.launches import announce_running_children, context_for_children, handing_on, record_launch
-from rngtrace.inside.tracing.output import mark_writers
+from rngtrace.inside.tracing.output import mark_writers, store_output
 from rngtrace.isolation.own_imports import own_imports
 from rngtrace.isolation.stdlib import os
 from rngtrace.libraries.known import role_named
@@ -127,6 +127,8 @@ class Session:
     def take_stock(self) -> None:
         record_unseen_draws()
         moments.note_counts(Note.COUNTS)
+        sketches.write_last_results()
+        surroundings.record_variables()
         self.installer.take_stock()
 
     def join(self, context: Context, fresh: bool = False) -> None:
@@ -137,7 +139,10 @@ class Session:
         if not self._whole_process:
             self._whole_process = True
             atexit.register(self.finish)
+            surroundings.force_variables(context.forced)
             self.hold(fresh)
+            if context.sketches and not context.notes:
+                store_output()
             if context.pipes:
                 mark_writers(context.pipes)
             if context.keeper:

@@ -10,7 +10,7 @@ from typing import Any
 from xxhash import xxh3_64, xxh3_64_hexdigest
 
 from rngtrace.format.codec import Seed, encode_path_part, encode_seed
-from rngtrace.format.events import Action, Origin, StreamEvent, ValuesEvent
+from rngtrace.format.events import Action, Origin, SettingEvent, StreamEvent, ValuesEvent
 from rngtrace.inside.hooks.patching import Patches
 from rngtrace.inside.hooks.wrappers import draw, is_nested, observe, outermost
 from rngtrace.inside.record import streams
@@ -357,6 +357,14 @@ def _wrap_generate_state(original: Any) -> Any:
     return traced
 
 
+@guarded
+def _record_settings() -> None:
+    core = sys.modules.get("numpy._core._multiarray_umath") or sys.modules["numpy.core._multiarray_umath"]
+    present = getattr(core, "__cpu_features__", {})
+    if used := [name for name in getattr(core, "__cpu_dispatch__", ()) if present.get(name)]:
+        recorder.state_fact(SettingEvent(name="numpy.cpu_features", value=used[-1]))
+
+
 def install(module: ModuleType, patches: Patches, fresh: bool) -> None:
     LIBRARY.module = module
     patches.wrap(module.bit_generator, "randbits", _wrap_randbits)
@@ -381,6 +389,7 @@ def install(module: ModuleType, patches: Patches, fresh: bool) -> None:
                 method = Method(LIBRARY, name, selects=name in _SELECTIONS, gives_seeds=name in _INTEGERS)
                 patches.wrap(cls, name, draw(method, cls, "_bit_generator", warns=name in _WARNING))
     patches.rebind(module.mtrand._rand, [module, module.mtrand], everywhere=not fresh)
+    patches.settings = _record_settings
     _test_hooks(module)
     _adopt_global(module, fresh)
 

@@ -6,6 +6,10 @@ PROFILE = Profile(
     machinery=["numpy"],
     sequence_type="SeedSequence",
     one_thread=dict.fromkeys(("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"),
+    numeric_variables=[
+        *("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"),
+        *("NPY_DISABLE_CPU_FEATURES", "OPENBLAS_CORETYPE", "MKL_CBWR", "MKL_ENABLE_INSTRUCTIONS"),
+    ],
     reorderings=["shuffle", "permutation", "permuted"],
     advice=Advice(
         own_generator="np.random.default_rng({})",

@@ -1,6 +1,7 @@
 import sys
 from typing import Any
 
+from rngtrace.format.sketches import of_array
 from rngtrace.libraries.reading import HowToRead, Leaf, Unread, pieces_to_sample
 
 
@@ -35,7 +36,8 @@ def read(value: Any, how: HowToRead) -> Any:
         return Unread.NO_VALUES
     pieces = [value.flat[piece] for piece in pieces_to_sample(value.size)] if how.sampled and value.ndim else [value]
     data = str(value.shape).encode() + b"".join(map(_bytes_of, pieces))
+    sketch = of_array(numpy, value) if how.sketches else None
     if how.shown and value.size == 1:
-        return Leaf(data, repr(value.item()))
+        return Leaf(data, repr(value.item()), sketch=sketch)
     first = value.flat[: how.shown].tolist() if how.shown else ()
-    return Leaf(data, f"array{value.shape}", first, length=len(value) if value.ndim else 0)
+    return Leaf(data, f"array{value.shape}", first, length=len(value) if value.ndim else 0, sketch=sketch)

@@ -20,8 +20,19 @@ from rngtrace.inside.record.recorder import guarded, recorder, thread_state
 from rngtrace.inside.record.results import can_record_here, record_result
 from rngtrace.inside.record.stacks import LiveStack, current_stack, library_call
 from rngtrace.isolation.stdlib import ctypes
-from rngtrace.libraries.torch import batches, graphs, groups, kernels, replicas, resumes, tensors, values  # noqa: F401  (to be hidden)
-from rngtrace.libraries.torch.profile import DETERMINISTIC, SHARED_PARAMETERS, THREADS
+from rngtrace.libraries.torch import (  # noqa: F401  (to be hidden)
+    batches,
+    graphs,
+    groups,
+    kernels,
+    numerics,
+    replicas,
+    resumes,
+    switches,
+    tensors,
+    values,
+)
+from rngtrace.libraries.torch.profile import SHARED_PARAMETERS
 
 _SEED_FIELD_BYTES = 8  # the CPU state starts with the whole seed, of which only 32 bits are used
 
@@ -252,17 +263,16 @@ def _record_parameters(optimizer: Any) -> None:
     if parameters and tensors.is_shared(parameters[0]):
         recorder.state_fact(SettingEvent(name=SHARED_PARAMETERS, value=True))
     read = replicas.read_each(parameters)
-    record_result(f"the parameters after {type(optimizer).__name__}.step", read)
+    record_result(f"the parameters after {type(optimizer).__name__}.step", read, is_sketched=False)
     replicas.end_step(optimizer, read)
+    numerics.after_step(optimizer)
 
 
 @guarded
 def _record_settings() -> None:
-    torch = LIBRARY.torch
     replicas.write_last_steps()
-    recorder.state_fact(SettingEvent(name=THREADS, value=torch.get_num_threads()))
-    recorder.state_fact(SettingEvent(name=DETERMINISTIC, value=torch.are_deterministic_algorithms_enabled()))
-    recorder.state_fact(SettingEvent(name="torch.cuda", value=torch.cuda.is_initialized()))
+    numerics.finish()
+    switches.record(LIBRARY.torch)
 
 
 def hide_from_dynamo(torch: Any) -> None:
@@ -316,6 +326,8 @@ def install(torch: ModuleType, patches: Patches, fresh: bool) -> None:
     patches.once(lambda: recorder.is_a_rank and recorder.context.level is not Level.SEEDS, watch_as_a_rank)
     patches.once(lambda: recorder.is_a_rank and recorder.context.results, lambda: batches.watch_models(torch, patches))
     patches.once(moments.are_wanted, lambda: resumes.watch(torch, optimizers, patches))
+    patches.once(lambda: recorder.context.sketches, lambda: numerics.watch(torch, patches))
+    switches.force(torch, patches)
     if fresh:
         _record_never_seeded(torch.default_generator)
     else:

@@ -1,6 +1,35 @@
-from rngtrace.libraries.profile import RANK, Advice, Profile, Remedy, Role, Stateful, StateRole, Suspect, Worker, Writer
+from rngtrace.libraries.profile import (
+    RANK,
+    Advice,
+    HiddenState,
+    Profile,
+    Remedy,
+    Role,
+    Stateful,
+    StateRole,
+    Suspect,
+    Worker,
+    Writer,
+)
 
 THREADS, DETERMINISTIC, SHARED_PARAMETERS = "torch.threads", "torch.deterministic", "torch.shared_parameters"
+
+CUDA = "torch.cuda"
+# For each setting that changes how torch rounds, the functions in `torch._C` that read it and set it.
+SWITCHES = {
+    THREADS: ("get_num_threads", "set_num_threads"),
+    DETERMINISTIC: ("_get_deterministic_algorithms", "_set_deterministic_algorithms"),
+    "torch.float32_matmul_precision": ("_get_float32_matmul_precision", "_set_float32_matmul_precision"),
+    "torch.backends.cuda.matmul.allow_tf32": ("_get_cublas_allow_tf32", "_set_cublas_allow_tf32"),
+    "torch.backends.cudnn.allow_tf32": ("_get_cudnn_allow_tf32", "_set_cudnn_allow_tf32"),
+    "torch.backends.cudnn.enabled": ("_get_cudnn_enabled", "_set_cudnn_enabled"),
+    "torch.backends.cudnn.benchmark": ("_get_cudnn_benchmark", "_set_cudnn_benchmark"),
+    "torch.backends.cudnn.deterministic": ("_get_cudnn_deterministic", "_set_cudnn_deterministic"),
+    "torch.backends.mkldnn.enabled": ("_get_mkldnn_enabled", "_set_mkldnn_enabled"),
+    "torch.attention.flash": ("_get_flash_sdp_enabled", "_set_sdp_use_flash"),
+    "torch.attention.efficient": ("_get_mem_efficient_sdp_enabled", "_set_sdp_use_mem_efficient"),
+    "torch.attention.cudnn": ("_get_cudnn_sdp_enabled", "_set_sdp_use_cudnn"),
+}
 
 _TWO_RANKS = """
         import tempfile
@@ -86,6 +115,24 @@ PROFILE = Profile(
     deterministic_settings=[DETERMINISTIC],
     deterministic={"CUBLAS_WORKSPACE_CONFIG": ":4096:8"},
     deterministic_help="call torch.use_deterministic_algorithms(True), and on CUDA set CUBLAS_WORKSPACE_CONFIG=:4096:8",
+    numeric_variables=["ATEN_CPU_CAPABILITY", "ONEDNN_MAX_CPU_ISA", "NVIDIA_TF32_OVERRIDE", "CUBLAS_WORKSPACE_CONFIG"],
+    switchable=list(SWITCHES),
+    racing_settings=[THREADS, CUDA],
+    timed_kernels_help="set torch.backends.cudnn.benchmark = False",
+    kernel_remedies={
+        "upsample": 'use mode="nearest", or a transposed convolution',
+        "adaptive_": "use a pool of a fixed size, or a mean",
+        "nll_loss2d": "flatten the pixels into the batch before the loss",
+        "reflection_pad": "pad with zeros, or with flip and cat",
+        "triton": "have each block write its own part, and add the parts up in a second pass, in place of atomics",
+    },
+    hidden_states={
+        "_cudnn_rnn": HiddenState(
+            "cuDNN's own dropout state",
+            "use recurrent layers of one level with nn.Dropout between them; or, after each save, call "
+            "torch.cuda.set_rng_state(torch.cuda.get_rng_state()), which makes cuDNN start afresh as a resume does",
+        )
+    },
     gauges={"torch": ["cuda.Event.elapsed_time", "cuda.mem_get_info"]},
     objects=["torch"],
     machinery=["torch"],

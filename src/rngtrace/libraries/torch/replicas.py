@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from array import array
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -14,13 +14,13 @@ from rngtrace.format.codec import pack, plain
 from rngtrace.format.events import OptimizerEvent, Parameter, StepEvent
 from rngtrace.inside.hooks.patching import Patches
 from rngtrace.inside.record.interruptions import Passing
-from rngtrace.inside.record.reachable import reachable
 from rngtrace.inside.record.recorder import guarded, recorder
 from rngtrace.inside.record.results import can_record_here
 from rngtrace.inside.record.stacks import current_stack
 from rngtrace.inside.record.walker import opened, rough_digest
 from rngtrace.libraries.reading import HowToRead, Leaf
-from rngtrace.libraries.torch import graphs, groups, tensors
+from rngtrace.libraries.torch import digesting, graphs, groups, tensors
+from rngtrace.libraries.torch.names import UsersName, names_in_reach
 
 _EVERY_STEP = 128  # after so many steps, ever fewer are recorded. Replicas that have parted stay apart
 _WITH_GRADIENTS = 16
@@ -59,30 +59,14 @@ def parameters_of(optimizer: Any) -> list[Any]:
     return [parameter for group in optimizer.param_groups for parameter in group["params"]]
 
 
-def read_each(values: Iterable[Any]) -> list[Any]:
-    return [opened(value, HowToRead(may_wait=True)) for value in values]
+def read_each(values: Sequence[Any]) -> list[Any]:
+    digests, how = digesting.digests_on_devices(values), HowToRead(may_wait=True)
+    return [Leaf(digests[at], "tensor") if at in digests else opened(value, how) for at, value in enumerate(values)]
 
 
 def _digests(read: Sequence[Any]) -> str:
     """0 stands for what is missing, or can't be read."""
     return pack(array("I", [xxh32_intdigest(each.data) | 1 if isinstance(each, Leaf) else 0 for each in read]))
-
-
-def _names() -> dict[int, Parameter]:
-    """Return the name of each tensor that the user can reach, by its id. It goes by the largest model that has it."""
-    models, names = [], dict[int, Parameter]()
-    for name, value, root, *_ in reachable():
-        if tensors.is_a(value, "torch.nn", "Module"):
-            models.append((name, root, tensors.parameters_of(value)))
-        elif tensors.is_tensor(value):
-            names.setdefault(id(value), Parameter(plain(name), "", plain(name), plain(root.file), root.scope))
-    in_models: dict[int, Parameter] = {}
-    for model, root, parameters in sorted(models, key=lambda each: -len(each[2])):
-        for name, parameter in parameters:
-            in_models.setdefault(
-                id(parameter), Parameter(plain(f"{model}.{name}"), "", plain(model), plain(root.file), root.scope)
-            )
-    return names | in_models
 
 
 def _copies_in_a_mesh(parameter: Any) -> list[int]:
@@ -95,9 +79,9 @@ def _copies_in_a_mesh(parameter: Any) -> list[int]:
 
 
 def _described(parameters: Sequence[Any]) -> Iterator[Parameter]:
-    names: dict[int, Parameter] = {}
+    names: dict[int, UsersName] = {}
     with Passing(Exception):
-        names = _names() if recorder.context.results else {}
+        names = names_in_reach() if recorder.context.results else {}
     wrapped = {id(parameter): ranks or [] for parameter, ranks in groups.wrapped_parameters()}
     for parameter in parameters:
         copies = wrapped.get(id(parameter))
@@ -108,7 +92,11 @@ def _described(parameters: Sequence[Any]) -> Iterator[Parameter]:
                 copies = []
             shape = str(tuple(parameter.shape))
         is_loose = not tensors.is_a(parameter, "torch.nn", "Parameter")
-        yield names.get(id(parameter), Parameter())._replace(shape=shape, copies=copies, is_loose=is_loose)
+        described = Parameter(shape=shape, copies=copies, is_loose=is_loose)
+        if known := names.get(id(parameter)):
+            file, scope = plain(known.root.file), known.root.scope
+            described = described._replace(name=known.name, holder=known.holder, file=file, scope=scope)
+        yield described
 
 
 def _declare(watched: _Stepper, parameters: Sequence[Any]) -> None:

@@ -13,6 +13,7 @@ from rngtrace.inside.record import moments
 from rngtrace.inside.record.recorder import guarded
 from rngtrace.inside.record.snapshots import part_for
 from rngtrace.libraries.torch import batches, forward, graphs, replicas, tensors
+from rngtrace.libraries.torch.optimizers import has_a_closure
 
 
 def _holds(outer: Any, inner: Any) -> bool:
@@ -35,9 +36,7 @@ def _with_a_gradient(optimizer: Any) -> int:
 
 
 def _around_a_step(is_before: bool, optimizer: Any, args: Any, kwargs: Any) -> None:
-    """A step that is given a closure computes its gradients itself, so there they show only afterwards."""
-    has_a_closure = any(each is not None for each in (*args[1:], kwargs.get("closure")))
-    if has_a_closure != is_before and not graphs.is_being_compiled():
+    if has_a_closure(args, kwargs) != is_before and not graphs.is_being_compiled():
         moments.reach(Occasion.OPTIMIZER, lambda value: value is optimizer, partial(_with_a_gradient, optimizer))
 
 

@@ -71,6 +71,19 @@ def gradient_of(parameter: Any) -> Any:
         return parameter.grad if parameter.is_leaf else None
 
 
+def is_lazy(parameter: Any) -> bool:
+    """Return whether it gets its shape only at its module's first call."""
+    return is_a(parameter, "torch.nn.parameter", "UninitializedTensorMixin")
+
+
+def dense(tensor: Any) -> Any:
+    """Return its values as one plain tensor that is safe to read, or raise. It must be called inside `Unobserved`."""
+    parts = list(_parts(tensor, may_sync=True))
+    if len(parts) != 1 or parts[0].is_quantized or parts[0].shape != tensor.shape:
+        raise UnreadableTensor
+    return parts[0]
+
+
 def is_in_a_graph(tensor: Any) -> bool:
     """Return whether it was computed from something that has a gradient."""
     with Unobserved():

@@ -6,7 +6,7 @@ from typing import Any
 
 from rngtrace.format.notes import MODE
 from rngtrace.libraries.reading import HowToRead, Leaf, Parts, Unread
-from rngtrace.libraries.torch import tensors
+from rngtrace.libraries.torch import sketching, tensors
 
 
 def waits_for_others() -> bool:
@@ -20,9 +20,10 @@ def _tensor(tensor: Any, how: HowToRead) -> Leaf:
         tensor, may_sync=how.may_wait, shown=how.shown, with_shape=how.for_probe, sampled=how.sampled
     )
     data, digest = reading.shape.encode() + reading.digest.digest(), reading.digest.intdigest()
+    sketch = sketching.of_any(tensor) if how.sketches else None
     if reading.is_one_value:
-        return Leaf(data, repr(reading.first[0]), None, digest)
-    return Leaf(data, f"tensor{reading.shape}", reading.first, digest, length=reading.length)
+        return Leaf(data, repr(reading.first[0]), None, digest, sketch=sketch)
+    return Leaf(data, f"tensor{reading.shape}", reading.first, digest, length=reading.length, sketch=sketch)
 
 
 def read(value: Any, how: HowToRead) -> Any:

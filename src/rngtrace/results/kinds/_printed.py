@@ -21,7 +21,7 @@ from rngtrace.results.text.screen import shown
 from rngtrace.results.text.texts import Order, Text
 
 _OF_ONE_LEG = re.compile("|".join(LINES_OF_ONE_LEG))
-_BARS = "bars"
+BARS = "bars"
 _VALUES_AND_SPACES = re.compile(r"[-+]?[\w.]*\d[\w.+-]*|\s+")
 
 
@@ -79,9 +79,9 @@ class PrintedKind(TextKind):
                 continue
             order = Order.IF_TIMED if writer.process else Order.UNLESS_A_SETS
             yield (writer.process, None), Text(self._title(writer, trace), lines, order, not writer.process)
-            yield (writer.process, _BARS), Text(self._title(writer, trace), bars, order, not writer.process)
+            yield (writer.process, BARS), Text(self._title(writer, trace), bars, order, not writer.process)
         yield (None, None), Text(f"{self.noun} of a worker", of_workers[0], Order.ANY)
-        yield (None, _BARS), Text(f"{self.noun} of a worker", of_workers[1], Order.ANY)
+        yield (None, BARS), Text(f"{self.noun} of a worker", of_workers[1], Order.ANY)
 
     def texts(self, trace: Trace) -> Mapping[Hashable, Text]:
         if trace not in self._texts:
@@ -109,7 +109,7 @@ class PrintedKind(TextKind):
         for key, texts in super().aligned(sides, judge):
             if not sides.earlier_legs:
                 yield key, texts
-            elif isinstance(key, tuple) and key[1] != _BARS:  # a resumed run's bars count from elsewhere
+            elif isinstance(key, tuple) and key[1] != BARS:  # a resumed run's bars count from elsewhere
                 first_leg = sides.earlier_legs[0]
                 done = self.texts(first_leg).get(key, texts[0]._replace(entries=()))
                 yield (

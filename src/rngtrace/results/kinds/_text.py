@@ -17,7 +17,7 @@ from rngtrace.results.text.texts import Circumstances, Compared, Text
 _DIGESTS = re.compile(rf"[{DIGEST}{UNKNOWN_BYTES}](\w{{0,8}})\w*")
 
 
-def _readable(text: str) -> str:
+def readable(text: str) -> str:
     return _DIGESTS.sub(r"with digest \1", text.replace(CELL, ", ")).removeprefix("with ")
 
 
@@ -30,7 +30,7 @@ def _observed(text: Text, entry: Entry, cell: int | None = None) -> Observation:
         noun = "column" if str(place).startswith("row ") else "key"
         where.insert(0, f"{noun} {column if column.isdigit() else f'`{column}`'}" if column else "")
     name = " of ".join(filter(None, (" in ".join(filter(None, where)), text.title)))
-    return Observation(name, line, _readable(line), place if isinstance(place, int) else None)
+    return Observation(name, line, readable(line), place if isinstance(place, int) else None)
 
 
 def _circumstances_of(sides: Sides) -> Circumstances:

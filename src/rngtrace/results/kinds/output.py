@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 
+from xxhash import xxh3_64_hexdigest
+
+from rngtrace.format.notes import A_LIBRARY
 from rngtrace.model.produced import Printed, Printer
 from rngtrace.model.trace import Trace
 from rngtrace.results.kind import Description, Difference, Remark, Sides
@@ -12,15 +16,32 @@ from rngtrace.results.observation import Observation
 from rngtrace.usercode.notebooks import place_in_output
 
 
+def _stored(trace: Trace) -> Printed | None:
+    """Return the output that a run with sketches has in its trace."""
+    if not (trace.processes and trace.header.sketches):
+        return None
+    pieces: dict[Printer, list[str]] = defaultdict(list)
+    for process in trace.processes:
+        for each in process.output:
+            pieces[Printer(process.name, A_LIBRARY if each.is_a_librarys else "")].append(each.text)
+    texts = {printer: "".join(each) for printer, each in pieces.items()}
+    return Printed(xxh3_64_hexdigest(repr(sorted(texts.items())).encode()), texts)
+
+
 class StandardOutput(PrintedKind):
     title, noun, rank = "standard output", "the output", 50
     ends_with_the_result = True
 
     def printed(self, trace: Trace) -> Printed | None:
-        return trace.ending.stdout if trace.ending else None
+        return (trace.ending and trace.ending.stdout) or _stored(trace)
 
     def is_in(self, trace: Trace) -> bool:
+        if trace.processes and trace.header.sketches:
+            return True
         return trace.ending is not None and trace.ending.output is not None and not trace.ending.returned
+
+    def unread(self, trace: Trace) -> Iterator[str]:
+        return (name for name in trace.unread_results if name.endswith(" of the output"))
 
     def can_compare(self, sides: Sides) -> bool:
         """A stored run has only a digest of its output. That says nothing of its end, which a resume is about."""

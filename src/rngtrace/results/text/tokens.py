@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from decimal import Decimal
 from enum import Enum
 from typing import NamedTuple
 
 from rngtrace.contents.entries import DIGEST, UNKNOWN_BYTES, as_text
+from rngtrace.format.sketches import Sketch
 
 SLOT = "\0"  # stands for a value in a shape
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "msec": 1e-3, "s": 1, "sec": 1, "second": 1}
@@ -38,7 +40,7 @@ _SPACES = re.compile(rf"[ \t]*{SLOT}\.?[ \t]*|[ \t]+")
 _MEMBER = r"(?:[^][(){},:'\"]|'[^']*'|\"[^\"]*\"|\([^(){}]*\)|<[^<>{}]*>)+"
 _SET = re.compile(r"\{[^{}]+\}")
 _SHORTEST_ENCODED = 100
-_ENCODED = re.compile(rf"(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{{{_SHORTEST_ENCODED},}}=*")  # base64, as of a picture
+_ENCODED = re.compile(rf"(?<![A-Za-z0-9+/_])[A-Za-z0-9+/]{{{_SHORTEST_ENCODED},}}=*")  # base64, as of a picture
 _LAST_NUMBER = re.compile(rf"({_NUMBER})[^\d]*$")
 
 
@@ -54,6 +56,13 @@ class Token(NamedTuple):
         if self.form is Form.ADDRESS:
             return int(self.text, 16)
         return float(found[1].replace(",", "")) if (found := _LAST_NUMBER.search(self.text)) else None
+
+    @property
+    def sketch(self) -> Sketch | None:
+        """Of the array that it is a digest of."""
+        with suppress(ValueError):
+            return Sketch.parse(self.text.partition("_")[2]) if self.form is Form.DIGEST else None
+        return None
 
     @property
     def seconds(self) -> float:

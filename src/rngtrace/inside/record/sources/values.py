@@ -17,7 +17,7 @@ from rngtrace.format.values import MAX_VISITS, PRINTED, RETURNED, LineValue
 from rngtrace.inside.record.interruptions import is_from_signal_handler
 from rngtrace.inside.record.recorder import guarded, recorder, thread_name
 from rngtrace.inside.record.sources.keys import attributes_of
-from rngtrace.inside.record.sources.variables import digest_of, short_text
+from rngtrace.inside.record.sources.variables import digest_of, short_text, sketch_of
 from rngtrace.inside.record.stacks import code_of, program_frames
 from rngtrace.inside.record.system import BINARY
 from rngtrace.inside.record.writer import stem_for
@@ -93,13 +93,14 @@ def note(location: Location, name: str, value: object, inputs: int | None = None
     try:
         digest = digest_of(value)
         text = "" if digest is None else short_text(value)
+        sketch = sketch_of(value) if recorder.context.sketches else None
     except Exception as error:  # an object that is half built, or that another thread is changing
         if is_from_signal_handler(error):
             raise
         return
     if digest is not None:
         _notebook.write(
-            LineValue(time.time(), thread_name(), location, name, digest, text, inputs, visits == MAX_VISITS)
+            LineValue(time.time(), thread_name(), location, name, digest, text, inputs, visits == MAX_VISITS, sketch)
         )
 
 

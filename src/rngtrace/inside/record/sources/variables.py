@@ -8,7 +8,7 @@ from typing import Any
 from xxhash import xxh3_64
 
 from rngtrace.format.codec import plain
-from rngtrace.inside.record.walker import SEQUENCES, content_of, leaves, opened, plain_leaf
+from rngtrace.inside.record.walker import SEQUENCES, content_of, is_array, leaves, opened, plain_leaf
 from rngtrace.libraries.reading import HowToRead, Leaf, Unread
 
 _MAX_LEAVES, _MAX_DEPTH = 2000, 4
@@ -27,6 +27,17 @@ def digest_of(value: Any, every_array: bool = False) -> int | None:
         elif every_array and leaf is Unread.NO_VALUES:
             return None
     return digest.intdigest() >> 1 if has_read else None
+
+
+def sketch_of(value: Any) -> str | None:
+    """Return the sketch of an array, a number or a list of numbers."""
+    how = HowToRead(may_wait=True, sketches=True)
+    if is_array(value):
+        leaf = opened(value, _FOR_A_DIGEST._replace(sketches=True))
+    else:
+        is_short = type(value) in (list, tuple) and len(value) <= _MAX_LEAVES
+        leaf = plain_leaf(value, how) if is_short or type(value) in (int, float) else None
+    return str(leaf.sketch) if isinstance(leaf, Leaf) and leaf.sketch else None
 
 
 def _text(value: Any, depth: int) -> str:

@@ -1,0 +1,98 @@
+"""Find the first of two programs' variables that differs, although their lines and branches are not the same.
+
+A variable is known by its name and its size. One that ends up the same in both is passed over, as is a sum that one
+program builds up in a loop and the other takes at once.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from rngtrace.format.sketches import ROUNDING, WHOLE, Sketch, coarsest
+from rngtrace.format.values import LineValue
+from rngtrace.numerics.gaps import LARGEST
+
+_NEARBY = 3  # a variable's values pair by their order, give or take so many
+_A_JUMP = 1000  # one statement can do far more than one layer
+
+
+class VariableGap(NamedTuple):
+    values: tuple[LineValue, LineValue]
+    error: float
+    sketch: Sketch
+
+
+def _in_turn(values: Mapping[str, Sequence[LineValue]]) -> Iterator[LineValue]:
+    return (value for each in values.values() for value in each if value.thread is None)
+
+
+def _histories(values: Mapping[str, Sequence[LineValue]]) -> dict[Hashable, list[tuple[LineValue, Sketch]]]:
+    found: dict[Hashable, dict[int, tuple[LineValue, Sketch]]] = defaultdict(dict)
+    for value in _in_turn(values):
+        if value.sketch and value.inputs is None:
+            sketch = Sketch.parse(value.sketch)
+            found[value.name, sketch.size].setdefault(value.digest, (value, sketch))
+    return {key: list(each.values()) for key, each in found.items()}
+
+
+class Variables:
+    def __init__(self, first: Mapping[str, Sequence[LineValue]], second: Mapping[str, Sequence[LineValue]]) -> None:
+        self._values = first, second
+        self._histories = _histories(first), _histories(second)
+
+    @property
+    def type(self) -> str:
+        """The coarsest that any array has."""
+        every = (sketch for run in self._histories for history in run.values() for _, sketch in history)
+        return coarsest(sketch.type for sketch in every)
+
+    def gaps(self, but: Collection[str] = ()) -> list[VariableGap]:
+        """Return each value of the second program's that the first lacks, in the order in which they came."""
+        found = []
+        for key, theirs in self._histories[1].items():
+            ours = self._histories[0].get(key, [])
+            digests = {value.digest for value, _ in ours}
+            if not ours or theirs[-1][0].digest in digests or theirs[0][0].name in but:
+                continue
+            if len(ours) != len(theirs):
+                ours, theirs = ours[-1:], theirs[-1:]
+            for at, (value, sketch) in enumerate(theirs):
+                if value.digest not in digests:
+                    twin, other = min(ours[max(at - _NEARBY, 0) : at + _NEARBY + 1], key=lambda n: n[1].error(sketch))
+                    found.append(VariableGap((twin, value), min(other.error(sketch), LARGEST), sketch))
+        return sorted(found, key=lambda gap: gap.values[1].time)
+
+    def first_op(self) -> VariableGap | None:
+        """Return the first op that gave other outputs from the same inputs."""
+        ours: dict[Hashable, LineValue] = {
+            (value.name, value.inputs): value for value in _in_turn(self._values[0]) if value.inputs is not None
+        }
+        for value in _in_turn(self._values[1]):
+            twin = ours.get((value.name, value.inputs))
+            if twin and twin.digest != value.digest and twin.sketch and value.sketch:
+                one, other = Sketch.parse(twin.sketch), Sketch.parse(value.sketch)
+                return VariableGap((twin, value), min(one.error(other), LARGEST), other)
+        return None
+
+
+def _is_computed(gap: VariableGap) -> bool:
+    """A single number that differs may well be the very setting, or a time."""
+    return gap.sketch.size > 1
+
+
+def first_of(gaps: Sequence[VariableGap]) -> VariableGap | None:
+    fractions = (gap for gap in gaps if gap.sketch.type != WHOLE)
+    return next(filter(_is_computed, gaps), None) or next(fractions, None)
+
+
+def first_jump(gaps: Sequence[VariableGap], kind: str) -> VariableGap | None:
+    """Return the first that is far further from its twin than rounding, and than all before it."""
+    for candidates in (list(filter(_is_computed, gaps)), [gap for gap in gaps if gap.sketch.type != WHOLE]):
+        level = ROUNDING[kind]
+        for gap in candidates:
+            if gap.error > min(_A_JUMP * level, level**0.5):
+                return gap
+            level = max(level, gap.error)
+    return None

@@ -29,7 +29,8 @@ class ExpectedDraws(Record):
 class Switch(Word):
     """A setting that makes native code repeat."""
 
-    KERNELS = "kernels"  # only deterministic ones
+    KERNELS = "kernels"  # deterministic ones where there are any, unless they are much slower
+    STRICT_KERNELS = "strict-kernels"  # only deterministic ones; an op that has none raises
     THREADS = "threads"  # only one
 
 

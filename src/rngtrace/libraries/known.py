@@ -24,7 +24,6 @@ def _all(field: Callable[[Profile], Iterable[T]]) -> tuple[T, ...]:
     return tuple(entry for profile in PROFILES.values() for entry in field(profile))
 
 
-UNTRACED = tuple(name for name, profile in PROFILES.items() if profile.untraced)
 MACHINERY = frozenset(_all(lambda profile: profile.machinery))
 GENERATED = _all(lambda profile: profile.generated)
 GENERATED_FILES = _all(lambda profile: profile.generated_files)
@@ -46,6 +45,7 @@ VARIABLE_SETTINGS = frozenset(_all(lambda profile: profile.numeric_variables))
 SWITCHABLE = VARIABLE_SETTINGS.union(_all(lambda profile: profile.switchable))
 KERNEL_REMEDIES = dict(_all(lambda profile: profile.kernel_remedies.items()))
 TIMED_KERNELS_HELP = "; ".join(_all(lambda profile: filter(None, [profile.timed_kernels_help])))
+LENIENT_KERNELS_HELP = "; ".join(_all(lambda profile: filter(None, [profile.lenient_kernels_help])))
 RACING_SETTINGS = _all(lambda profile: profile.racing_settings)
 THROWAWAY_SEQUENCES = _all(lambda profile: profile.throwaway_sequences)
 MEANT_REPEATS = dict(_all(lambda profile: profile.meant_repeats.items()))

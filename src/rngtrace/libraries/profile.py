@@ -168,7 +168,6 @@ class Profile(NamedTuple):
     hooks: Mapping[str, str] = _NOTHING  # for each module, the function of hooks.py to call once it is imported
     source_hooks: Mapping[str, str] = _NOTHING  # the same for sources.py, at level `sources` and in a check
     objects: Sequence[str] = ()  # packages whose objects the library's values.py reads; see reading.py
-    untraced: bool = False  # it has generators that no hook sees
 
     # Frames.
     machinery: Sequence[str] = ()  # packages that nobody edits to fix their program
@@ -193,6 +192,7 @@ class Profile(NamedTuple):
     switchable: Sequence[str] = ()  # settings that change how it rounds, and that its hooks can force on a run
     kernel_remedies: Mapping[str, str] = _NOTHING  # by a part of an op's name, what to use where no switch cures it
     timed_kernels_help: str | None = None  # how to stop it from choosing algorithms by their speed
+    lenient_kernels_help: str | None = None  # how to have it go on where an op has no deterministic kernel
     racing_settings: Sequence[str] = ()  # its ops can race only if one of these is true, or above 1
     hidden_states: Mapping[str, HiddenState] = _NOTHING  # by the draw method that has one
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from enum import Enum, auto
 from typing import NamedTuple
 
 from rngtrace.format.events import SourceKind
 from rngtrace.format.frames import Frame, Location
 from rngtrace.format.pins import Switch
 from rngtrace.model.blame import Place
+from rngtrace.model.numerics import UnsteadyOp
 from rngtrace.model.trace import Process, SourceSite
 
 
@@ -24,6 +26,28 @@ class OtherValue(NamedTuple):
     may_be_late: bool = False  # a loop before it was not followed to its end
 
 
+class Cure(Enum):
+    """What a library's switch for deterministic kernels does for an op."""
+
+    NOT_TRIED = auto()
+    CURED = auto()
+    REFUSED = auto()  # the library raises
+    NONE = auto()
+
+
+class UnsteadyKernel(NamedTuple):
+    op: UnsteadyOp
+    cure: Cure
+
+
+class Kernels(NamedTuple):
+    """The ops at one line that don't repeat."""
+
+    ops: Sequence[UnsteadyKernel]
+    also_refused: Sequence[UnsteadyOp] = ()  # anywhere in the program, though they were not seen to race
+    step_times: tuple[float, float] | None = None  # in seconds, without the switch and with it
+
+
 class Source(NamedTuple):
     """What varies from run to run, and the line at which it comes in."""
 
@@ -34,6 +58,7 @@ class Source(NamedTuple):
     also: Sequence[Location] = ()  # other lines that read the same set
     value: OtherValue | None = None
     switch: Switch | None = None  # with which the program repeats
+    kernels: Kernels | None = None
 
     @property
     def is_in_a_pool(self) -> bool:

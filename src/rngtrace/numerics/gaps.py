@@ -9,7 +9,7 @@ from functools import cached_property
 from math import hypot
 from typing import NamedTuple
 
-from rngtrace.format.sketches import EARLIER, ROUNDING, SUMS, Quantity, Sketch, coarsest
+from rngtrace.format.sketches import EARLIER, ROUNDING, SUMS, WHOLE, Quantity, Sketch, coarsest
 from rngtrace.numerics.trainers import OF_MODULES, SeenArray, SeenStep, Trainer
 from rngtrace.numerics.twins import twin_modules, twin_weights
 
@@ -91,6 +91,12 @@ def _of_one_size(one: SeenArray, other: SeenArray) -> tuple[Sketch, Sketch] | No
     return next((pair for pair in pairs if pair[0].size == pair[1].size), None)
 
 
+def _error_of_rows(one: Sketch, other: Sketch) -> float:
+    """Whole numbers are not rounded, but their sums are if the rows were added up in another order."""
+    error = min(one.error(other), LARGEST)
+    return 0.0 if one.type == other.type == WHOLE and error < 16 * ROUNDING[WHOLE] else error
+
+
 def _zeros_like(sketch: Sketch) -> Sketch:
     return sketch._replace(norm=0.0, sums=[0.0] * SUMS)
 
@@ -115,7 +121,7 @@ class Comparer:
         for (name, *rest), array in ours.items():
             for other in self._modules.get(array.facts.name, ()):
                 if (twin := theirs.get((other, *rest))) and (pair := _of_one_size(array, twin)):
-                    facts, error = array.facts, min(pair[0].error(pair[1]), LARGEST)
+                    facts, error = array.facts, _error_of_rows(*pair)
                     call, slot = facts.call if by_call else min(facts.call, 0), (facts.width, facts.slot)
                     names, is_outermost = (str(name), other), facts.is_outermost or twin.facts.is_outermost
                     yield Gap(number, facts.quantity, names, error, pair, call, slot, facts.trains, is_outermost)

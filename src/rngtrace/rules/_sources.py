@@ -11,6 +11,7 @@ from rngtrace.libraries.known import DETERMINISTIC_HELP
 from rngtrace.model.blame import locate
 from rngtrace.model.sources import OtherValue, Source
 from rngtrace.report.findings import Detail, DetailKind
+from rngtrace.rules import _kernels
 
 
 class _Words(NamedTuple):
@@ -74,6 +75,8 @@ def noun_for(source: Source) -> str:
 
 def help_for(source: Source) -> str:
     frame = source.place.frame
+    if source.kernels:
+        return _kernels.help_for(source.kernels, _ONE_THREAD_HELP if source.switch is Switch.THREADS else None)
     if source.switch is Switch.THREADS:
         return _ONE_THREAD_HELP
     if frame is None or frame.user:
@@ -92,12 +95,16 @@ def _of_value(value: OtherValue) -> str:
 
 
 def label_for(source: Source) -> str:
+    if source.kernels:
+        return _kernels.label_for(source.kernels)
     if source.is_in_a_pool:
         return "each task gets the numbers of whichever worker runs it"
     return _of_value(source.value) if source.value else _WORDS[source.kind].label.format(source.call)
 
 
 def context_of(source: Source) -> Iterator[Detail]:
+    if source.kernels:
+        yield from _kernels.details_of(source.kernels, source.place.location)
     if value := source.value:
         if value.texts[0] != value.texts[1]:
             yield from (Detail(f"value {run + 1}", None, value.texts[run], DetailKind.PRIVATE) for run in (0, 1))

@@ -128,7 +128,12 @@ class ResultFollows(Cause):
             Detail("shows at", self._shown.place.location if self._shown else None),
         ]
         if not source.value:
-            return Wording(message, self.remedy or _sources.help_for(source), _sources.label_for(source), details)
+            return Wording(
+                message,
+                (None if source.kernels else self.remedy) or _sources.help_for(source),
+                _sources.label_for(source),
+                details,
+            )
         process = Detail("process", None, "" if source.value.process == "main" else source.value.process)
         return Wording(f"{message}; {_sources.label_for(source)}", _sources.help_for(source), "", [*details, process])
 

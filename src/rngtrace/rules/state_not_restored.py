@@ -11,9 +11,10 @@ from collections.abc import Hashable, Sequence
 
 from rngtrace.format.codec import show_seed
 from rngtrace.libraries.known import profile_of
+from rngtrace.libraries.profile import HiddenState
 from rngtrace.model import blame
 from rngtrace.model.blame import Place
-from rngtrace.model.trace import Stream
+from rngtrace.model.trace import Slot, Stream, Trace
 from rngtrace.rules import _details
 from rngtrace.rules._lost import CODE
 from rngtrace.rules._rule import Cause, Explanation, Rule, Wording
@@ -116,6 +117,35 @@ class StateNotRestored(Cause):
             _details.first_draw(first.due.slot, "read next"),
         ]
         return Wording(f"{subject} {says}", help.format(calls=_calls_for(stream, self._name)), label, details)
+
+
+class StateOutOfReach(Cause):
+    """A generator inside native code, which starts afresh at each resume."""
+
+    code = CODE
+
+    def __init__(self, slot: Slot, state: HiddenState) -> None:
+        self._state = state
+        super().__init__(place=blame.acting(slot.stack), processes=[slot.process])
+
+    def wording(self) -> Wording:
+        message = f"{self._state.name} is in no checkpoint, so it starts afresh at a resume"
+        return Wording(message, self._state.help, "draws from it")
+
+
+def hidden_states(whole: Trace, legs: Sequence[Trace]) -> list[Cause]:
+    """Return those that are drawn from on both sides of a resume, each at its first line."""
+
+    def drawn_in(trace: Trace) -> dict[HiddenState, Slot]:
+        slots = [(slot, stream.profile.hidden_states) for stream in trace.streams for slot in stream.drawn_slots]
+        return {states[slot.method]: slot for slot, states in reversed(slots) if slot.method in states}
+
+    first, last = drawn_in(legs[0]), drawn_in(legs[-1])
+    return [StateOutOfReach(slot, state) for state, slot in drawn_in(whole).items() if state in first and state in last]
+
+
+def is_only_moved(cause: Cause) -> bool:
+    return isinstance(cause, StateNotRestored) and all(each.lapse is Lapse.MOVED for each in cause.misplaced)
 
 
 def find(resumption: Resumption) -> list[Cause]:

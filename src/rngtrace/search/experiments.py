@@ -34,7 +34,7 @@ _SLOW_MACHINE = 1.5  # the pace of free clocks when a count differs: a loop of f
 WORTH_STOPPING_S = 2.0
 _LONGEST_S = 1e7
 WATCHING_SLOWDOWN = 20
-_SWITCH_VARIABLES = {Switch.THREADS: ONE_THREAD, Switch.KERNELS: DETERMINISTIC}
+_SWITCH_VARIABLES = {Switch.THREADS: ONE_THREAD, Switch.KERNELS: DETERMINISTIC, Switch.STRICT_KERNELS: DETERMINISTIC}
 
 
 class _Stopped(Enum):
@@ -187,7 +187,8 @@ class Setup:
         settings, one_thread = self.reference.settings, os.environ.get("OMP_NUM_THREADS") == "1"
         several = any(settings.get(name, 1) != 1 for name in THREAD_SETTINGS) or not one_thread
         wanted = {
-            Switch.KERNELS: any(settings.get(name) is False for name in DETERMINISTIC_SETTINGS),
+            Switch.KERNELS: any(settings.get(name) is False for name in DETERMINISTIC_SETTINGS)
+            and Switch.STRICT_KERNELS not in self.switches,
             Switch.THREADS: several and (os.cpu_count() or 1) > 1,
         }
         return [switch for switch in wanted if wanted[switch] and switch not in self.switches]

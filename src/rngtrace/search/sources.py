@@ -8,7 +8,8 @@ is held from then on, and all the others are freed for one whole run: if it repe
 The list is tried in tiers. Values come first, so that clocks, pids and entropy are real again in all later runs unless
 they are to blame. Then come the user's orders, and then the libraries'. All clocks are one candidate, and so is the
 hash seed; their lines are only looked at once that candidate is to blame. If the program differs with everything held,
-no candidate can be tested, and the values after each line are compared instead.
+no candidate can be tested, and the values after each line are compared instead. Kernels that race are
+found in another way, which `kernels.py` explains.
 """
 
 from __future__ import annotations
@@ -22,13 +23,14 @@ from typing import NamedTuple
 from rngtrace.format.events import Origin, SourceKind
 from rngtrace.format.pins import Switch
 from rngtrace.model import blame
+from rngtrace.model.numerics import UnsteadyOp
 from rngtrace.model.sources import Source, source_at, source_of_value
 from rngtrace.rules.draw_count import DrawCount
 from rngtrace.running import pinning
 from rngtrace.running.holds import Hold
 from rngtrace.running.plan import Condition, Plan, Trial
 from rngtrace.running.runner import Runner
-from rngtrace.search import candidates
+from rngtrace.search import candidates, kernels
 from rngtrace.search.candidates import CLOCKS, HASH_SEED, Candidate, Samples
 from rngtrace.search.experiments import Setup
 from rngtrace.search.first_value import Watched, watch_values
@@ -108,6 +110,7 @@ class SourceSearch:
         self._harmless_sets: list[frozenset[Candidate]] = []  # each was free for a whole run that repeated
         self._samples: Samples | None = None  # from the first experiment
         self._breakages: list[str] = []
+        self._unsteady: list[UnsteadyOp] | None = None  # once a run has looked for them
         self._settled = self._first_run_only = self._is_finished = False
 
     def _values(self) -> list[Candidate]:
@@ -293,7 +296,7 @@ class SourceSearch:
 
     def _repeats_with(self, switch: Switch, far_enough: Condition | None) -> bool:
         """Try a switch, and keep it if the program then repeats. It changes results, so it needs a new reference."""
-        purpose = "with deterministic kernels" if switch is Switch.KERNELS else "on one thread"
+        purpose = "on one thread" if switch is Switch.THREADS else "with deterministic kernels"
         loss, before = "that switch could not be tested", self._setup.switches
         self._setup = replace(self._setup, switches=[*before, switch])
         tries = (self._experiment(purpose, [], far_enough) for _ in range(2))
@@ -303,12 +306,62 @@ class SourceSearch:
         self._setup = replace(self._setup, switches=before)
         return False
 
+    def _run_ops_twice(self, purpose: str, switches: Sequence[Switch], far_enough: Condition | None) -> Trial | None:
+        setup = replace(self._setup, switches=[*self._setup.switches, *switches])
+        trial = self._runner.run(kernels.plan_for(setup, purpose, far_enough))
+        self._samples = self._samples or candidates.samples_of(trial.trace)
+        return None if self._broke(trial, purpose, "its kernels could not be tested") else trial
+
+    def _unsteady_ops(self, symptom: Symptom) -> list[UnsteadyOp]:
+        if self._unsteady is None and kernels.may_race(self._setup.runs[0]):
+            trial = self._run_ops_twice("with each op run twice", (), symptom.far_enough)
+            self._unsteady = kernels.unsteady_in(trial.trace) if trial else []
+        return self._unsteady or []
+
+    def _blame_kernels(self, symptom: Symptom) -> bool:
+        """Blame each line that has an unsteady op, and try the switches on them. Return whether they are now held."""
+        ops, before, self._unsteady = self._unsteady_ops(symptom), len(self._found), []
+
+        def blame(sources: Iterable[Source]) -> None:
+            self._found[before:] = [FoundSource(source, symptom) for source in sources]
+
+        blame(kernels.sources_for(ops, None))  # which stands if the search is cut short
+        purpose, strict = "with deterministic kernels, and each op run twice", [Switch.STRICT_KERNELS]
+        if not (self._runner.starts_processes and (trial := self._run_ops_twice(purpose, strict, None))):
+            return False
+        left = kernels.unsteady_in(trial.trace)
+        blame(sources := kernels.sources_for(ops, left))
+        if switch := kernels.switch_for(sources, left):
+            blame(source._replace(switch=switch) for source in sources)
+            self._setup = replace(self._setup, switches=[*self._setup.switches, switch])
+            return self._record_reference("with deterministic kernels", "that switch could not be tested")
+        if Switch.THREADS in self._setup.switches_to_try() and all(op.facts.device == "cpu" for op in ops):
+            if self._repeats_with(Switch.THREADS, symptom.far_enough):
+                blame(source._replace(switch=Switch.THREADS) for source in sources)
+                return True
+        return False
+
+    def _begin(self) -> Symptom | None:
+        """Make the reference run, and return what is to be explained. A racing kernel would spoil it, so those go first."""
+        seen = self._setup.seen
+        if not (kernels.could_explain(self._setup) and kernels.any_races(self._unsteady_ops(seen))):
+            if not self._record_reference():
+                raise _ProgramBroke
+            return seen
+        if not self._blame_kernels(seen):
+            return None
+        symptom = self._experiment("with deterministic kernels, and all else free", self._not_blamed(), None)[0]
+        self._settled = symptom is None
+        return symptom and seen
+
     def _explain(self, symptom: Symptom) -> bool:
         """Explain a difference that no candidate is behind. Return whether it is now held, so that the search can go on."""
         self._suspects = []
         if race := _race_in(symptom) or race_for_tasks(self._setup.reference):
             self._found.append(FoundSource(race, symptom))
             return False
+        if self._unsteady_ops(symptom):
+            return self._blame_kernels(symptom)
         watched = self._watch(symptom.far_enough)
         if not (watched.symptom or watched.breakage):
             watched = self._watch(symptom.far_enough, fills_memory=True)
@@ -385,11 +438,11 @@ class SourceSearch:
     def run(self) -> SearchResult:
         """Search until all is explained or no further run may start, and return what is known by then."""
         with self._runner.until_stopped(), suppress(_ProgramBroke):
-            if self._record_reference():
-                symptom: Symptom | None = self._setup.seen
-                while symptom:
-                    symptom = self._find_next(symptom)
-                self._is_finished = True
+            symptom = self._begin()
+            while symptom:
+                symptom = self._find_next(symptom)
+            self._is_finished = True
+        self._found = [each._replace(source=kernels.with_its_cost(each.source, self._setup)) for each in self._found]
         harmless, remarks = self._not_blamed() if self._settled else [], list(self._remarks())
         return SearchResult(
             self._setup, self._found, self._settled, harmless, self._first_run_only, self._is_finished, remarks

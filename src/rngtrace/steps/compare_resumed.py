@@ -13,6 +13,7 @@ from rngtrace.results.kinds import watched
 from rngtrace.results.outcome import Outcome, resumed_outcome
 from rngtrace.rules._rule import Cause
 from rngtrace.rules.result_differs import FirstLegDiffers, SameDrawsOtherResult
+from rngtrace.rules.state_not_restored import hidden_states, is_only_moved
 from rngtrace.running.holds import Hold
 from rngtrace.running.runner import Runner
 from rngtrace.steps._alike import NO_DRAWS, unseeded_in, were_all_held
@@ -61,6 +62,9 @@ def compare_resumed(runner: Runner, progress: Progress) -> Progress:
     if outcome.differs and were_all_held(causes) and (early := watched.KIND.before_the_checkpoint(whole, legs)):
         return replace(progress, comparison=Comparison([*causes, FirstLegDiffers(early)]))
     found = [cause for rule in RULES.values() for cause in rule.in_a_resume(resumption)]
+    if outcome.differs and (hidden := hidden_states(whole, legs)):
+        # It seeds itself from its library's generator, so that one is moved as well.
+        found = [*hidden, *(cause for cause in found if not is_only_moved(cause))]
     if outcome.differs and not (found or resumption.misplaced) and were_all_held(causes):
         found = [_unexplained(whole, legs[-1], outcome, resumption)]
     return replace(progress, comparison=Comparison([*causes, *found]))

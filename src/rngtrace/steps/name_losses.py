@@ -13,7 +13,7 @@ from rngtrace.results.outcome import Outcome
 from rngtrace.rules._lost import causes_for
 from rngtrace.rules._rule import Cause
 from rngtrace.rules.result_differs import FirstLegDiffers, SameDrawsOtherResult
-from rngtrace.rules.state_not_restored import StateNotRestored
+from rngtrace.rules.state_not_restored import StateNotRestored, StateOutOfReach
 from rngtrace.running.runner import Runner
 from rngtrace.steps._alike import were_all_held
 from rngtrace.steps._step import Progress, Step
@@ -58,7 +58,7 @@ def name_losses(runner: Runner, progress: Progress) -> Progress:
 
 
 def _is_wanted(progress: Progress) -> bool:
-    is_explained = any(isinstance(cause, FirstLegDiffers) for cause in progress.causes)
+    is_explained = any(isinstance(cause, FirstLegDiffers | StateOutOfReach) for cause in progress.causes)
     unseeded = [cause for cause in progress.causes if cause.streams]
     return bool(progress.outcome.differs and progress.repetition and were_all_held(unseeded) and not is_explained)
 

@@ -50,6 +50,7 @@ def render_page(report: Report, traces: Sequence[Trace], divergences: Sequence[D
     )
     first, tree = traces[0], Tree(traces[0])
     versions = {"Python": first.header.python or "?"} if first.processes else {}
+    size = report.result and report.result.size
     page: str = template.render(
         verdict=report.verdict,
         summary=summary(report),
@@ -71,6 +72,7 @@ def render_page(report: Report, traces: Sequence[Trace], divergences: Sequence[D
         draws_plot=plots.to_svg(
             plots.plot_diff(first, traces[1], divergences) if len(traces) == 2 else plots.plot_draws(first)
         ),
+        size_plot=size and size.by_step and plots.to_svg(plots.plot_size(size)),
         rows=_table_rows(first),
         stream_count=len(first.streams),
         version=__version__,

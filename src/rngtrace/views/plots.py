@@ -12,6 +12,7 @@ from typing import Any
 from rngtrace.diagnosis.rulebook import code_of
 from rngtrace.extras import require
 from rngtrace.model.trace import Stream, Trace, unpack_block
+from rngtrace.report.findings import Size
 from rngtrace.report.text import file_line, safe, short_path
 from rngtrace.streams.divergence import Divergence
 from rngtrace.views.tree import Tree, seeding_frame
@@ -19,6 +20,7 @@ from rngtrace.words import plural
 
 _RED, _BLUE, _GREY = "#d6392f", "#3f76d4", "#8a8f98"
 _PALETTE = ("#3f76d4", "#e08a1e", "#2a8c4a", "#9157c9", "#1b8a9b", "#a0643c", "#d463a8")
+_QUANTITY_COLOURS = {"outputs": _PALETTE[0], "gradients": _PALETTE[1], "weights": _PALETTE[2]}
 _MAX_NODES = 40
 _POINTS = 300
 _OTHERS = "all other streams"
@@ -139,6 +141,51 @@ def _legend(figure: Any) -> None:
         figure.legend(handles.values(), handles, loc="outside lower center", ncols=2, frameon=False, fontsize=9)
     figure.axes[0].set_ylabel("draws so far")
     figure.axes[0].set_ylim(bottom=0)
+
+
+def _log_scale(axes: Any, errors: Sequence[float], rounding: float | None) -> float:
+    """Return where to draw an error of zero, which a logarithmic scale lacks."""
+    least = min([*filter(None, errors), rounding or 1]) / 10
+    axes.set_yscale("log")
+    axes.set_ylim(least / 2, max([*errors, rounding or 0, least]) * 10)
+    if rounding:
+        axes.axhline(rounding, color=_GREY, linestyle=":", label="one layer's rounding")
+    axes.set_ylabel("difference, as a share of the size")
+    axes.spines[["top", "right"]].set_visible(False)
+    return least
+
+
+def _by_step(axes: Any, size: Size) -> None:
+    series = {name: [(row.step, getattr(row, name)) for row in size.by_step] for name in _QUANTITY_COLOURS}
+    series = {name: [point for point in points if point[1] is not None] for name, points in series.items()}
+    zero = _log_scale(axes, [error for points in series.values() for _, error in points], size.rounding)
+    for name, points in (each for each in series.items() if each[1]):
+        steps, errors = zip(*points, strict=True)
+        axes.plot(steps, [error or zero for error in errors], ".-", color=_QUANTITY_COLOURS[name], label=name)
+    axes.set_title("By step (a point at the very bottom is no difference)", loc="left", fontsize=10)
+    axes.set_xlabel("step")
+    axes.xaxis.get_major_locator().set_params(integer=True)
+    axes.legend(frameon=False, fontsize=9, loc="center left", bbox_to_anchor=(1, 0.5))
+
+
+def _by_module(axes: Any, size: Size) -> None:
+    rows = size.by_module
+    zero = _log_scale(axes, [row.error for row in rows], size.rounding)
+    colours = [_QUANTITY_COLOURS.get(f"{row.quantity}s", _GREY) for row in rows]
+    axes.scatter(range(len(rows)), [row.error or zero for row in rows], c=colours, s=14)
+    named = range(0, len(rows), -(-len(rows) // _MAX_NODES))
+    names = [_literal(rows[at].name if len(rows[at].name) <= 36 else f"...{rows[at].name[-33:]}") for at in named]
+    axes.set_xticks(named, names, rotation=90, fontsize=8)
+    axes.set_title(f"By module at step {size.module_step:,}, forward and then backward", loc="left", fontsize=10)
+
+
+def plot_size(size: Size) -> Any:
+    figure = _figure(7.5 if size.by_module else 3.2)
+    panels = figure.subplots(2 if size.by_module else 1, squeeze=False)[:, 0]
+    _by_step(panels[0], size)
+    if size.by_module:
+        _by_module(panels[1], size)
+    return figure
 
 
 def plot_draws(trace: Trace) -> Any:

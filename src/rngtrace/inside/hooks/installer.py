@@ -10,13 +10,13 @@ from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
 from rngtrace.format.codec import plain
-from rngtrace.format.events import BlindEvent, LibraryEvent, UnseenEvent
+from rngtrace.format.events import BlindEvent, LibraryEvent
 from rngtrace.inside.hooks.patching import Patches
 from rngtrace.inside.record.imports import ImportWatcher
 from rngtrace.inside.record.interruptions import is_from_signal_handler
 from rngtrace.inside.record.recorder import guarded, recorder
 from rngtrace.isolation.own_imports import own_imports
-from rngtrace.libraries.known import GAUGES, PROFILES, SEEDERS, UNTRACED
+from rngtrace.libraries.known import GAUGES, PROFILES, SEEDERS
 from rngtrace.libraries.profile import Profile
 
 
@@ -86,7 +86,7 @@ class Installer:
             self._installed.popitem()[1].undo()
 
     def take_stock(self) -> None:
-        """Record how the libraries are set, and which of those that are loaded no hook sees."""
+        """Record how the libraries are set."""
         for patches in self._installed.values():
             if patches.settings:
                 patches.settings()
@@ -94,9 +94,6 @@ class Installer:
             recorder.state_fact(BlindEvent(name="a call", reason="it came within a few frames of the recursion limit"))
         for name in SEEDERS:
             _record_version(name)
-        for name in UNTRACED:
-            if name in sys.modules:
-                recorder.state_fact(UnseenEvent(name=name))
 
 
 class GaugeInstaller(Installer):

@@ -119,12 +119,12 @@ PROFILE = Profile(
     switchable=list(SWITCHES),
     racing_settings=[THREADS, CUDA],
     timed_kernels_help="set torch.backends.cudnn.benchmark = False",
+    lenient_kernels_help="pass it warn_only=True, or it raises at the ops that have no deterministic kernel",
     kernel_remedies={
         "upsample": 'use mode="nearest", or a transposed convolution',
         "adaptive_": "use a pool of a fixed size, or a mean",
         "nll_loss2d": "flatten the pixels into the batch before the loss",
         "reflection_pad": "pad with zeros, or with flip and cat",
-        "triton": "have each block write its own part, and add the parts up in a second pass, in place of atomics",
     },
     hidden_states={
         "_cudnn_rnn": HiddenState(

@@ -109,6 +109,8 @@ class Sketched(NamedTuple):
     slot: Count = 0  # among the module's arrays of this width
     trains: bool = True  # gradients were on
     is_outermost: bool = False  # the module was not called by another
+    turn: Count = 0  # how often the module has been called before, in this outermost call
+    stack: Count = 0  # of that turn, if it is not the first
     floor: float = 0.0  # for an update, the norm of the weight on the same terms
 
 

@@ -25,7 +25,7 @@ WHOLE = "whole"  # the type of integers and truth values
 # The largest relative error of one rounding. Whole numbers are summed as float32.
 ROUNDING = {"float64": 2**-53, WHOLE: 2**-24, "float32": 2**-24, "tf32": 2**-11, "float16": 2**-11, "bfloat16": 2**-8}
 ROUNDING |= {"float8": 2**-4}
-SEPARATE_CALLS = 8  # of a model in one step. Further ones are added up
+SEPARATE_CALLS = 8  # of a model in one step, and of a module in one of those. Further ones are added up
 EARLIER = -1  # stands for all the calls in the steps since the last that was recorded
 
 

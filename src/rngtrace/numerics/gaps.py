@@ -9,6 +9,7 @@ from functools import cached_property
 from math import hypot
 from typing import NamedTuple
 
+from rngtrace.format.events import Sketched
 from rngtrace.format.sketches import EARLIER, ROUNDING, SUMS, WHOLE, Quantity, Sketch, coarsest
 from rngtrace.numerics.trainers import OF_MODULES, SeenArray, SeenStep, Trainer
 from rngtrace.numerics.twins import twin_modules, twin_weights
@@ -27,9 +28,10 @@ class Gap(NamedTuple):
     error: float  # their distance as a share of their size
     sketches: tuple[Sketch, Sketch]
     call: int = 0
-    slot: tuple[int, int] = (0, 0)
+    slot: tuple[int, ...] = ()
     trains: bool = True
     is_outermost: bool = False
+    stacks: tuple[int, int] = (0, 0)  # if it is not the module's first turn in its call
 
     def key(self, run: int = 0) -> Hashable:
         """Return what it is known by in other steps, and against a third run."""
@@ -70,11 +72,10 @@ def _added_up(step: SeenStep, by_call: bool) -> dict[tuple[object, ...], SeenArr
     for array in (each for each in step.arrays.values() if each.facts.quantity in OF_MODULES):
         facts = array.facts
         call = facts.call if by_call or facts.call == EARLIER else 0
-        key = facts.name, facts.quantity, call, facts.width, facts.slot, facts.trains
+        key = facts.name, facts.quantity, call, facts.width, facts.slot, facts.turn, facts.trains
         if earlier := found.get(key):
-            array = SeenArray(
-                earlier.facts, earlier.sketch.plus(array.sketch), earlier.first_ranks.plus(array.first_ranks)
-            )
+            sums = earlier.sketch.plus(array.sketch), earlier.first_ranks.plus(array.first_ranks)
+            array = SeenArray(earlier.facts, *sums, earlier.is_replicated and array.is_replicated)
         found[key] = array
     return found
 
@@ -87,7 +88,8 @@ def layout_of(step: SeenStep) -> list[tuple[int, bool, int]]:
 
 
 def _of_one_size(one: SeenArray, other: SeenArray) -> tuple[Sketch, Sketch] | None:
-    pairs = ((a, b) for a in (one.sketch, one.first_ranks) for b in (other.sketch, other.first_ranks))
+    ours, theirs = ([each.sketch, *[each.first_ranks] * each.is_replicated] for each in (one, other))
+    pairs = ((a, b) for a in ours for b in theirs)
     return next((pair for pair in pairs if pair[0].size == pair[1].size), None)
 
 
@@ -95,6 +97,21 @@ def _error_of_rows(one: Sketch, other: Sketch) -> float:
     """Whole numbers are not rounded, but their sums are if the rows were added up in another order."""
     error = min(one.error(other), LARGEST)
     return 0.0 if one.type == other.type == WHOLE and error < 16 * ROUNDING[WHOLE] else error
+
+
+def _between_calls(step: int, one: Sketched, other: Sketched, pair: tuple[Sketch, Sketch], by_call: bool) -> Gap:
+    return Gap(
+        step,
+        one.quantity,
+        (one.name, other.name),
+        _error_of_rows(*pair),
+        pair,
+        call=one.call if by_call else min(one.call, 0),
+        slot=(one.width, one.slot, one.turn),
+        trains=one.trains,
+        is_outermost=one.is_outermost or other.is_outermost,
+        stacks=(one.stack, other.stack),
+    )
 
 
 def _zeros_like(sketch: Sketch) -> Sketch:
@@ -118,13 +135,14 @@ class Comparer:
             yield Gap(number, Quantity.FIRST_WEIGHT, (one, other), min(values[0].error(values[1]), LARGEST), values)
         by_call = layout_of(steps[0]) == layout_of(steps[1])
         ours, theirs = (_added_up(step, by_call) for step in steps)
-        for (name, *rest), array in ours.items():
-            for other in self._modules.get(array.facts.name, ()):
+        turns = [
+            {each.facts.name: each.facts.turn for each in run.values() if each.facts.turn} for run in (ours, theirs)
+        ]
+        for (_, *rest), array in ours.items():
+            name = array.facts.name
+            for other in (each for each in self._modules.get(name, ()) if turns[0].get(name) == turns[1].get(each)):
                 if (twin := theirs.get((other, *rest))) and (pair := _of_one_size(array, twin)):
-                    facts, error = array.facts, _error_of_rows(*pair)
-                    call, slot = facts.call if by_call else min(facts.call, 0), (facts.width, facts.slot)
-                    names, is_outermost = (str(name), other), facts.is_outermost or twin.facts.is_outermost
-                    yield Gap(number, facts.quantity, names, error, pair, call, slot, facts.trains, is_outermost)
+                    yield _between_calls(number, array.facts, twin.facts, pair, by_call)
 
     def _of_weights(self, number: int, quantity: Quantity, of_each: Sequence[Mapping[str, SeenArray]]) -> Iterator[Gap]:
         """A gradient that only one run has is zero in the other."""

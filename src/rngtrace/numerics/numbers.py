@@ -35,6 +35,7 @@ from rngtrace.streams.runs import RunPair
 _LEAST_SHARE = 0.01  # a number that falls towards zero, as a loss does, keeps the errors of its larger self
 _ABOUT_AN_ARRAY = re.compile(r", (?:dtype|device|grad_fn|requires_grad)=[^,)]+|\b(?:b?float|complex|BF|F)\d\d+\b")
 _NOT_FINITE = re.compile(r"(?i)\b(?:nan|inf(?:inity)?)\b")
+_LABEL = re.compile(r"([A-Za-z][\w/@-]*)[^A-Za-z]*$")
 _HUGE = "9e99"
 
 
@@ -114,11 +115,12 @@ class _Pairer:
         labels, seconds = looks.labels_in(shape), max(marks.seconds for marks in self._marks)
         for position in range(shape.count(SLOT)):
             tokens = [(a.split.tokens[position], b.split.tokens[position]) for a, b in zip(ours, theirs, strict=True)]
+            label = _LABEL.search(SLOT.join(shape.split(SLOT)[: position + 1])[-80:])
             largest = max(abs(one.number or 0) if one.text.lstrip("-+") != _HUGE else 0 for one, _ in tokens)
             for line, twin, (one, other) in zip(ours, theirs, tokens, strict=True):
                 if one == other or self._is_no_result(one, other):
                     continue
-                where, is_an_array = _where(line.entry, title), one.form is Form.DIGEST
+                where, is_an_array = _where(line.entry, title, label), one.form is Form.DIGEST
                 if not (
                     measured := gap_between(
                         one, other, 10 * _LEAST_SHARE * usual if is_an_array else _LEAST_SHARE * largest
@@ -180,8 +182,10 @@ class _Pairer:
             self.found.gaps.append(gap._replace(looks_measured=bool(looks.kind_of_name(name)), stack=stack))
 
 
-def _where(entry: Entry, title: str) -> str:
-    return " of ".join(filter(None, (f"line {entry[0]:,}" if isinstance(entry[0], int) else entry[0], title)))
+def _where(entry: Entry, title: str, label: re.Match[str] | None = None) -> str:
+    """A key or a column names its value already, and a printed line does so by the word before it."""
+    named = f"`{label[1]}` in " if label and isinstance(entry[0], int) else ""
+    return named + " of ".join(filter(None, (f"line {entry[0]:,}" if isinstance(entry[0], int) else entry[0], title)))
 
 
 def _later_ranks(trace: Trace) -> set[str]:

@@ -14,13 +14,15 @@ from rngtrace.model.jobs import jobs_of
 from rngtrace.model.numerics import CalledModule
 from rngtrace.model.trace import Process, Trace
 
+_SAME_IN_EACH_RANK = 1e-5
 OF_MODULES = (Quantity.INPUT, Quantity.OUTPUT)
 
 
 class SeenArray(NamedTuple):
     facts: Sketched
     sketch: Sketch
-    first_ranks: Sketch  # without the other ranks' rows, for a batch that they all have
+    first_ranks: Sketch  # without the other ranks' rows
+    is_replicated: bool = True  # they all have the same, as in an evaluation that each does for itself
 
 
 @dataclass(eq=False)
@@ -47,11 +49,12 @@ class Trainer:
                 self._add(step, array)
 
     def _add(self, step: SeenStep, array: Sketched) -> None:
-        key, sketch = array._replace(sketch="", floor=0), Sketch.parse(array.sketch)
+        key, sketch = array._replace(sketch="", stack=0, floor=0), Sketch.parse(array.sketch)
         if not (seen := step.arrays.get(key)):
             step.arrays[key] = SeenArray(array, sketch, sketch)
         elif array.quantity in OF_MODULES:
-            step.arrays[key] = seen._replace(sketch=seen.sketch.plus(sketch))
+            is_replicated = seen.is_replicated and seen.first_ranks.error(sketch) < _SAME_IN_EACH_RANK
+            step.arrays[key] = seen._replace(sketch=seen.sketch.plus(sketch), is_replicated=is_replicated)
         elif array.name in self.weights and self.weights[array.name].is_a_shard:
             facts = seen.facts._replace(floor=seen.facts.floor + array.floor)
             step.arrays[key] = seen._replace(facts=facts, sketch=seen.sketch.plus(sketch, is_a_shard=True))

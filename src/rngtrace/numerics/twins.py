@@ -46,8 +46,8 @@ class _WeightPairer:
     @staticmethod
     def _order_of_use(trainer: Trainer) -> dict[str, int]:
         """Each goes by the first call of the smallest module that has it."""
-        calls = sorted(enumerate(trainer.modules.values()), key=lambda each: -len(each[1].facts.weights))
-        return {name: number for number, module in calls for name in module.facts.weights}
+        calls = sorted(enumerate(trainer.modules.values()), key=lambda each: (len(each[1].facts.weights), each[0]))
+        return {name: number for number, module in reversed(calls) for name in module.facts.weights}
 
     def _take(self, ours: Sequence[str], theirs: Sequence[str]) -> None:
         for one, other in zip(ours, theirs, strict=True):

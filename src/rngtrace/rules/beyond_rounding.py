@@ -37,6 +37,8 @@ _OF_THE_LOSS = (
 def place_of(gap: Gap, trainer: Trainer, run: int) -> Place:
     """Return the line that calls the module, or the smallest module that has the weight."""
     name = gap.names[run]
+    if gap.stacks[run]:
+        return blame.acting(trainer.stack(gap.stacks[run]))
     if gap.quantity in OF_MODULES:
         return blame.acting(trainer.modules[name].stack if name in trainer.modules else ())
     holders = (module for module in trainer.modules.values() if name in module.facts.weights)
@@ -99,7 +101,7 @@ class ArrayDiffers(Cause):
         gradients, (one, other) = excess.step.gradients, (sketch.norm for sketch in excess.gap.sketches)
         if not (one and other):
             yield Detail("gradient", None, f"there is none in {self._names[bool(one)]}")
-        elif abs(other / one - 1) > excess.gap.error / 2:
+        elif abs(other / one - 1) > max(excess.gap.error / 2, 0.01):
             yield Detail("its norm", None, f"{other / one:.3g} times as large in {self._names[1]}")
         count = sum(gap.error > excess.allowed for gap in gradients)
         yield Detail("gradients", None, f"{count:,} of {len(gradients):,} differ by more than that")
@@ -161,6 +163,7 @@ class NumberDiffers(Cause):
     def __init__(
         self, gap: NumberGap, allowed: float, kind: str, variable: VariableGap | None, names: Sequence[str]
     ) -> None:
+        variable = None if gap.stack else variable  # a result that has its own line may lie before any variable
         self._gap, self._allowed, self._type, self._variable, self._names = gap, allowed, kind, variable, names
         super().__init__(place=line_of(variable) if variable else blame.nearest_user(gap.stack))
 

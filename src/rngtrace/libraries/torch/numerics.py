@@ -37,6 +37,8 @@ class _ArrayKey(NamedTuple):
     slot: int = 0
     trains: bool = True
     is_outermost: bool = False
+    turn: int = 0
+    stack: int = 0
 
 
 def _arrays_in(value: Any, depth: int = 3) -> Iterator[Any]:
@@ -64,6 +66,7 @@ class _Sketcher:
         self._before: dict[str, Any] = {}  # a sample of each weight, as the last step left it
         self._rates = optimizers.Rates()
         self._types: set[str] = set()
+        self._turns: Counter[tuple[Quantity, str]] = Counter()
         self._by_hand: Any = weakref.WeakValueDictionary()  # the models, until an optimizer steps
         self._last_look: dict[str, int] = {}  # a digest of a few of each one's weights
         self._last_array: tuple[Any, int, sketching.Unfetched] | None = None
@@ -120,10 +123,15 @@ class _Sketcher:
 
     def _add_arrays(self, quantity: Quantity, name: str, value: Any, is_outermost: bool) -> None:
         slots: Counter[int] = Counter()
+        turn = min(self._turns[quantity, name], SEPARATE_CALLS)  # one ReLU may serve a whole block
+        self._turns[quantity, name] += 1
+        stack = self._subjects.stack_of_turn(name, turn) if turn else 0
         for tensor in islice(_arrays_in(value), _MOST_ARRAYS if is_outermost else 1):
             if (values := sketching.values_of(tensor)) is not None and values.numel():
                 width = values.numel() // len(values) if values.dim() else 1
-                key = _ArrayKey(quantity, name, self._call, width, slots[width], self._trains, is_outermost)
+                key = _ArrayKey(
+                    quantity, name, self._call, width, slots[width], self._trains, is_outermost, turn, stack
+                )
                 slots[width] += 1
                 self._add(key, self._sketch_of(tensor, values))
 
@@ -140,6 +148,7 @@ class _Sketcher:
 
     def _begin_call(self, model: Any, trains: bool) -> None:
         self._has_begun, self._last_array = True, None
+        self._turns.clear()
         if self._event.backward is not None or not self._last_look:
             self._look_for_updates()
         if self._stepped:

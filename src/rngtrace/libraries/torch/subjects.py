@@ -42,6 +42,7 @@ class Subjects:
         self._taken: Counter[str] = Counter()
         self._called: set[str] = set()
         self._made_at: dict[tuple[type, int], str] = {}  # of modules with no weights, by their class and their line
+        self._later_turns: dict[tuple[str, int], int] = {}
         self._searches = 0
 
     def _search(self) -> dict[int, UsersName]:
@@ -100,6 +101,11 @@ class Subjects:
             for path, each in weights
             if not self.name_of_weight(each)
         ]
+
+    def stack_of_turn(self, name: str, turn: int) -> int:
+        if (name, turn) not in self._later_turns:
+            self._later_turns[name, turn] = recorder.stack_id(current_stack())
+        return self._later_turns[name, turn]
 
     def is_declared(self, name: str) -> bool:
         return name in self._called

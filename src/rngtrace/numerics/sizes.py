@@ -67,11 +67,11 @@ def _by_step(comparer: Comparer) -> Iterator[StepSize]:
 def by_module(step: StepGaps) -> list[ModuleSize]:
     """Return the errors of one step in the order in which they came, with one for each module and quantity."""
     shown = [gap for gap in step.forward if gap.quantity is Quantity.OUTPUT] + (step.gradients or step.weights)
-    errors: dict[tuple[str, str], float] = {}
+    errors: dict[tuple[str, str, tuple[int, ...]], float] = {}
     for gap in shown:
-        key = gap.names[0], gap.quantity.value
+        key = gap.names[0], gap.quantity.value, gap.slot
         errors[key] = max(errors.get(key, 0), gap.error)
-    return [ModuleSize(*key, error) for key, error in errors.items()][:_MOST_MODULES]
+    return [ModuleSize(name, quantity, error) for (name, quantity, _), error in errors.items()][:_MOST_MODULES]
 
 
 def size_of_training(comparers: Sequence[Comparer], shown: StepGaps | None = None) -> Size | None:
@@ -84,10 +84,10 @@ def size_of_training(comparers: Sequence[Comparer], shown: StepGaps | None = Non
     what = subject_of(gap) if saw_modules else "the gradients" if overall(step.gradients) else "the weights"
     is_the_first = step.number == 1 or step.number - 1 in numbers
     stands, is_rounding = against_rounding(error, comparer.type, saw_modules)
-    rows = [f"{share(error)} in {what} {'at' if is_the_first else 'by'} step {step.number:,}: {stands}"]
+    rows = [f"it starts as {share(error)} in {what} {'at' if is_the_first else 'by'} step {step.number:,}: {stands}"]
     last = next((each for each in reversed(comparer.steps) if each.weights), step)
     if last.number > step.number:
-        rows.append(f"{share(overall(last.weights))} in the weights by step {last.number:,}")
+        rows.append(f"and is {share(overall(last.weights))} in the weights by step {last.number:,}")
     shown = shown or step
     usual = usual_error(comparer.type)
     return Size(rows, error, is_rounding, list(_by_step(comparer)), by_module(shown), shown.number, usual)

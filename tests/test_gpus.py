@@ -199,3 +199,28 @@ def test_cuda_training_with_forked_workers_is_clean(project, gpu):
         for batch in torch.utils.data.DataLoader(range(8), 4, shuffle=True, num_workers=2, multiprocessing_context="fork"):
             print(torch.nn.functional.dropout(batch.float().cuda()))
     """)
+
+
+def test_cuda_weights_are_digested_on_the_device_and_differ_from_the_cpu_by_rounding(project, gpu):
+    project.write("""
+        import sys, torch
+        torch.manual_seed(0)
+        model, rows = torch.nn.Linear(300, 300).to(sys.argv[1]), torch.randn(8, 300).to(sys.argv[1])
+        optimizer = torch.optim.SGD(model.parameters(), 0.1)
+        for _ in range(3):
+            model(rows).square().mean().backward()
+            optimizer.step()
+    """)
+    assert project.report("check", "--", PYTHON, "program.py", "cuda")["verdict"] == "clean"
+    commands = [f"{PYTHON} program.py {device}" for device in ("cpu", "cuda")]
+    assert project.report("compare", "--close", *commands)["verdict"] == "clean"
+
+
+def test_cuda_atomics_are_named(project, gpu):
+    project.expect("""
+        import torch
+        torch.manual_seed(0)
+        values, bins = torch.randn(1 << 20, device="cuda"), torch.randint(4, (1 << 20,), device="cuda")
+        totals = torch.zeros(4, device="cuda").index_add_(0, bins, values)  # <- result-differs
+        print(totals.tolist())
+    """)

@@ -211,3 +211,30 @@ def test_a_compiled_step_is_seen_only_afterwards_when_the_weights_are_an_echo(pr
         torch.save(model.state_dict(), "checkpoint")
     """
     assert faults(resume(project, source)) == [("state-not-restored", 4)]
+
+
+@needs("torch")
+def test_a_state_that_no_checkpoint_can_hold_is_named(project):
+    """`poisson` stands in for cuDNN's recurrent layer, and a counter in a module for its dropout state."""
+    project.write("import itertools\ncalls = itertools.count()", "site-packages/native.py")
+    project.write("""
+        import sys, torch
+        sys.path.insert(0, "site-packages")
+        import native, rngtrace
+        from rngtrace.libraries.torch.profile import PROFILE
+        PROFILE.hidden_states["poisson"] = PROFILE.hidden_states["_cudnn_rnn"]
+
+        def train(start, stop):
+            torch.manual_seed(0)
+            native.calls = type(native.calls)()
+            total, state = torch.load("c") if start else (0, torch.get_rng_state())
+            torch.set_rng_state(state)
+            for _ in range(start, stop):
+                total += torch.poisson(torch.ones(1)).item() + next(native.calls)
+            torch.save((total, torch.get_rng_state()), "c")
+            return total
+        print(rngtrace.check_resume(lambda: train(0, 6), lambda: train(0, 3), lambda: train(3, 6)))
+    """)
+    printed = project.python("program.py").stdout
+    assert printed.count("error[") == 1 and "cuDNN's own dropout state is in no checkpoint" in printed
+    assert "program.py:13" in printed

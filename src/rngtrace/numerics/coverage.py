@@ -60,10 +60,9 @@ def _how_far(judgement: Judgement) -> str:
 def _what_could_hide(judgement: Judgement) -> Iterator[str]:
     if not judgement.allowed:
         return
-    (_, first), *_ = judgement.allowed.items()
-    step, last = max(judgement.allowed.items(), key=lambda each: each[1])
+    first, last = next(iter(judgement.allowed.values())), max(judgement.allowed.values())
     text = f"a fault that moves the model's output by less than {share(first)} can't be told from rounding"
-    yield f"{text}; by step {step:,} that has grown to {share(last)}" if last > 2 * first else text
+    yield f"{text}; later in the run that grows to {share(last)}" if last > 2 * first else text
 
 
 def _left_out(judgement: Judgement, names: Sequence[str]) -> Iterator[str]:

@@ -25,6 +25,7 @@ JUMP = 10
 MARGIN = 3  # over what a control shows
 _REACH = 10  # a difference has reached an array that differs by a tenth as much
 _LONGER_SUMS = 4  # a gradient is a sum over the whole batch
+_IDLE_WEIGHTS = 3  # Adam moves the weights apart most where they matter least
 _A_KINK = 0.1  # what one is allowed to do to a gradient, if there can be no control
 _SAME_SETTING = 1e-6
 _SHOWS_ANY_SETTING = 1e-3  # an update that agrees to this was made with the same settings, in effect
@@ -55,6 +56,16 @@ class Excess(NamedTuple):
     setting: OtherSetting | None = None  # if the update itself could not be told from rounding
 
 
+def _is_behind_a_kink(gap: Gap, step: StepGaps, comparer: Comparer) -> bool:
+    """None of the model's lies between its last layer's weights and the loss."""
+    is_in_an_earlier_layer = any(gap is each for each in (step.gradients or step.updates)[2:])
+    return is_in_an_earlier_layer and any(trainer.has_kinks for trainer in comparer.trainers)
+
+
+def may_have_tipped(excess: Excess) -> bool:
+    return _is_behind_a_kink(excess.gap, excess.step, excess.comparer)
+
+
 class _Expectations:
     """What each array may differ by, given all that came before it."""
 
@@ -75,7 +86,7 @@ class _Expectations:
     def of(self, gap: Gap) -> Expected:
         if self._is_data(gap):
             return Expected(gap, ROUNDING["float32"], as_copied(*gap.sketches))
-        upstream = max(self._usual, self._weights)
+        upstream = max(self._usual, self._weights / _IDLE_WEIGHTS)
         if gap.quantity in (Quantity.GRADIENT, Quantity.UPDATE):
             least = _LONGER_SUMS * self._usual if self._usual < ROUNDING["float16"] else 0
             upstream = max(upstream, least, self._in_step, self._gradients.get(gap.names[0], 0))
@@ -150,7 +161,6 @@ class _Judge:
     def __init__(self, comparer: Comparer, control: Control | None, can_have_a_control: bool) -> None:
         self._comparer, self._control, self._is_lenient = comparer, control, not can_have_a_control
         self._expectations, self.found = _Expectations(usual_error(comparer.type)), Judgement(comparer)
-        self._has_kinks = any(trainer.has_kinks for trainer in comparer.trainers)
         self._last_agreed: Gap | None = None
 
     def _allowed(self, gap: Gap, step: StepGaps) -> float:
@@ -161,10 +171,7 @@ class _Judge:
             return max(expected.allowed, self._control.allows(expected))
         if not self._is_lenient:
             return expected.allowed
-        backward = step.gradients or step.updates
-        # No kink of the model's lies between its last weights and the loss.
-        is_behind_a_kink = self._has_kinks and any(gap is each for each in backward[2:])
-        return max(MARGIN * expected.allowed, _A_KINK if is_behind_a_kink else 0)
+        return max(MARGIN * expected.allowed, _A_KINK if _is_behind_a_kink(gap, step, self._comparer) else 0)
 
     def _lasts(self, gap: Gap, step: StepGaps) -> bool:
         backward = step.gradients or step.updates

@@ -7,13 +7,14 @@ program builds up in a loop and the other takes at once.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from rngtrace.format.sketches import ROUNDING, WHOLE, Sketch, coarsest
 from rngtrace.format.values import LineValue
 from rngtrace.numerics.gaps import LARGEST
 
+ByProcess = Mapping[str, Sequence[LineValue]]
 _NEARBY = 3  # a variable's values pair by their order, give or take so many
 _A_JUMP = 1000  # one statement can do far more than one layer
 
@@ -24,11 +25,11 @@ class VariableGap(NamedTuple):
     sketch: Sketch
 
 
-def _in_turn(values: Mapping[str, Sequence[LineValue]]) -> Iterator[LineValue]:
+def _in_turn(values: ByProcess) -> Iterator[LineValue]:
     return (value for each in values.values() for value in each if value.thread is None)
 
 
-def _histories(values: Mapping[str, Sequence[LineValue]]) -> dict[Hashable, list[tuple[LineValue, Sketch]]]:
+def _histories(values: ByProcess) -> dict[Hashable, list[tuple[LineValue, Sketch]]]:
     found: dict[Hashable, dict[int, tuple[LineValue, Sketch]]] = defaultdict(dict)
     for value in _in_turn(values):
         if value.sketch and value.inputs is None:
@@ -38,9 +39,11 @@ def _histories(values: Mapping[str, Sequence[LineValue]]) -> dict[Hashable, list
 
 
 class Variables:
-    def __init__(self, first: Mapping[str, Sequence[LineValue]], second: Mapping[str, Sequence[LineValue]]) -> None:
+    def __init__(self, first: ByProcess, second: ByProcess, again: ByProcess | None = None) -> None:
+        """`again` is from the first program too. What differs there, such as a time or an empty array, is passed over."""
         self._values = first, second
         self._histories = _histories(first), _histories(second)
+        self._unsteady = {gap.values[1].name for gap in Variables(first, again).gaps()} if again else set()
 
     @property
     def type(self) -> str:
@@ -48,13 +51,13 @@ class Variables:
         every = (sketch for run in self._histories for history in run.values() for _, sketch in history)
         return coarsest(sketch.type for sketch in every)
 
-    def gaps(self, but: Collection[str] = ()) -> list[VariableGap]:
+    def gaps(self) -> list[VariableGap]:
         """Return each value of the second program's that the first lacks, in the order in which they came."""
         found = []
         for key, theirs in self._histories[1].items():
             ours = self._histories[0].get(key, [])
             digests = {value.digest for value, _ in ours}
-            if not ours or theirs[-1][0].digest in digests or theirs[0][0].name in but:
+            if not ours or theirs[-1][0].digest in digests or theirs[0][0].name in self._unsteady:
                 continue
             if len(ours) != len(theirs):
                 ours, theirs = ours[-1:], theirs[-1:]

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import replace
 
 from rngtrace.format.sketches import coarsest
-from rngtrace.model.trace import Trace
 from rngtrace.numerics.judging import jitter_for
 from rngtrace.running.holds import Hold
 from rngtrace.running.runner import Runner
@@ -14,12 +13,13 @@ from rngtrace.steps._step import ControlRun, Progress
 
 
 def with_a_control(runner: Runner, progress: Progress) -> Progress:
-    """Return the progress as it is if it has one, or if neither program can be run."""
-    if progress.control or not runnable(progress):
+    """Add one, unless neither program can be run. A second moves each weight the other way."""
+    if not runnable(progress):
         return progress
     run, jitter = runnable(progress)[0], jitter_for(coarsest(each.comparer.type for each in progress.judgements))
     with runner.until_stopped():
-        purpose = "with its weights moved a little, to see what rounding can do"
-        trace: Trace = run_aside(runner, progress, run, purpose, Hold(tracer={"jitter": jitter})).trace
-        return replace(progress, control=ControlRun(trace, run, jitter))
+        how, sign = ("the other way", -1) if progress.controls else ("a little", 1)
+        purpose = f"with its weights moved {how}, to see what rounding can do"
+        trace = run_aside(runner, progress, run, purpose, Hold(tracer={"jitter": sign * jitter})).trace
+        return replace(progress, controls=[*progress.controls, ControlRun(trace, run, jitter)])
     return progress

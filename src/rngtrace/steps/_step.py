@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from rngtrace.diagnosis.evidence import Evidence
-from rngtrace.format.pins import Switch
 from rngtrace.model.trace import Trace
 from rngtrace.numerics.judging import Judgement
 from rngtrace.results.text.noise import NoiseEvidence
@@ -46,8 +45,7 @@ class Progress(Evidence):
     repetition: Trace | None = None  # of the first program, if it was run again and did the same
     search: SearchResult | None = None
     judgements: Sequence[Judgement] = ()  # of each pair of models, under `compare --close`
-    control: ControlRun | None = None
-    switches: Sequence[Switch] = ()  # that hold what has been found
+    controls: Sequence[ControlRun] = ()
 
     @property
     def was_repeated(self) -> bool:

@@ -22,11 +22,8 @@ from rngtrace.steps._step import Progress, Step
 
 
 def _first_variable(watched: Sequence[WatchedRun]) -> VariableGap | None:
-    """The third run is the first again. What differs there, such as a time or an empty array, is passed over."""
-    first, second, again = (each.values for each in watched)
-    unsteady, variables = Variables(first, again).gaps(), Variables(first, second)
-    variable = first_of(variables.gaps(but={gap.values[1].name for gap in unsteady}))
-    op = variables.first_op()
+    variables = Variables(*(each.values for each in watched))
+    variable, op = first_of(variables.gaps()), variables.first_op()
     return op if op and not (variable and variable.values[1].time < op.values[1].time) else variable
 
 

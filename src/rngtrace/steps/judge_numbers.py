@@ -86,7 +86,7 @@ def _less_timings(runner: Runner, progress: Progress, gaps: list[NumberGap]) -> 
     with runner.until_stopped():
         trace, purpose = progress.traces[run], "with slower clocks, to tell timings from results"
         slow = run_aside(runner, progress, run, purpose, with_slower_clocks(trace)).trace
-        moved = numbers_of(trace, slow).gaps
+        moved = numbers_of(trace, slow, _arguments(progress)).gaps
         timed = {gap.spot for gap in moved if gap.looks_measured or _is_stretched(gap)}
         timed |= {gap.spot for gap in gaps if gap.looks_measured and gap.tokens and gap.tokens[0].is_coarse}
         return [gap for gap in gaps if gap.spot not in timed]
@@ -95,8 +95,8 @@ def _less_timings(runner: Runner, progress: Progress, gaps: list[NumberGap]) -> 
 
 def _shown_by_a_control(progress: Progress) -> dict[Hashable, float]:
     shown: dict[Hashable, float] = defaultdict(float)
-    if control := progress.control:
-        for gap in numbers_of(progress.traces[control.run], control.trace).gaps:
+    for control in progress.controls:
+        for gap in numbers_of(progress.traces[control.run], control.trace, _arguments(progress)).gaps:
             shown[gap.spot] = max(shown[gap.spot], gap.error)
     return shown
 
@@ -114,6 +114,12 @@ def _may_be_meant(gap: NumberGap, progress: Progress) -> bool:
     is_divided_otherwise = not all(coverage.divide_batches_alike(each.comparer) for each in progress.judgements)
     has_a_unit = gap.tokens is not None and gap.tokens[0].form not in (Form.NUMBER, Form.DIGEST)
     return gap.type == WHOLE or has_a_unit or (is_divided_otherwise and not gap.is_an_array)
+
+
+def _to_watch(progress: Progress) -> list[int]:
+    """A time differs too, so a program that reads a clock is watched twice. So is one beside a stored run."""
+    runs = runnable(progress)
+    return [*runs, *runs[:1]] if len(runs) == 1 or reads_a_clock(progress.traces[0], on_users_line=True) else runs
 
 
 def _with_the_rest(progress: Progress, numbers: Numbers, untold: Sequence[NumberGap]) -> Progress:
@@ -161,12 +167,12 @@ def judge_numbers(runner: Runner, progress: Progress) -> Progress:
     untold = [gap for gap in beyond if _may_be_meant(gap, progress)]
     beyond = [gap for gap in beyond if not _may_be_meant(gap, progress)]
     if beyond and progress.judgements:
-        progress = with_a_control(runner, progress)
+        progress = progress if progress.controls else with_a_control(runner, progress)
         tolerance = tolerance._replace(shown=_shown_by_a_control(progress))
-    elif beyond and (watched := watch_variables(runner, progress, runnable(progress))):
-        variables = Variables(watched[0].values, watched[-1].values)
+    elif beyond and runnable(progress) and (watched := watch_variables(runner, progress, _to_watch(progress))):
+        variables = Variables(*(each.values for each in watched))
         tolerance = tolerance._replace(type=coarsest((variables.type, "float64")))
-        variable = first_jump(variables.gaps(), tolerance.type)
+        variable = first_jump(variables.gaps(), tolerance.type) if len(runnable(progress)) == 2 else None
     elif beyond and not tolerance._replace(type="float32").exceeded_by(beyond):
         doubt = f"{beyond[0].where} differs by {share(beyond[0].error)}, which is rounding only if float32 was used"
         return progress.with_doubts(f"{doubt}; probe an array, or give both sides as commands")

@@ -10,7 +10,7 @@ from rngtrace.diagnosis.evidence import Closeness
 from rngtrace.libraries.known import MASKS
 from rngtrace.numerics import coverage
 from rngtrace.numerics.gaps import Comparer
-from rngtrace.numerics.judging import Control, Excess, Judgement, judge
+from rngtrace.numerics.judging import Control, Excess, Judgement, judge, may_have_tipped
 from rngtrace.numerics.sizes import share, size_of_training
 from rngtrace.numerics.trainers import trainers_in_pairs, unpaired_trainers
 from rngtrace.report.findings import Detail
@@ -40,14 +40,17 @@ def _judged(runner: Runner, progress: Progress) -> Progress:
     comparers = [Comparer(*pair) for pair in trainers_in_pairs(*progress.traces)]
     can_run = bool(runnable(progress))
     progress = replace(progress, judgements=[judge(each, None, can_run) for each in comparers])
-    if not _first_excess(progress.judgements):
-        return progress
-    progress = with_a_control(runner, progress)
-    if not (made := progress.control):
-        return progress
-    pairs = trainers_in_pairs(progress.traces[made.run], made.trace)
-    control = Control([Comparer(*pair) for pair in pairs], made.run, made.jitter)
-    return replace(progress, judgements=[judge(each, control) for each in comparers])
+    for number in range(2):
+        excess = _first_excess(progress.judgements)
+        # A value that rounding has tipped over is tipped again by one of two opposite pushes.
+        if not excess or (number and not may_have_tipped(excess)):
+            break
+        progress = with_a_control(runner, progress)
+        if made := progress.controls:
+            pairs = (pair for each in made for pair in trainers_in_pairs(progress.traces[each.run], each.trace))
+            control = Control([Comparer(*pair) for pair in pairs], made[0].run, made[0].jitter)
+            progress = replace(progress, judgements=[judge(each, control) for each in comparers])
+    return progress
 
 
 def _shift_before(progress: Progress, excess: Excess) -> Shift | None:

@@ -79,6 +79,7 @@ class _Sketcher:
         self._calls, self._call, self._trains = 0, 0, True
         self._stepped: set[int] = set()  # the optimizers that have, by their ids
         self._weighed: set[str] = set()
+        self._awaited: list[Any] = []  # models whose update is due, kept alive so that the last one is seen
 
     def _write(self) -> None:
         fetched = zip(self._unfetched, sketching.fetch(list(self._unfetched.values())), strict=True)
@@ -180,6 +181,7 @@ class _Sketcher:
     def on_backward(self, roots: Any) -> None:
         if self._event.backward is None:
             self._event.backward = recorder.stack_id(current_stack())
+            self._awaited = list(self._by_hand.values()) if self._by_hand else []
         if self._step <= 2:
             types, has_kinks = precision.survey_graph(_arrays_in(roots))
             self._types.update(types)
@@ -230,7 +232,7 @@ class _Sketcher:
                 self._before[name] = sketching.sample_of(values)
 
     def before_step(self, optimizer: Any, has_a_closure: bool) -> None:
-        self._has_begun, self._by_hand = True, None
+        self._has_begun, self._by_hand, self._awaited = True, None, []
         if id(optimizer) in self._stepped:
             self._end_step()
         if not self._is_recorded or not recorder.context.sketches:

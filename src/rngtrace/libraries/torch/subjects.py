@@ -41,6 +41,7 @@ class Subjects:
         self._weights: dict[int, tuple[str, Any]] = {}
         self._taken: Counter[str] = Counter()
         self._called: set[str] = set()
+        self._held: dict[str, list[str]] = {}  # the weights in each module
         self._made_at: dict[tuple[type, int], str] = {}  # of modules with no weights, by their class and their line
         self._later_turns: dict[tuple[str, int], int] = {}
         self._searches = 0
@@ -91,16 +92,20 @@ class Subjects:
         def name_for(part: Any, path: str) -> str:
             return known[id(part)].name if id(part) in known else f"{type(model).__name__}.{path}".rstrip(".")
 
-        for path, module in modules_of(model):
-            if not self._modules.get(module):
-                self._modules.put(module, self._unique(name_for(module, path)))
-        if not weights and id(model) not in known:
-            self._made_at[place] = self._modules.get(model) or ""
-        return [
+        new = [
             self._add_weight(each, name_for(each, path), model)
             for path, each in weights
             if not self.name_of_weight(each)
         ]
+        for path, module in modules_of(model):
+            if not self._modules.get(module):
+                self._modules.put(module, name := self._unique(name_for(module, path)))
+                # Now, since FSDP puts other tensors in their place for the length of a call.
+                held = (self.name_of_weight(each) for _, each in tensors.parameters_of(module))
+                self._held[name] = list(dict.fromkeys(filter(None, held)))
+        if not weights and id(model) not in known:
+            self._made_at[place] = self._modules.get(model) or ""
+        return new
 
     def stack_of_turn(self, name: str, turn: int) -> int:
         if (name, turn) not in self._later_turns:
@@ -113,12 +118,11 @@ class Subjects:
     def declare_call(self, module: Any, name: str) -> None:
         self._called.add(name)
         code = getattr(getattr(type(module), "forward", None), "__code__", None)
-        weights = (self.name_of_weight(each) for _, each in tensors.parameters_of(module) if not tensors.is_lazy(each))
         event = ModuleEvent(
             name=name,
             type=plain(type(module).__name__),
             stack=recorder.stack_id(current_stack()),
-            weights=list(dict.fromkeys(filter(None, weights))),
+            weights=self._held[name],
             children=list(map(plain, module._modules)),
             forward=Location(plain(code.co_filename), code.co_firstlineno, code.co_name) if code else None,
         )

@@ -219,9 +219,12 @@ def _printed(kind: PrintedKind, trace: Trace, left_out: Collection[str]) -> list
     return [own, *(Text(kind.noun, joined((order,)), order) for order in (Order.ANY, Order.A_LIBRARYS))]
 
 
-def _files(first: Trace, second: Trace) -> Iterator[Sequence[Text]]:
-    sides = Sides(RunPair(first, second), on_purpose=True)
-    return (texts for _, texts in files.KIND.aligned(sides, Judge(first, second, sides.noise)))
+def _files(first: Trace, second: Trace, kinds: Collection[object]) -> Iterator[tuple[Sequence[Text], bool]]:
+    sides, named = Sides(RunPair(first, second), on_purpose=True), (first.ending and first.ending.files) or ()
+    if files.KIND in kinds or named_files.KIND in kinds:
+        for _, texts in files.KIND.aligned(sides, Judge(first, second, sides.noise)):
+            if not named or basename(texts[0].title) in map(basename, named):
+                yield texts, bool(named)
 
 
 def _texts(first: Trace, second: Trace, kinds: Collection[object]) -> Iterator[tuple[Sequence[Text], bool]]:
@@ -235,11 +238,7 @@ def _texts(first: Trace, second: Trace, kinds: Collection[object]) -> Iterator[t
     if named_lines.KIND in kinds:
         lines: Iterable[Sequence[str]] = ((trace.ending and trace.ending.lines) or () for trace in traces)
         yield [Text("the --result lines", list(enumerate(each, 1))) for each in lines], True
-    if files.KIND in kinds:
-        yield from ((texts, False) for texts in _files(first, second))
-    if named_files.KIND in kinds and first.ending:
-        named = set(map(basename, first.ending.files or ()))
-        yield from ((texts, True) for texts in _files(first, second) if basename(texts[0].title) in named)
+    yield from _files(first, second, kinds)
 
 
 def numbers_of(first: Trace, second: Trace, arguments: Collection[str] = ()) -> Numbers:

@@ -12,7 +12,7 @@ from rngtrace.numerics.numbers import gap_between, series_gaps
 from rngtrace.numerics.trainers import trainers_in_pairs
 from rngtrace.report.findings import ModuleSize, Size, StepSize
 from rngtrace.results.kind import Difference
-from rngtrace.results.text.tokens import split
+from rngtrace.results.text.tokens import Token, split
 
 _MOST_MODULES = 2000
 _ONLY_DIGESTS = "not known, since what differs holds no numbers that were kept"
@@ -93,17 +93,21 @@ def size_of_training(comparers: Sequence[Comparer], shown: StepGaps | None = Non
     return Size(rows, error, is_rounding, list(_by_step(comparer)), by_module(shown), shown.number, usual)
 
 
-def _size_in_a_text(difference: Difference) -> Size | None:
+def _values_that_differ(difference: Difference) -> tuple[Token, Token] | None:
     lines = [each.digest if each and isinstance(each.digest, str) else None for each in difference.pair]
-    described = difference.describe()
-    if described.values and None not in described.values and difference.token is None:
-        lines = list(map(str, described.values))
+    if (values := difference.describe().values) and None not in values and difference.token is None:
+        lines = list(map(str, values))
     if difference.is_in_length or difference.kind.always_counts or not (lines[0] and lines[1]):
         return None
     ours, theirs = split(lines[0]), split(lines[1])
     pairs = [pair for pair in zip(ours.tokens, theirs.tokens, strict=False) if pair[0] != pair[1]]
-    pair = next((pair for pair in pairs if pair[0] == difference.token), pairs[0] if pairs else None)
-    if ours.shape != theirs.shape or not (pair and (measured := gap_between(*pair))):
+    first = min(pairs, key=lambda pair: pair[0] != difference.token, default=None)
+    return first if ours.shape == theirs.shape else None
+
+
+def _size_in_a_text(difference: Difference) -> Size | None:
+    pair, described = _values_that_differ(difference), difference.describe()
+    if not (pair and (measured := gap_between(*pair))):
         return None
     error, size, kind = measured
     if not error and size and pair[0].number is not None:

@@ -39,6 +39,13 @@ def _unexplained(whole: Trace, last: Trace, outcome: Outcome, resumption: Resump
     return SameDrawsOtherResult((whole, last), outcome, although, suspect, resumed=True)
 
 
+def _of_the_streams(whole: Trace, legs: Sequence[Trace], outcome: Outcome, resumption: Resumption) -> list[Cause]:
+    """A hidden state seeds itself from its library's generator, so that one is moved as well."""
+    found = [cause for rule in RULES.values() for cause in rule.in_a_resume(resumption)]
+    hidden = hidden_states(whole, legs) if outcome.differs else []
+    return [*hidden, *(cause for cause in found if not (hidden and is_only_moved(cause)))]
+
+
 def compare_resumed(runner: Runner, progress: Progress) -> Progress:
     whole, *legs = traces = progress.traces
     causes = unseeded_in(whole)
@@ -61,10 +68,7 @@ def compare_resumed(runner: Runner, progress: Progress) -> Progress:
         return progress.with_doubts(_NOT_REACHED)
     if outcome.differs and were_all_held(causes) and (early := watched.KIND.before_the_checkpoint(whole, legs)):
         return replace(progress, comparison=Comparison([*causes, FirstLegDiffers(early)]))
-    found = [cause for rule in RULES.values() for cause in rule.in_a_resume(resumption)]
-    if outcome.differs and (hidden := hidden_states(whole, legs)):
-        # It seeds itself from its library's generator, so that one is moved as well.
-        found = [*hidden, *(cause for cause in found if not is_only_moved(cause))]
+    found = _of_the_streams(whole, legs, outcome, resumption)
     if outcome.differs and not (found or resumption.misplaced) and were_all_held(causes):
         found = [_unexplained(whole, legs[-1], outcome, resumption)]
     return replace(progress, comparison=Comparison([*causes, *found]))

@@ -27,12 +27,16 @@ def _first_variable(watched: Sequence[WatchedRun]) -> VariableGap | None:
     return op if op and not (variable and variable.values[1].time < op.values[1].time) else variable
 
 
+def _with_modules(traces: Sequence[Trace]) -> list[Comparer]:
+    comparers = (Comparer(*pair) for pair in trainers_in_pairs(*traces))
+    return [each for each in comparers if any(step.forward for step in each.steps)]
+
+
 def find_first_value(runner: Runner, progress: Progress) -> Progress:
     far_enough = Symptom((), (), progress.outcome.differences).far_enough
     watched = watch_variables(runner, progress, (0, 1, 0), far_enough) if len(runnable(progress)) == 2 else []
     traces: Sequence[Trace] = [each.trace for each in watched[:2]] or progress.traces
-    comparers = [Comparer(*pair) for pair in trainers_in_pairs(*traces)]
-    comparers = [each for each in comparers if any(step.forward for step in each.steps)]
+    comparers = _with_modules(traces)
     variable, found = _first_variable(watched) if watched else None, first_gap(comparers)
     if not (variable or found):
         return progress

@@ -126,7 +126,7 @@ def test_an_extra_draw_is_blamed_once_both_commands_have_repeated():
 def test_the_same_draws_with_another_result():
     assert found(ask(commands.compare(steady(probe=0), steady(probe=1)))) == [("result-differs", 3)]
     report = ask(commands.compare(steady(0), steady(1)))
-    assert (report.verdict, len(report.runs)) == ("inconclusive", 4) and "the code or the settings" in report.reasons[0]
+    assert (report.verdict, len(report.runs)) == ("inconclusive", 7) and "the code or the settings" in report.reasons[0]
 
 
 @pytest.mark.parametrize(("name", "programs"), [("A", (unsteady, steady(probe=0))), ("B", (steady(probe=0), unsteady))])

@@ -39,6 +39,7 @@ class Closeness(NamedTuple):
     beyond: str | None = None  # where they first differ by more
     values: Sequence[str] | None = None  # there
     is_exact: bool = False  # no number differs at all
+    is_complete: bool = True  # all that differs could be judged
 
 
 def _of_all_runs(of_each: list[list[Doubt]]) -> list[Doubt]:

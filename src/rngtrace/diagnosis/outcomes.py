@@ -41,7 +41,7 @@ def _noise_in(outcome: Outcome) -> Iterator[NoisyLines]:
 def _up_to_rounding(evidence: Evidence, closeness: Closeness, surroundings: list[str]) -> Result:
     compared, beyond = [kind.title for kind in evidence.outcome.kinds], closeness.beyond
     values = _around_the_difference(*closeness.values) if closeness.values else []
-    is_rounded, is_complete = not (beyond or closeness.is_exact), not evidence.doubts
+    is_rounded, is_complete = not (beyond or closeness.is_exact), closeness.is_complete and not evidence.doubts
     return Result(
         bool(beyond), compared, beyond, beyond, values, [], is_complete, evidence.size, is_rounded, surroundings
     )

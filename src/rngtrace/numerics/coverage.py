@@ -8,16 +8,21 @@ from rngtrace.format.sketches import Quantity
 from rngtrace.numerics.gaps import Comparer, layout_of
 from rngtrace.numerics.judging import Judgement
 from rngtrace.numerics.sizes import share, subject_of
+from rngtrace.numerics.trainers import SeenStep
 from rngtrace.words import listing, plural
 
 _APART = 0.5  # outputs that differ by this much have nothing left in common
 
 
-def divide_batches_alike(comparer: Comparer) -> bool:
+def divide_batches_alike(comparer: Comparer, only_evaluation: bool = False) -> bool:
     """Return whether each process calls its model equally often, and on as many rows."""
+
+    def sizes(step: SeenStep) -> list[int]:
+        return [size for _, trains, size in layout_of(step) if not (trains and only_evaluation)]
+
     ours, theirs = comparer.trainers
-    layouts = (list(map(layout_of, step.steps)) for step in comparer.steps[:2])
-    return len(ours.processes) == len(theirs.processes) and all(one == other for one, other in layouts)
+    has_the_same_ranks = only_evaluation or len(ours.processes) == len(theirs.processes)
+    return has_the_same_ranks and all(sizes(step.steps[0]) == sizes(step.steps[1]) for step in comparer.steps)
 
 
 def came_apart_at(judgement: Judgement) -> int | None:
@@ -37,7 +42,7 @@ def doubts(judgements: Sequence[Judgement]) -> Iterator[str]:
             yield f"{subject_of(broken)} ends up with a NaN or an infinity in both, so it could not be compared"
         elif step := came_apart_at(judgement):
             yield (
-                f"by step {step:,} the models have come apart, as they also do if one's weights are moved by a rounding; "
+                f"by step {step:,} the models have come apart, as they also do if one's weights are moved a little; "
                 "nothing differed by more before, so compare fewer steps"
             )
 
@@ -83,8 +88,8 @@ def caveats(judgements: Sequence[Judgement], names: Sequence[str], can_be_run: b
         yield from _what_could_hide(judgement)
         yield from _left_out(judgement, names)
         if gap := judgement.tipped:
-            jump = f"{subject_of(gap)} jumps to {share(gap.error)} at step {gap.step:,}"
+            jump = f"{subject_of(gap)} jumps to {share(gap.error)} {'at' if gap.trains else 'before'} step {gap.step:,}"
             if can_be_run:
-                yield f"{jump}, as it also does if one program's weights are moved by a few roundings"
+                yield f"{jump}, as it also does if one program's weights are moved a little"
             else:
                 yield f"{jump}, which rounding can do at a ReLU or the like; give one side as a command to have that tested"

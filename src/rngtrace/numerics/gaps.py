@@ -159,7 +159,8 @@ class Comparer:
         for names, pair, floor in found:
             # An update is the difference of two weights, and so has their rounding.
             distance = max(pair[0].distance(pair[1]) - 2 * ROUNDING[coarsest(each.type for each in pair)] * floor, 0)
-            scale = max(pair[0].scale, pair[1].scale, _LEAST_SHARE * usual * pair[0].size ** 0.5)
+            share = 1 if pair[0].size <= SUMS else _LEAST_SHARE  # so few values can all cancel at once
+            scale = max(pair[0].scale, pair[1].scale, share * usual * pair[0].size ** 0.5)
             yield Gap(number, quantity, names, min(distance / scale if scale else distance, LARGEST), pair)
 
     def _changes(self, run: int, number: int, before: int | None) -> dict[str, SeenArray]:

@@ -22,7 +22,7 @@ from rngtrace.numerics.gaps import Comparer, Gap, OtherSetting, StepGaps, overal
 from rngtrace.numerics.twins import as_copied
 
 JUMP = 10
-MARGIN = 3  # over what a control shows
+MARGIN = 4  # over what a control shows
 _REACH = 10  # a difference has reached an array that differs by a tenth as much
 _LONGER_SUMS = 4  # a gradient is a sum over the whole batch
 _IDLE_WEIGHTS = 3  # Adam moves the weights apart most where they matter least
@@ -62,8 +62,8 @@ def _is_behind_a_kink(gap: Gap, step: StepGaps, comparer: Comparer) -> bool:
     return is_in_an_earlier_layer and any(trainer.has_kinks for trainer in comparer.trainers)
 
 
-def may_have_tipped(excess: Excess) -> bool:
-    return _is_behind_a_kink(excess.gap, excess.step, excess.comparer)
+def is_worth_another_control(excess: Excess) -> bool:
+    return excess.gap.error < 2 * excess.allowed or _is_behind_a_kink(excess.gap, excess.step, excess.comparer)
 
 
 class _Expectations:
@@ -122,7 +122,7 @@ class Control:
 
     def __init__(self, comparers: Sequence[Comparer], run: int, jitter: float) -> None:
         """`run` says which of the two programs it is."""
-        self._run = run
+        self._run, self._tips_often = run, jitter >= ROUNDING["float16"]
         self._seen: dict[Hashable, list[Expected]] = defaultdict(list)
         self.moved_settings = {each.name for c in comparers for step in c.steps for each in step.settings}
         for comparer in comparers:
@@ -133,13 +133,17 @@ class Control:
                     expectations.accept(gap)
                 expectations.end_step(step)
 
-    def allows(self, expected: Expected) -> float:
-        """An array that magnifies an error may do so again. One that has jumped may jump as far, however small the push."""
+    def allows(self, expected: Expected, may_have_tipped: bool) -> float:
+        """Scale what the control shows to the push that rounding has given, which is most often far smaller.
+
+        A magnified error shrinks with the push. A jump shrinks far less, since fewer values tip, but each as far.
+        """
         gap, most = expected.gap, 0.0
         for seen in self._seen.get(gap.key(self._run), ()):
             if seen.gap.step <= 2 * gap.step + 8:
-                gain = seen.gap.error / seen.upstream
-                most = max(most, gain * expected.upstream if gain <= JUMP else seen.gap.error)
+                push = expected.upstream / seen.upstream
+                has_jumped = may_have_tipped and (self._tips_often or seen.gap.error > JUMP * seen.upstream)
+                most = max(most, seen.gap.error * (max(push, push ** (1 / 3)) if has_jumped else push))
         return MARGIN * most
 
 
@@ -168,10 +172,13 @@ class _Judge:
         if gap.error <= expected.allowed:
             return expected.allowed
         if self._control:
-            return max(expected.allowed, self._control.allows(expected))
+            return max(expected.allowed, self._control.allows(expected, may_have_tipped=self.found.largest > 0))
         if not self._is_lenient:
             return expected.allowed
-        return max(MARGIN * expected.allowed, _A_KINK if _is_behind_a_kink(gap, step, self._comparer) else 0)
+        return max(
+            MARGIN * expected.allowed,
+            _A_KINK if self.found.largest and _is_behind_a_kink(gap, step, self._comparer) else 0,
+        )
 
     def _lasts(self, gap: Gap, step: StepGaps) -> bool:
         backward = step.gradients or step.updates

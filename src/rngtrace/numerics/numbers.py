@@ -36,6 +36,7 @@ _LEAST_SHARE = 0.01  # a number that falls towards zero, as a loss does, keeps t
 _ABOUT_AN_ARRAY = re.compile(r", (?:dtype|device|grad_fn|requires_grad)=[^,)]+|\b(?:b?float|complex|BF|F)\d\d+\b")
 _NOT_FINITE = re.compile(r"(?i)\b(?:nan|inf(?:inity)?)\b")
 _LABEL = re.compile(r"([A-Za-z][\w/@-]*)[^A-Za-z]*$")
+_EVALUATION = re.compile(r"(?i)(?<![a-z])(?:val|valid\w*|eval\w*|test|held)(?![a-z])")
 _HUGE = "9e99"
 
 
@@ -52,14 +53,22 @@ class NumberGap(NamedTuple):
     is_named: bool = False
     tokens: tuple[Token, Token] | None = None
     looks_measured: bool = False
+    is_of_an_evaluation: bool = False  # by its label
     stack: Stack = ()
+
+
+class Unpaired(NamedTuple):
+    """Something else than a number that differs, such as a line that only one run has."""
+
+    spot: Hashable
+    where: str
+    is_named: bool = False
 
 
 @dataclass
 class Numbers:
     gaps: list[NumberGap] = field(default_factory=list)
-    unpaired: list[str] = field(default_factory=list)  # where there is something else than numbers that differs
-    unpaired_named: list[str] = field(default_factory=list)
+    unpaired: list[Unpaired] = field(default_factory=list)
 
 
 def gap_between(one: Token, other: Token, least_size: float = 0.0) -> tuple[float, float, str] | None:
@@ -115,7 +124,8 @@ class _Pairer:
         labels, seconds = looks.labels_in(shape), max(marks.seconds for marks in self._marks)
         for position in range(shape.count(SLOT)):
             tokens = [(a.split.tokens[position], b.split.tokens[position]) for a, b in zip(ours, theirs, strict=True)]
-            label = _LABEL.search(SLOT.join(shape.split(SLOT)[: position + 1])[-80:])
+            before = shape.split(SLOT)[position][-80:]
+            label, evaluates = _LABEL.search(before), bool(_EVALUATION.search(before))
             largest = max(abs(one.number or 0) if one.text.lstrip("-+") != _HUGE else 0 for one, _ in tokens)
             for line, twin, (one, other) in zip(ours, theirs, tokens, strict=True):
                 if one == other or self._is_no_result(one, other):
@@ -126,18 +136,26 @@ class _Pairer:
                         one, other, 10 * _LEAST_SHARE * usual if is_an_array else _LEAST_SHARE * largest
                     )
                 ):
-                    self._unpaired(where, is_named)
+                    self._unpaired((shape, position), where, is_named)
                     continue
                 texts = None if is_an_array else (readable(line.entry[1]), readable(twin.entry[1]))
                 looks_measured = bool(looks.looks_like(one, labels[position], seconds))
                 self.found.gaps.append(
                     NumberGap(
-                        (shape, position), where, *measured, texts, is_an_array, is_named, (one, other), looks_measured
+                        (shape, position),
+                        where,
+                        *measured,
+                        texts,
+                        is_an_array,
+                        is_named,
+                        (one, other),
+                        looks_measured,
+                        evaluates,
                     )
                 )
 
-    def _unpaired(self, where: str, is_named: bool) -> None:
-        (self.found.unpaired_named if is_named else self.found.unpaired).append(where)
+    def _unpaired(self, spot: Hashable, where: str, is_named: bool = False) -> None:
+        self.found.unpaired.append(Unpaired(spot, where, is_named))
 
     def texts(self, first: Text, second: Text, is_named: bool = False) -> None:
         if first.entries == second.entries:
@@ -153,7 +171,7 @@ class _Pairer:
             if len(ours[shape]) == len(theirs[shape]):
                 self._lines(first.title, ours[shape], theirs[shape], usual, is_named)
             elif first.order is not Order.A_LIBRARYS and not any(trace.stopped for trace in self._traces):
-                self._unpaired(_where((ours[shape] or theirs[shape])[0].entry, first.title), is_named)
+                self._unpaired(shape, _where((ours[shape] or theirs[shape])[0].entry, first.title), is_named)
             elif shared := min(len(ours[shape]), len(theirs[shape])):
                 self._lines(first.title, ours[shape][:shared], theirs[shape][:shared], usual, is_named)
 
@@ -167,9 +185,11 @@ class _Pairer:
             if key in theirs:
                 self._parts(event, theirs[key][0], stack, is_named)
             elif not any(trace.stopped for trace in self._traces):
-                self._unpaired(f"step {event.step:,} of {event.result}", is_named)
+                self._unpaired(event.result, f"step {event.step:,} of {event.result}", is_named)
         if not any(trace.stopped for trace in self._traces):
-            self.found.unpaired += [f"step {step:,} of {name}" for _, name, step in theirs.keys() - ours.keys()]
+            self.found.unpaired += [
+                Unpaired(name, f"step {step:,} of {name}") for _, name, step in sorted(theirs.keys() - ours.keys())
+            ]
 
     def _parts(self, first: SketchesEvent, second: SketchesEvent, stack: Stack, is_named: bool) -> None:
         ours, theirs = ({each.name: Sketch.parse(each.sketch) for each in event.arrays} for event in (first, second))
@@ -234,7 +254,7 @@ def _texts(first: Trace, second: Trace, kinds: Collection[object]) -> Iterator[t
         of_each = (_printed(kind, trace, () if have_the_same_ranks else _later_ranks(trace)) for trace in traces)
         yield from ((texts, False) for texts in zip(*of_each, strict=True))
     if returned.KIND in kinds:
-        yield [returned.KIND.texts(trace)[None] for trace in traces], False
+        yield [returned.KIND.texts(trace)[None] for trace in traces], True
     if named_lines.KIND in kinds:
         lines: Iterable[Sequence[str]] = ((trace.ending and trace.ending.lines) or () for trace in traces)
         yield [Text("the --result lines", list(enumerate(each, 1))) for each in lines], True

@@ -33,12 +33,14 @@ def _float_type(kind: str) -> str:
 
 def against_rounding(error: float, kind: str, is_known: bool = True) -> tuple[str, bool | None]:
     """Return how an error stands to rounding, and whether it is of that size. A type may hide shorter ones inside."""
-    kinds = [_float_type(kind)] if is_known else [_float_type(kind), "float32"]
+    kinds = sorted(
+        {_float_type(kind), *(() if is_known and kind == "float64" else ["float32"])}, key=ROUNDING.__getitem__
+    )
     if fitting := next((each for each in kinds if error <= JUMP * usual_error(each)), None):
         return f"the size of rounding in {fitting}", True
     if not is_known and error <= JUMP * ROUNDING["bfloat16"]:
         return f"more than one rounding in {kinds[-1]}; half precision, or rounding that has grown, can do that", None
-    return f"more than rounding in {kinds[0]}" if is_known else "far more than rounding", False
+    return f"more than rounding in {kinds[-1]}" if is_known else "far more than rounding", False
 
 
 def subject_of(gap: Gap, run: int = 0) -> str:
@@ -82,9 +84,10 @@ def size_of_training(comparers: Sequence[Comparer], shown: StepGaps | None = Non
     saw_modules, numbers = any(each.forward for each in comparer.steps), [each.number for each in comparer.steps]
     error = gap.error if saw_modules else overall(step.gradients) or overall(step.weights)
     what = subject_of(gap) if saw_modules else "the gradients" if overall(step.gradients) else "the weights"
-    is_the_first = step.number == 1 or step.number - 1 in numbers
+    when = f"{'at' if step.number == 1 or step.number - 1 in numbers else 'by'} step {step.number:,}"
+    when = "at the end" if step.steps[0].event.is_last else when
     stands, is_rounding = against_rounding(error, comparer.type, saw_modules)
-    rows = [f"it starts as {share(error)} in {what} {'at' if is_the_first else 'by'} step {step.number:,}: {stands}"]
+    rows = [f"it starts as {share(error)} in {what} {when}: {stands}"]
     last = next((each for each in reversed(comparer.steps) if each.weights), step)
     if last.number > step.number:
         rows.append(f"and is {share(overall(last.weights))} in the weights by step {last.number:,}")

@@ -15,7 +15,6 @@ from rngtrace.format.values import LineValue
 from rngtrace.numerics.gaps import LARGEST
 
 ByProcess = Mapping[str, Sequence[LineValue]]
-_NEARBY = 3  # a variable's values pair by their order, give or take so many
 _A_JUMP = 1000  # one statement can do far more than one layer
 
 
@@ -47,9 +46,9 @@ class Variables:
 
     @property
     def type(self) -> str:
-        """The coarsest that any array has."""
-        every = (sketch for run in self._histories for history in run.values() for _, sketch in history)
-        return coarsest(sketch.type for sketch in every)
+        """The coarsest that any variable has, or any op gives."""
+        every = (value.sketch for run in self._values for value in _in_turn(run))
+        return coarsest({sketch.partition("_")[0] for sketch in every if sketch})
 
     def gaps(self) -> list[VariableGap]:
         """Return each value of the second program's that the first lacks, in the order in which they came."""
@@ -61,19 +60,19 @@ class Variables:
                 continue
             if len(ours) != len(theirs):
                 ours, theirs = ours[-1:], theirs[-1:]
-            for at, (value, sketch) in enumerate(theirs):
+            for (twin, other), (value, sketch) in zip(ours, theirs, strict=True):
                 if value.digest not in digests:
-                    twin, other = min(ours[max(at - _NEARBY, 0) : at + _NEARBY + 1], key=lambda n: n[1].error(sketch))
                     found.append(VariableGap((twin, value), min(other.error(sketch), LARGEST), sketch))
         return sorted(found, key=lambda gap: gap.values[1].time)
 
     def first_op(self) -> VariableGap | None:
         """Return the first op that gave other outputs from the same inputs."""
-        ours: dict[Hashable, LineValue] = {
-            (value.name, value.inputs): value for value in _in_turn(self._values[0]) if value.inputs is not None
-        }
-        for value in _in_turn(self._values[1]):
-            twin = ours.get((value.name, value.inputs))
+        ours: dict[Hashable, list[LineValue]] = defaultdict(list)
+        for value in _in_turn(self._values[0]):
+            ours[value.name, value.inputs].append(value)
+        for value in (value for value in _in_turn(self._values[1]) if value.inputs is not None):
+            # An op that draws has the same inputs at each call, so the calls pair in their order.
+            twin = calls.pop(0) if (calls := ours[value.name, value.inputs]) else None
             if twin and twin.digest != value.digest and twin.sketch and value.sketch:
                 one, other = Sketch.parse(twin.sketch), Sketch.parse(value.sketch)
                 return VariableGap((twin, value), min(one.error(other), LARGEST), other)

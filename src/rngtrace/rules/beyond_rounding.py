@@ -23,7 +23,7 @@ _HELP = {
     Quantity.INPUT: "compare the code that computes this input in the two programs",
     Quantity.OUTPUT: "compare this module's class, settings and buffers in the two programs, and the end of its forward",
     Quantity.GRADIENT: "the forward pass agrees, so look at what lies between this layer and the loss on the way back: "
-    "a detach, a frozen weight, or a backward of your own",
+    "a detach, a frozen weight, a backward of your own, or an edit to its .grad",
     Quantity.UPDATE: "the gradients agree, so compare the optimizers, and any code that changes the weights by hand",
     Quantity.WEIGHT: "the steps that were looked at agree, so look for something that is done only now and then",
 }

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from rngtrace.format.sketches import coarsest
+from rngtrace.format.sketches import ROUNDING, coarsest
 from rngtrace.numerics.judging import jitter_for
 from rngtrace.running.holds import Hold
 from rngtrace.running.runner import Runner
@@ -16,7 +16,9 @@ def with_a_control(runner: Runner, progress: Progress) -> Progress:
     """Add one, unless neither program can be run. A second moves each weight the other way."""
     if not runnable(progress):
         return progress
-    run, jitter = runnable(progress)[0], jitter_for(coarsest(each.comparer.type for each in progress.judgements))
+    # The side with the shorter type, since it has roundings that the other lacks.
+    run = max(runnable(progress), key=lambda run: ROUNDING[progress.judgements[0].comparer.trainers[run].type])
+    jitter = jitter_for(coarsest(each.comparer.type for each in progress.judgements))
     with runner.until_stopped():
         how, sign = ("the other way", -1) if progress.controls else ("a little", 1)
         purpose = f"with its weights moved {how}, to see what rounding can do"

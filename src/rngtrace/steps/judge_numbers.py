@@ -1,13 +1,8 @@
-"""`compare --close`: judge the numbers that two programs print, write, return or probe.
-
-Where their models have agreed, a number may differ by as much as the models' outputs do, or as a control shows. With
-no model, it must agree in half the digits of the coarsest type that the programs compute in.
-"""
+"""`compare --close`: judge the numbers that two programs print, write, return or probe."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,9 +10,9 @@ from rngtrace.diagnosis.comparison import Comparison
 from rngtrace.diagnosis.evidence import Closeness
 from rngtrace.format.sketches import ROUNDING, WHOLE, coarsest
 from rngtrace.numerics import coverage
-from rngtrace.numerics.judging import JUMP, MARGIN, usual_error
-from rngtrace.numerics.numbers import NumberGap, Numbers, numbers_of
+from rngtrace.numerics.numbers import NumberGap, Unpaired
 from rngtrace.numerics.sizes import share
+from rngtrace.numerics.tolerance import Tolerance, is_a_near_count
 from rngtrace.numerics.variables import VariableGap, Variables, first_jump
 from rngtrace.report.findings import Size
 from rngtrace.results.outcome import Outcome
@@ -27,93 +22,64 @@ from rngtrace.rules import stream_shifted
 from rngtrace.rules._rule import Cause, TwoCommands
 from rngtrace.rules.beyond_rounding import NumberDiffers
 from rngtrace.running.runner import Runner
-from rngtrace.steps._alike import run_aside, runnable, watch_variables
+from rngtrace.steps._alike import runnable, watch_variables
 from rngtrace.steps._control import with_a_control
-from rngtrace.steps._noise import STRETCH, with_slower_clocks
 from rngtrace.steps._step import Progress, Step
+from rngtrace.steps._what_moves import less_timings, moved_by_rounding, moved_by_the_model, numbers_between
 from rngtrace.words import listing
 
-_A_FEW_MORE = 0.05  # rounding can change a count of iterations, or of right answers, by so much
+_NAME_THEM = "name the lines that must match with --result REGEX"
 
 
-class _Tolerance(NamedTuple):
-    type: str  # the coarsest that is known to be in use
-    of_outputs: float = 0.0  # the largest error of the models' outputs, if there are any
-    of_arrays: float = 0.0  # the same for their weights and gradients
-    shown: dict[Hashable, float] | None = None  # by a control, for each spot
-
-    def type_of(self, gap: NumberGap) -> str:
-        return coarsest((self.type, gap.type, "float64"))
-
-    def allows(self, gap: NumberGap) -> float:
-        rounding = ROUNDING[self.type_of(gap)]
-        if gap.type != WHOLE and gap.size < min(rounding, ROUNDING["float32"]) ** (2 / 3):  # a zero, as of a residual
-            return gap.error
-        if not self.of_outputs:
-            return float(rounding**0.5)
-        usual = max(usual_error(self.type_of(gap)), self.of_arrays if gap.is_an_array else self.of_outputs)
-        return max(JUMP * usual, MARGIN * (self.shown or {}).get(gap.spot, 0))
-
-    def exceeded_by(self, gaps: Sequence[NumberGap]) -> list[NumberGap]:
-        return [gap for gap in gaps if gap.error > self.allows(gap)]
+class _Ruled(NamedTuple):
+    progress: Progress
+    tolerance: Tolerance
+    left: Sequence[NumberGap]  # to be held against that tolerance
+    variable: VariableGap | None = None
 
 
-def _tolerance(progress: Progress) -> _Tolerance:
-    if not progress.judgements:
-        return _Tolerance("float64")
-    kind = coarsest(each.comparer.type for each in progress.judgements)
-    largest = max(each.largest for each in progress.judgements)
-    outputs = max((error for each in progress.judgements for error in each.outputs.values()), default=largest)
-    return _Tolerance(kind, max(outputs, usual_error(kind)), largest)
+def _places(found: Sequence[NumberGap | Unpaired]) -> str:
+    return listing((each.where for each in found), 3)
 
 
-def _arguments(progress: Progress) -> set[str]:
-    """Return the words that only one of two commands has."""
-    one, other = (set(each.action) if isinstance(each.action, list) else set() for each in progress.programs)
-    return one ^ other
-
-
-def _is_stretched(gap: NumberGap) -> bool:
-    one, other = sorted(abs(token.number or 0) for token in gap.tokens) if gap.tokens else (0, 0)
-    return 0 < (STRETCH - 1) * one < other < (STRETCH + 1) * one
-
-
-def _less_timings(runner: Runner, progress: Progress, gaps: list[NumberGap]) -> list[NumberGap]:
-    """Drop what measures the run. That changes when the clocks go slower, unless it has too few digits to."""
-    run = next((run for run in runnable(progress) if reads_a_clock(progress.traces[run])), None)
-    if run is None or all(gap.is_an_array for gap in gaps):
-        return gaps
-    with runner.until_stopped():
-        trace, purpose = progress.traces[run], "with slower clocks, to tell timings from results"
-        slow = run_aside(runner, progress, run, purpose, with_slower_clocks(trace)).trace
-        moved = numbers_of(trace, slow, _arguments(progress)).gaps
-        timed = {gap.spot for gap in moved if gap.looks_measured or _is_stretched(gap)}
-        timed |= {gap.spot for gap in gaps if gap.looks_measured and gap.tokens and gap.tokens[0].is_coarse}
-        return [gap for gap in gaps if gap.spot not in timed]
-    return gaps
-
-
-def _shown_by_a_control(progress: Progress) -> dict[Hashable, float]:
-    shown: dict[Hashable, float] = defaultdict(float)
-    for control in progress.controls:
-        for gap in numbers_of(progress.traces[control.run], control.trace, _arguments(progress)).gaps:
-            shown[gap.spot] = max(shown[gap.spot], gap.error)
-    return shown
-
-
-def _may_be_meant(gap: NumberGap, progress: Progress) -> bool:
-    """Return whether it can differ although the programs do the same sums, for a reason that no run could show."""
-    if gap.looks_measured and len(runnable(progress)) == 0:
-        return True
-    if not progress.judgements:
-        is_near = gap.error <= _A_FEW_MORE or gap.error * gap.size < 1.5
-        return gap.type == WHOLE and is_near and not gap.is_an_array
-    if gap.is_named:
-        return False
-    # With another division of the batch, a printed loss is often that of one share.
-    is_divided_otherwise = not all(coverage.divide_batches_alike(each.comparer) for each in progress.judgements)
+def _may_be_a_setting(gap: NumberGap) -> bool:
     has_a_unit = gap.tokens is not None and gap.tokens[0].form not in (Form.NUMBER, Form.DIGEST)
-    return gap.type == WHOLE or has_a_unit or (is_divided_otherwise and not gap.is_an_array)
+    return not gap.is_named and (gap.type == WHOLE or has_a_unit or gap.looks_measured)
+
+
+def _may_be_of_a_share(gap: NumberGap, progress: Progress) -> bool:
+    """With another division of the batch, a printed loss is often that of one micro-batch or one rank."""
+    comparers = [each.comparer for each in progress.judgements]
+    are_alike = all(coverage.divide_batches_alike(each, only_evaluation=gap.is_of_an_evaluation) for each in comparers)
+    return not (are_alike or gap.is_named or gap.is_an_array)
+
+
+def _beside_models(runner: Runner, progress: Progress, beyond: list[NumberGap], unpaired: list[Unpaired]) -> _Ruled:
+    shares = {gap.spot for gap in {gap.spot: gap for gap in beyond}.values() if _may_be_of_a_share(gap, progress)}
+    if shares:
+        where = _places([gap for gap in beyond if gap.spot in shares])
+        progress = progress.with_caveats(
+            f"not judged, since it may be of one share of the batch: {where}; {_NAME_THEM}"
+        )
+    beyond = [gap for gap in beyond if gap.spot not in shares]
+    unsure: list[NumberGap | Unpaired] = [*filter(_may_be_a_setting, beyond), *(u for u in unpaired if not u.is_named)]
+    moved = moved_by_the_model(runner, progress) if unsure else set()
+    settings = {each.spot: each for each in unsure if each.spot not in moved}
+    if settings:
+        why = "does not follow the model, like a setting" if runnable(progress) else "may be a setting or a timing"
+        progress = progress.with_caveats(f"not judged, since it {why}: {_places(list(settings.values()))}")
+    beyond = [gap for gap in beyond if gap.spot not in settings and not is_a_near_count(gap)]
+    words = [each for each in unpaired if each.spot not in settings]
+    if (beyond or words) and not progress.controls:
+        progress = with_a_control(runner, progress)
+    shown = moved_by_rounding(progress) if beyond or words else {}
+    if steady := [each for each in words if each.spot not in shown]:
+        progress = progress.with_doubts(f"the models agree, but more than a number differs in {_places(steady)}")
+    elif words:
+        progress = progress.with_caveats(f"not judged, since a few roundings change it too: {_places(words)}")
+    if progress.closeness and (shares or settings or words):
+        progress = replace(progress, closeness=progress.closeness._replace(is_complete=False))
+    return _Ruled(progress, Tolerance.after(progress.judgements)._replace(shown=shown), beyond)
 
 
 def _to_watch(progress: Progress) -> list[int]:
@@ -122,65 +88,58 @@ def _to_watch(progress: Progress) -> list[int]:
     return [*runs, *runs[:1]] if len(runs) == 1 or reads_a_clock(progress.traces[0], on_users_line=True) else runs
 
 
-def _with_the_rest(progress: Progress, numbers: Numbers, untold: Sequence[NumberGap]) -> Progress:
-    """Say what else differs. Beside models that agree, that is most often the settings being printed."""
-    if numbers.unpaired_named:
-        progress = progress.with_doubts(f"more than numbers differs in {listing(numbers.unpaired_named, 3)}")
-    if not (rest := [*(gap.where for gap in untold), *numbers.unpaired]):
+def _without_models(runner: Runner, progress: Progress, beyond: list[NumberGap], unpaired: list[Unpaired]) -> _Ruled:
+    tolerance, can_run = Tolerance.after(()), runnable(progress)
+    unsure = {gap.spot: gap for gap in beyond if is_a_near_count(gap) or (gap.looks_measured and not can_run)}
+    rest: list[NumberGap | Unpaired] = [*unsure.values(), *unpaired]
+    if rest:
+        progress = progress.with_doubts(
+            f"what differs in {_places(rest)} is no rounded number; if it is meant, {_NAME_THEM}"
+        )
+    beyond = [gap for gap in beyond if gap.spot not in unsure or not (is_a_near_count(gap) or gap.looks_measured)]
+    if beyond and can_run and (watched := watch_variables(runner, progress, _to_watch(progress))):
+        variables = Variables(*(each.values for each in watched))
+        tolerance = tolerance._replace(type=coarsest((variables.type, "float64")))
+        variable = first_jump(variables.gaps(), tolerance.type) if len(can_run) == 2 else None
+        return _Ruled(progress, tolerance, beyond, variable)
+    if beyond and not tolerance._replace(type="float32").exceeded_by(beyond):
+        doubt = f"{beyond[0].where} differs by {share(beyond[0].error)}, which is rounding only if float32 was used"
+        return _Ruled(progress.with_doubts(f"{doubt}; probe an array, or give both sides as commands"), tolerance, ())
+    return _Ruled(progress, tolerance, beyond)
+
+
+def _causes(ruled: _Ruled, gap: NumberGap) -> list[Cause]:
+    (first, second), names = ruled.progress.traces, ruled.progress.question.names
+    if not ruled.progress.judgements and first.counts_draws and second.counts_draws:
+        if shifted := stream_shifted.find(TwoCommands(first, second, Outcome(), names)):
+            return shifted
+    return [NumberDiffers(gap, ruled.tolerance.allows(gap), ruled.tolerance.type_of(gap), ruled.variable, names)]
+
+
+def _as_rounding(progress: Progress, gaps: Sequence[NumberGap], tolerance: Tolerance) -> Progress:
+    if not (progress.closeness and gaps):
         return progress
-    text = f"what differs in {listing(rest, 3)} is no rounded number, and can't be judged as one"
-    if progress.judgements:
-        return progress.with_caveats(text)
-    return progress.with_doubts(f"{text}; if it is meant, name the lines that must match with --result REGEX")
-
-
-def _causes(progress: Progress, gap: NumberGap, tolerance: _Tolerance, variable: VariableGap | None) -> Iterator[Cause]:
-    names = progress.question.names
-    if not progress.judgements and all(trace.counts_draws for trace in progress.traces):
-        if shifted := stream_shifted.find(TwoCommands(progress.traces[0], progress.traces[1], Outcome(), names)):
-            yield from shifted
-            return
-    yield NumberDiffers(gap, tolerance.allows(gap), tolerance.type_of(gap), variable, names)
-
-
-def _with_a_size(progress: Progress, gaps: Sequence[NumberGap], tolerance: _Tolerance) -> Progress:
-    assert progress.closeness
-    if not (largest := max(gaps, key=lambda gap: gap.error * (gap.error < tolerance.allows(gap)), default=None)):
-        return progress
+    largest = max(gaps, key=lambda gap: gap.error * (gap.error < tolerance.allows(gap)))
     kind = coarsest(map(tolerance.type_of, gaps))
-    progress = replace(progress, closeness=progress.closeness._replace(is_exact=False))
     amount = f"at most {share(largest.error)}, in {largest.where}" if largest.error else "only the last printed digit"
-    progress = replace(progress, size=progress.size or Size([amount], largest.error, True))
-    if progress.judgements:
-        return progress
+    size = progress.size or Size([amount], largest.error, True)
+    progress = replace(progress, closeness=progress.closeness._replace(is_exact=False), size=size)
+    least = tolerance.for_numbers or ROUNDING[kind] ** 0.5
     return progress.with_caveats(
-        f"a fault that moves a number by less than {share(ROUNDING[kind] ** 0.5)} can't be told from rounding in {kind}"
+        f"a number in the results may be off by {share(least)}, and pass for rounding in {kind}"
     )
 
 
 def judge_numbers(runner: Runner, progress: Progress) -> Progress:
-    first, second = progress.traces
-    numbers, tolerance, variable = numbers_of(first, second, _arguments(progress)), _tolerance(progress), None
-    beyond = tolerance.exceeded_by(numbers.gaps)
+    numbers, tolerance = numbers_between(progress, *progress.traces), Tolerance.after(progress.judgements)
     rounded = [gap for gap in numbers.gaps if gap.error <= tolerance.allows(gap)]
-    beyond = _less_timings(runner, progress, beyond) if beyond else []
-    untold = [gap for gap in beyond if _may_be_meant(gap, progress)]
-    beyond = [gap for gap in beyond if not _may_be_meant(gap, progress)]
-    if beyond and progress.judgements:
-        progress = progress if progress.controls else with_a_control(runner, progress)
-        tolerance = tolerance._replace(shown=_shown_by_a_control(progress))
-    elif beyond and runnable(progress) and (watched := watch_variables(runner, progress, _to_watch(progress))):
-        variables = Variables(*(each.values for each in watched))
-        tolerance = tolerance._replace(type=coarsest((variables.type, "float64")))
-        variable = first_jump(variables.gaps(), tolerance.type) if len(runnable(progress)) == 2 else None
-    elif beyond and not tolerance._replace(type="float32").exceeded_by(beyond):
-        doubt = f"{beyond[0].where} differs by {share(beyond[0].error)}, which is rounding only if float32 was used"
-        return progress.with_doubts(f"{doubt}; probe an array, or give both sides as commands")
-    if not (gap := next(iter(tolerance.exceeded_by(beyond)), None)):
-        return _with_the_rest(_with_a_size(progress, [*rounded, *beyond], tolerance), numbers, untold)
+    beyond = less_timings(runner, progress, tolerance.exceeded_by(numbers.gaps))
+    ruled = (_beside_models if progress.judgements else _without_models)(runner, progress, beyond, numbers.unpaired)
+    if not (gap := next(iter(ruled.tolerance.exceeded_by(ruled.left)), None)):
+        return _as_rounding(ruled.progress, [*rounded, *ruled.left], ruled.tolerance)
     size = progress.size or Size([f"{share(gap.error)} in {gap.where}"], gap.error, False)
-    causes = [*progress.comparison.known, *_causes(progress, gap, tolerance, variable)]
-    return replace(progress, closeness=Closeness(gap.where, gap.texts), size=size, comparison=Comparison(causes))
+    comparison = Comparison([*progress.comparison.known, *_causes(ruled, gap)])
+    return replace(ruled.progress, closeness=Closeness(gap.where, gap.texts), size=size, comparison=comparison)
 
 
 def _is_wanted(progress: Progress) -> bool:

@@ -10,7 +10,7 @@ from rngtrace.diagnosis.evidence import Closeness
 from rngtrace.libraries.known import MASKS
 from rngtrace.numerics import coverage
 from rngtrace.numerics.gaps import Comparer
-from rngtrace.numerics.judging import Control, Excess, Judgement, judge, may_have_tipped
+from rngtrace.numerics.judging import Control, Excess, Judgement, is_worth_another_control, judge
 from rngtrace.numerics.sizes import share, size_of_training
 from rngtrace.numerics.trainers import trainers_in_pairs, unpaired_trainers
 from rngtrace.report.findings import Detail
@@ -43,7 +43,7 @@ def _judged(runner: Runner, progress: Progress) -> Progress:
     for number in range(2):
         excess = _first_excess(progress.judgements)
         # A value that rounding has tipped over is tipped again by one of two opposite pushes.
-        if not excess or (number and not may_have_tipped(excess)):
+        if not excess or (number and not is_worth_another_control(excess)):
             break
         progress = with_a_control(runner, progress)
         if made := progress.controls:

@@ -130,14 +130,16 @@ def _spelt_out(leaf: Leaf) -> str:
     if leaf.in_full is not None:
         return leaf.in_full
     is_a_number = leaf.first is None and leaf.text.lstrip("-(")[:1].isdigit()
-    return leaf.text if is_a_number or leaf.data == leaf.text.encode() else f"{leaf.text} {as_text(leaf.data)}"
+    if is_a_number or leaf.data == leaf.text.encode():
+        return leaf.text
+    return f"{leaf.text} {as_text(leaf.data)}" + (f"_{leaf.sketch}" if leaf.sketch else "")
 
 
 @guarded
 def parts_of_returned(value: object) -> list[Entry]:
     """Return a line for each part of a function's value. These stay in memory."""
     entries = []
-    for name, leaf in leaves("", value, HowToRead(recorder.context.results, shown=1)):
+    for name, leaf in leaves("", value, HowToRead(recorder.context.results, shown=1, sketches=True)):
         if isinstance(leaf, Leaf):
             entries.append(named("part", name[1:], _spelt_out(leaf)))
         else:

@@ -14,6 +14,7 @@ ROUNDED = [
     *("lm::fused", "lm::bf16", "lm::double", "lm::micro", "lm::cast", "lm::renamed,fused", "lm::compiled,fused"),
     *("lm:dropout:dropout,fused", "lm:long:long,fused", "lm:timed:timed,fused", "lm:saves:saves,bf16"),
     *("tipped::other", "tipped:up:up,other", "padded::other", "by_hand::optimizer"),
+    *("kinked::other", "kinked::bf16", "reported::other", "reported::workers,other", "reported::micro"),
 ]
 # For each job, the mark of its line and what its message says.
 FAULTY = {
@@ -31,6 +32,10 @@ FAULTY = {
     "lm::metric,fused": (None, "`loss` of the returned value differs by 1.0%"),
     "lm:saves:saves,saved,fused": (None, "key `model` of c differs by"),
     "tipped::other,target": ("target", "the gradient of `model.2."),
+    "kinked::other,halved": ("halved", "the gradient of `model.0.weight` at step 50 differs by"),
+    "reported::count,other": (None, "`right` in line 2 of log.txt differs by"),
+    "reported::val,micro": (None, "`loss` in line 3 of log.txt differs by 33%"),
+    "reported:returns:returns,guess,other": (None, "the returned value differs by"),
     "by_hand::rate": ("rate", "at step 5 differs by 50%"),
 }
 
@@ -38,7 +43,7 @@ FAULTY = {
 def judged(project, jobs):
     result = project.python(PORTS, *jobs)
     assert result.returncode == 0 and "rngtrace:" not in result.stderr, result.stderr
-    return json.loads(result.stdout)
+    return json.loads((project.folder / "reports.json").read_text())
 
 
 def line_of(mark):
@@ -51,7 +56,8 @@ def compare(project, first, second, *flags, **options):
 
 @needs("torch")
 def test_what_only_rounds_otherwise_is_clean(project):
-    reports = judged(project, [*ROUNDED, "lm:dropout:dropout,micro"])
+    reports = judged(project, [*ROUNDED, "lm:dropout:dropout,micro", "reported::text,other"])
+    assert "more than a number differs in line 4" in reports.pop("reported::text,other")["reasons"][0]
     masks = reports.pop("lm:dropout:dropout,micro")
     assert masks["verdict"] == "inconclusive" and "set dropout to 0" in masks["reasons"][0]
     assert {job: (r["reasons"], r["findings"]) for job, r in reports.items() if r["verdict"] != "clean"} == {}

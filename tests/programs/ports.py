@@ -3,6 +3,7 @@
 import json
 import sys
 import time
+from contextlib import redirect_stdout
 from functools import partial
 
 import torch
@@ -86,6 +87,43 @@ def tipped(has):
         optimizer.step()
 
 
+def kinked(has):
+    """Over many steps, rounding tips many ReLUs over. That must not excuse a gradient that is halved."""
+    torch.manual_seed(0)
+    layers = [nn.Linear(16, 64), nn.ReLU(), nn.Linear(64, 64), nn.ReLU(), nn.Linear(64, 4)]
+    model, rows, labels = nn.Sequential(*layers), torch.randn(60, 32, 16), torch.randint(4, (60, 32))
+    optimizer = torch.optim.SGD(model.parameters(), 0.05, momentum=0.9)
+    for step in range(60):
+        optimizer.zero_grad()
+        with torch.autocast("cpu", torch.bfloat16, enabled="bf16" in has):
+            logits = model(rows[step] / 3 * 3 if "other" in has else rows[step])  # <- halved
+        F.cross_entropy(logits.float(), labels[step]).backward()
+        model[0].weight.grad *= 0.5 if "halved" in has and step == 49 else 1
+        optimizer.step()
+
+
+def reported(has):
+    """The models agree, and what is then made of them may not."""
+    torch.manual_seed(0)
+    model, rows = nn.Linear(8, 5), torch.randn(200, 8)
+    labels, optimizer = rows[:, :5].argmax(1), torch.optim.SGD(model.parameters(), 1)
+    for _ in range(8):
+        optimizer.zero_grad()
+        for share in torch.arange(200).chunk(2 if "micro" in has else 1):
+            logits = model(rows[share] / 3 * 3 if "other" in has else rows[share])
+            (F.cross_entropy(logits, labels[share], reduction="sum") / 200).backward()
+        optimizer.step()
+    with torch.no_grad():
+        logits = model(rows)
+    guesses = logits.argmin(1) if "guess" in has else logits.argmax(1)
+    with open("log.txt", "w") as log, redirect_stdout(log):
+        print("workers:", 4 if "workers" in has else 1)
+        print("right:", int((logits.argmax(1) == labels)[: 100 if "count" in has else 200].sum()))
+        print("val loss", F.cross_entropy(logits, labels).item() * (1.5 if "val" in has else 1))
+        print("sample", "".join("abcde"[at] for at in logits[:12].argsort(1)[:, 3 if "text" in has else 4]))
+    return guesses if "returns" in has else None
+
+
 def padded(has):
     """Two kernels leave other values at the positions that the loss ignores."""
     torch.manual_seed(0)
@@ -118,4 +156,5 @@ if __name__ == "__main__":
         name, *sides = job.split(":")
         functions = [partial(globals()[name], set(side.split(","))) for side in sides]
         reports[job] = rngtrace.compare(*functions, close=True).to_dict()
-    print(json.dumps(reports))
+    with open("reports.json", "w") as file:
+        json.dump(reports, file)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -42,6 +42,11 @@ def _places(found: Sequence[NumberGap | Unpaired]) -> str:
     return listing((each.where for each in found), 3)
 
 
+def _not_judged(progress: Progress, why: str) -> Progress:
+    closeness = progress.closeness and progress.closeness._replace(is_complete=False)
+    return replace(progress, closeness=closeness).with_caveats(f"not judged, since {why}")
+
+
 def _may_be_a_setting(gap: NumberGap) -> bool:
     has_a_unit = gap.tokens is not None and gap.tokens[0].form not in (Form.NUMBER, Form.DIGEST)
     return not gap.is_named and (gap.type == WHOLE or has_a_unit or gap.looks_measured)
@@ -54,32 +59,44 @@ def _may_be_of_a_share(gap: NumberGap, progress: Progress) -> bool:
     return not (are_alike or gap.is_named or gap.is_an_array)
 
 
-def _beside_models(runner: Runner, progress: Progress, beyond: list[NumberGap], unpaired: list[Unpaired]) -> _Ruled:
-    shares = {gap.spot for gap in {gap.spot: gap for gap in beyond}.values() if _may_be_of_a_share(gap, progress)}
+def _less_shares(progress: Progress, gaps: list[NumberGap]) -> tuple[Progress, list[NumberGap]]:
+    shares = {gap.spot: gap for gap in gaps if _may_be_of_a_share(gap, progress)}
     if shares:
-        where = _places([gap for gap in beyond if gap.spot in shares])
-        progress = progress.with_caveats(
-            f"not judged, since it may be of one share of the batch: {where}; {_NAME_THEM}"
-        )
-    beyond = [gap for gap in beyond if gap.spot not in shares]
-    unsure: list[NumberGap | Unpaired] = [*filter(_may_be_a_setting, beyond), *(u for u in unpaired if not u.is_named)]
+        where = _places([gap for gap in gaps if gap.spot in shares])
+        progress = _not_judged(progress, f"it may be of one share of the batch: {where}; {_NAME_THEM}")
+    return progress, [gap for gap in gaps if gap.spot not in shares]
+
+
+def _settings_among(
+    runner: Runner, progress: Progress, unsure: Sequence[NumberGap | Unpaired]
+) -> tuple[Progress, Collection[Hashable]]:
     moved = moved_by_the_model(runner, progress) if unsure else set()
-    settings = {each.spot: each for each in unsure if each.spot not in moved}
+    results = {each.where for each in unsure if each.spot in moved}  # a line with other words has two spots
+    settings = {each.spot: each for each in unsure if each.where not in results}
     if settings:
         why = "does not follow the model, like a setting" if runnable(progress) else "may be a setting or a timing"
-        progress = progress.with_caveats(f"not judged, since it {why}: {_places(list(settings.values()))}")
+        progress = _not_judged(progress, f"it {why}: {_places(list(settings.values()))}")
+    return progress, settings
+
+
+def _with_other_words(progress: Progress, words: Sequence[Unpaired], shown: Collection[Hashable]) -> Progress:
+    if steady := [each for each in words if each.spot not in shown]:
+        return progress.with_doubts(f"the models agree, but more than a number differs in {_places(steady)}")
+    return _not_judged(progress, f"a few roundings change it too: {_places(words)}") if words else progress
+
+
+def _beside_models(runner: Runner, progress: Progress, beyond: list[NumberGap], unpaired: list[Unpaired]) -> _Ruled:
+    progress, beyond = _less_shares(progress, beyond)
+    unsure: list[NumberGap | Unpaired] = [*filter(_may_be_a_setting, beyond), *(u for u in unpaired if not u.is_named)]
+    progress, settings = _settings_among(runner, progress, unsure)
     beyond = [gap for gap in beyond if gap.spot not in settings and not is_a_near_count(gap)]
     words = [each for each in unpaired if each.spot not in settings]
-    if (beyond or words) and not progress.controls:
-        progress = with_a_control(runner, progress)
-    shown = moved_by_rounding(progress) if beyond or words else {}
-    if steady := [each for each in words if each.spot not in shown]:
-        progress = progress.with_doubts(f"the models agree, but more than a number differs in {_places(steady)}")
-    elif words:
-        progress = progress.with_caveats(f"not judged, since a few roundings change it too: {_places(words)}")
-    if progress.closeness and (shares or settings or words):
-        progress = replace(progress, closeness=progress.closeness._replace(is_complete=False))
-    return _Ruled(progress, Tolerance.after(progress.judgements)._replace(shown=shown), beyond)
+    shown: Mapping[Hashable, float] = {}
+    if beyond or words:
+        progress = progress if progress.controls else with_a_control(runner, progress)
+        shown = moved_by_rounding(progress)
+    tolerance = Tolerance.after(progress.judgements)._replace(shown=shown)
+    return _Ruled(_with_other_words(progress, words, shown), tolerance, beyond)
 
 
 def _to_watch(progress: Progress) -> list[int]:

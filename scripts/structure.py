@@ -43,7 +43,7 @@ def library_names():
     names = {*PROFILES, "np", "scikit", "dataloader", "rllib", "seedsequence"} - sys.stdlib_module_names
     pattern = re.compile(rf"\b({'|'.join(names)})\b", re.IGNORECASE)
     for path, source in SOURCES.items():
-        if path.parts[0] in ("rules", "streams", "results", "numerics", "training", "steps", "search") and (
+        if path.parts[0] in ("rules", "streams", "results", "numerics", "training", "steps", "search", "mending") and (
             name := pattern.search(source)
         ):
             yield f"{path} names {name[0]}; put what it knows in that library's profile"

@@ -13,9 +13,9 @@ from argparse import Namespace
 from pathlib import Path
 
 from rngtrace import folders
-from rngtrace.cli import accelerators
+from rngtrace.cli import accelerators, patching
 from rngtrace.diagnosis import stored_runs
-from rngtrace.diagnosis.ignores import load_settings
+from rngtrace.diagnosis.ignores import Settings, load_settings
 from rngtrace.diagnosis.reporting import build_report
 from rngtrace.diagnosis.rulebook import RULES
 from rngtrace.errors import RngtraceError
@@ -28,12 +28,13 @@ from rngtrace.model.trace import Trace
 from rngtrace.report import terminal
 from rngtrace.report.findings import Verdict
 from rngtrace.report.printable import Report
-from rngtrace.report.stored import REPORT_FILE, load_report
+from rngtrace.report.stored import REPORT_FILE, load_report, store_report
 from rngtrace.report.text import safe
 from rngtrace.running import holds, notebook
 from rngtrace.running.keeping import Keeper
 from rngtrace.running.launch import Capture, CommandRunner, exit_status, launch, require_command
 from rngtrace.running.replay import replay_command
+from rngtrace.running.runner import Runner
 from rngtrace.steps import commands as steps
 from rngtrace.steps._step import Program
 from rngtrace.steps.commands import Command
@@ -93,12 +94,11 @@ def _show(report: Report, options: Namespace) -> int:
     return _EXIT_STATUS[report._verdict]
 
 
-def _ask(options: Namespace, command: Command) -> int:
+def _runner(options: Namespace, settings: Settings) -> Runner:
     if options.files and options.limit:
         raise RngtraceError(
             "a run that is stopped leaves its files half written, so --result-file can't be used with --for"
         )
-    settings = load_settings()
     configure()
     if options.output is None:
         folder = folders.new_run_in(folders.DEFAULT_FOLDER, options.command)
@@ -106,26 +106,48 @@ def _ask(options: Namespace, command: Command) -> int:
         folder = folders.claim_run(options.output)
         if any(Path(folder).glob("run-[0-9]*")) or Path(folder, REPORT_FILE).exists():
             raise RngtraceError(f"{options.output} already holds a run; choose another folder")
-    capture = Capture(1 if options.format == "text" else 2, options.result, options.limit, options.files)
+    output = 1 if options.format == "text" and not getattr(options, "diff", False) else 2
+    capture = Capture(output, options.result, options.limit, options.files)
     keeper = Keeper(folder, [*options.keep, *settings.kept_paths], tell)
-    runner = CommandRunner(folder, keeper, options.program, capture, tell, getattr(options, "max_runs", sys.maxsize))
-    if command is steps.CHECK_AND_PROVE:
-        tell(f"proving takes at most {runner.max_runs} runs, and usually one more than a check for each cause")
-    found = steps.ask(command, runner, settings)
-    tell(f"the {'runs are' if runner.runs else 'report is'} in {_typed(folder)}")
-    if options.format == "text":
-        print()
-    status = _show(found, options)
+    return CommandRunner(folder, keeper, options.program, capture, tell, getattr(options, "max_runs", sys.maxsize))
+
+
+def _conclude(found: Report, runner: Runner, options: Namespace) -> int:
+    store_report(found, runner.folder)
+    tell(f"the {'runs are' if runner.runs else 'report is'} in {_typed(runner.folder)}")
+    if options.format == "text" and getattr(options, "diff", False):
+        patching.show_diff(found, options.notes)
+    else:
+        if options.format == "text":
+            print()
+        _show(found, options)
     if runner.interruption:
         raise runner.interruption
-    return status
+    return _EXIT_STATUS[found._verdict]
+
+
+def _ask(options: Namespace, command: Command) -> int:
+    settings = load_settings()
+    runner = _runner(options, settings)
+    return _conclude(build_report(steps.gather_evidence(command, runner), settings), runner, options)
 
 
 def check(options: Namespace) -> int:
     require_command(options.program)
     if options.prove and options.limit:
         raise RngtraceError("--prove compares the results of whole runs, so it can't be used with --for")
-    return _ask(options, steps.CHECK_AND_PROVE if options.prove else steps.CHECK)
+    settings, command = load_settings(), steps.CHECK_AND_PROVE if options.prove else steps.CHECK
+    runner, wants_a_patch = _runner(options, settings), options.diff or options.fix
+    if options.prove:
+        tell(f"proving takes at most {runner.max_runs} runs, and usually one more than a check for each cause")
+    evidence = steps.gather_evidence(steps.with_a_patch(command, settings) if wants_a_patch else command, runner)
+    found = build_report(evidence, settings)
+    if options.fix and not runner.interruption:
+        found = patching.with_the_patch_applied(found, evidence, runner.began)
+    status = _conclude(found, runner, options)
+    if not wants_a_patch and found._verdict is Verdict.FAULTY and patching.may_have_one(evidence, settings):
+        tell(f"next, for a patch that has been proved: {patching.command_to_get_it(options.typed)}")
+    return status
 
 
 def _command_or_run(text: str, options: Namespace) -> list[str] | Trace:

@@ -109,6 +109,9 @@ def build_parser() -> argparse.ArgumentParser:
     sub.add_argument("notebook", metavar="FILE.ipynb", nargs="?", help="a notebook, to run in fresh kernels")
     _add_question_options(sub)
     sub.add_argument("--prove", action="store_true", help="rerun to show which causes change the result")
+    patch = sub.add_mutually_exclusive_group()
+    patch.add_argument("--diff", action="store_true", help="print a patch that has been proved, and edit nothing")
+    patch.add_argument("--fix", action="store_true", help="apply that patch")
     sub.add_argument(
         "--max-runs",
         type=_run_count,
@@ -190,7 +193,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def _dispatch(words: list[str]) -> int:
-    parser, program = build_parser(), []
+    parser, program, typed = build_parser(), [], words
     if words[:1] in (["check"], ["check-seeds"], ["run"], ["replay"]) and "--" in words:
         words, program = words[: words.index("--")], words[words.index("--") + 1 :]
     options, strays = parser.parse_known_args(words)
@@ -204,7 +207,7 @@ def _dispatch(words: list[str]) -> int:
     if options.command is None:
         parser.print_help(sys.stderr)
         return 2
-    options.program = commands.expanded(program)
+    options.typed, options.program = typed, commands.expanded(program)
     status: int = options.handler(options)
     sys.stdout.flush()
     return status

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, TypeVar
@@ -13,7 +13,8 @@ from rngtrace.diagnosis.rulebook import RULES, code_of
 from rngtrace.model import coverage
 from rngtrace.model.coverage import Doubt
 from rngtrace.model.trace import Trace
-from rngtrace.report.findings import KeptFiles, Proof, SeedRow, Size
+from rngtrace.report.findings import KeptFiles, Patch, Proof, SeedRow, Size
+from rngtrace.report.printable import Report
 from rngtrace.results.kind import Uncompared
 from rngtrace.results.outcome import Outcome
 from rngtrace.rules._rule import Cause, SoFar
@@ -40,6 +41,14 @@ class Closeness(NamedTuple):
     values: Sequence[str] | None = None  # there
     is_exact: bool = False  # no number differs at all
     is_complete: bool = True  # all that differs could be judged
+
+
+class Mending(NamedTuple):
+    """What has come of the search for a patch."""
+
+    unmended: Mapping[Cause, str]  # each with the reason
+    patch: Patch | None = None
+    after: Report | None = None  # on the patched program
 
 
 def _of_all_runs(of_each: list[list[Doubt]]) -> list[Doubt]:
@@ -73,6 +82,7 @@ class Evidence:
     seed_rows: list[SeedRow] | None = None
     proof: Proof | None = None
     closeness: Closeness | None = None
+    mending: Mending | None = None
     size: Size | None = None  # if a step has measured it better than the first two runs show it
 
     def with_doubts(self: E, *texts: str) -> E:

@@ -6,6 +6,7 @@ import fnmatch
 import os
 import re
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -99,3 +100,8 @@ def is_ignored(cause: Cause, settings: Settings) -> bool:
         or any(_under(place, pattern, settings.root) for place in places for pattern in settings.paths)
         or any(_commented(place, cause.code) for place in (*places, cause.made_at) if place)
     )
+
+
+def faults_among(causes: Iterable[Cause], settings: Settings) -> list[Cause]:
+    """Return the errors and warnings that are not ignored."""
+    return [cause for cause in causes if cause.severity is not Severity.NOTE and not is_ignored(cause, settings)]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from rngtrace.diagnosis.evidence import Evidence
+from rngtrace.diagnosis.evidence import Evidence, Mending
 from rngtrace.diagnosis.ignores import Settings, is_ignored
 from rngtrace.diagnosis.outcomes import next_step, result_for
 from rngtrace.diagnosis.verdict import verdict_of
@@ -37,7 +37,7 @@ def _source_line(source: Source, site: Frame | None) -> SourceLine:
     return SourceLine(source.kind.value, *(frame.location if frame else (None, None, None)))
 
 
-def finding_for(cause: Cause) -> Finding:
+def finding_for(cause: Cause, why_no_patch: str | None = None) -> Finding:
     wording, place, processes = cause.wording(), cause.place, list(dict.fromkeys(cause.processes))
     details = [detail for detail in wording.details if detail.location or detail.text]
     if place.own_site is not place.frame:
@@ -56,6 +56,7 @@ def finding_for(cause: Cause) -> Finding:
         label=wording.label,
         details=[*details, *_whereabouts(place, processes)],
         consequences=cause.echoes,
+        why_no_patch=why_no_patch,
         changes_result=cause.changes_result,
         _message_to_store=wording.message if wording.values else None,
         _on_request=cause.on_request,
@@ -75,10 +76,11 @@ def build_report(evidence: Evidence, settings: Settings) -> Report:
     ignored = [cause for cause in evidence.causes if is_ignored(cause, settings)]
     verdict = verdict_of(evidence, ignored, settings.fail_on)
     reasons, judged = list(map(str, evidence.all_doubts)), [trace.path for trace in traces]
+    mending = evidence.mending or Mending({})
     if outcome.differs and verdict is Verdict.INCONCLUSIVE:
         reasons.append(next_step(evidence, bool(ignored)))
     return Report(
-        [finding_for(cause) for cause in evidence.causes if cause not in ignored],
+        [finding_for(cause, mending.unmended.get(cause)) for cause in evidence.causes if cause not in ignored],
         reasons=reasons,
         caveats=[*evidence.all_caveats, *_worded(evidence.comparison.excused)],
         runs=[*judged, *(folder for folder in evidence.run_folders if folder not in judged)],
@@ -87,6 +89,7 @@ def build_report(evidence: Evidence, settings: Settings) -> Report:
         processes=sum(any(stream.series for stream in p.streams.values()) for p in first.processes),
         ignored=list(map(finding_for, ignored)),
         proof=evidence.proof,
+        patch=mending.patch,
         result=result_for(evidence) if outcome.kinds else None,
         seeds=evidence.seed_rows,
         written=list(evidence.written),

@@ -85,6 +85,11 @@ OWN_FILES = _all(lambda profile: profile.own_files)
 OWNERS = {owner.name: owner for owner in _all(lambda profile: profile.owners)}
 SUSPECTS = _all(lambda profile: profile.suspects)
 REMEDIES = _all(lambda profile: profile.remedies)
+USUAL_ALIASES = {name: profile.spelling.alias for name, profile in PROFILES.items() if profile.spelling.alias}
+RANK_CALLS = _all(lambda profile: filter(None, [profile.spelling.rank]))
+SET_EPOCH = _all(lambda profile: filter(None, [profile.spelling.set_epoch]))
+KERNEL_SWITCHES = _all(lambda profile: filter(None, [profile.spelling.switches]))
+PLAIN_IMPORTS = dict(_all(lambda profile: profile.plain_imports.items()))
 SEEDERS = {name: profile.seeder for name, profile in PROFILES.items() if profile.seeder}
 
 

@@ -11,6 +11,8 @@ from enum import Enum, auto
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
+from rngtrace.libraries.spelling import Initialiser, Spelling
+
 _NOTHING: Mapping[Any, Any] = MappingProxyType({})
 
 
@@ -24,6 +26,8 @@ class Role(NamedTuple):
     reads_ahead: bool = False  # it works ahead for as long as it happens to live
     seeded_in: str | None = None  # the function that derives all its seeds from one draw of its parent's
     copied_help: str | None = None  # for a generator that each such process has a copy of
+    own_seed: str | None = None  # code that gives a seed which is this process's alone, as in spelling.py
+    initialiser: Initialiser | None = None
     untraced_reason: str | None = None  # why none may have joined; their launches have the role's name as `how`
 
 
@@ -61,6 +65,10 @@ class Owner(NamedTuple):
     generator: str = "rng"  # how people reach it
     seed_call: str = ""  # of an owner that has a family
     placeholder_in: tuple[str, ...] = ()  # a library's methods that draw from it only for an example of its values
+    # For a patch.
+    seeded_by: str = ""  # the method that takes `seed=`
+    used_by: tuple[str, ...] = ()  # the methods that draw. With none, `seedings` is what that method's body lacks
+    seedings: tuple[str, ...] = ()  # statements that seed it; they get the object and the seed
 
 
 class Suspect(NamedTuple):
@@ -77,6 +85,10 @@ class Remedy(NamedTuple):
     codes: tuple[str, ...]
     within: tuple[str, ...]
     help: str
+    # For a patch, as in spelling.py.
+    statement: str | None = None  # to run at the start; it gets the seed
+    reseeding: str | None = None  # to run in each worker; it gets the library's object and the seed
+    owner: Owner | None = None  # it is seeded as one of these is
 
 
 class Seeder(NamedTuple):
@@ -252,6 +264,8 @@ class Profile(NamedTuple):
     examples: Mapping[str, tuple[str, tuple[str, str]]] = _NOTHING  # for `explain`: by code, a program and its fix
     suspects: Sequence[Suspect] = ()
     advice: Advice = Advice()
+    spelling: Spelling = Spelling()
+    plain_imports: Mapping[str, str] = _NOTHING  # words to add to variables, or it would not load a patched copy
     remedies: Sequence[Remedy] = ()  # the first that fits is given
     inner_streams_help: str | None = None  # if a resume loses a generator that it keeps out of the user's reach
     seeder: Seeder | None = None  # advised to programs that have loaded the library

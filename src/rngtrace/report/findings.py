@@ -71,6 +71,7 @@ class Finding:
     changes_result: bool | None = field(default=None, repr=False)
     _on_request: bool = field(default=False, repr=False)  # a note that is shown only with --notes
     source: SourceLine | None = field(default=None, repr=False)
+    why_no_patch: str | None = field(default=None, repr=False)  # if one was asked for
     _message_to_store: str | None = field(default=None, repr=False)  # if the message shows the user's data
 
     def to_dict(self) -> dict[str, Any]:
@@ -89,6 +90,7 @@ class Finding:
             "details": [{"label": d.label, "location": _place(d.location), "text": d.text} for d in self.details],
             "consequences": self.consequences,
             "changes_result": self.changes_result,
+            **({"why_no_patch": self.why_no_patch} if self.why_no_patch else {}),
         }
 
 
@@ -105,6 +107,52 @@ class Proof:
     compared: str
     causes: int = 0
     differed: bool = True  # whether the result differed in any of its runs
+
+
+class Hunk(NamedTuple):
+    """Whole lines that take the place of others."""
+
+    line: int
+    removed: int
+    text: str
+
+
+@dataclass(frozen=True)
+class PatchedFile:
+    file: str  # or a notebook's cell
+    diff: str
+    hunks: list[Hunk] = field(default_factory=list)
+    encoding: str = "utf-8"
+    digest: str = ""  # of the file before
+    cell: str | None = None  # the new text of a cell
+
+
+@dataclass(frozen=True)
+class Patch:
+    """Edits that a check of the patched program has proved."""
+
+    files: list[PatchedFile]
+    mends: list[Finding]
+    verdict: str  # of that check
+    runs: list[str]
+    is_applied: bool = False
+    obstacle: str | None = None  # why it could not be
+
+    @property
+    def diff(self) -> str:
+        return "".join(each.diff for each in self.files)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "diff": self.diff,
+            "files": [each.file for each in self.files],
+            "cells": {each.file: each.cell for each in self.files if each.cell is not None},
+            "mends": [finding.to_dict() for finding in self.mends],
+            "verdict": self.verdict,
+            "runs": self.runs,
+            "applied": self.is_applied,
+            "obstacle": self.obstacle,
+        }
 
 
 @dataclass(frozen=True)
@@ -202,6 +250,7 @@ class ReportData:
     processes: int = 0
     ignored: list[Finding] = field(default_factory=list)
     proof: Proof | None = None
+    patch: Patch | None = None
     result: Result | None = None
     seeds: list[SeedRow] | None = None
     written: list[KeptFiles] = field(default_factory=list)
@@ -231,6 +280,8 @@ class ReportData:
         }
         if self.written:
             report["written"] = [kept._asdict() for kept in self.written]
+        if self.patch:
+            report["patch"] = self.patch.to_dict()
         if self.result:
             report["result"] = asdict(self.result)
             if size := self.result.size:

@@ -12,8 +12,19 @@ from typing import IO
 
 from rngtrace.folders import from_here
 from rngtrace.format.frames import Location
-from rngtrace.report.findings import DetailKind, Finding, Proof, Reach, ReportData, Result, SeedRow, Severity, Verdict
-from rngtrace.report.text import place, safe
+from rngtrace.report.findings import (
+    DetailKind,
+    Finding,
+    Patch,
+    Proof,
+    Reach,
+    ReportData,
+    Result,
+    SeedRow,
+    Severity,
+    Verdict,
+)
+from rngtrace.report.text import place, safe, short_path
 from rngtrace.usercode.files import is_edited, source_line
 from rngtrace.words import listing, plural
 
@@ -23,6 +34,7 @@ _MAX_SOURCE = 160
 _AS_FAR_AS = ", as far as it could be compared"
 _MAX_NOISE_ROWS = 5
 _MAX_SEED_ROWS = 30
+_DIFF_STYLES = {"+": "good", "-": "error", "@": "dim"}
 _VERDICT_STYLES = {Verdict.CLEAN: "good", Verdict.FAULTY: "error", Verdict.INCONCLUSIVE: "warning"}
 
 
@@ -83,6 +95,8 @@ def render_finding(finding: Finding, file_digests: dict[str, str], paint: Paint 
         rows.append(("proof", "changes the result" if finding.changes_result else no_effect))
     lines += [_row(label, text, paint) for label, text in rows]
     lines.append(f"  {paint('good', 'help:')} {paint('', finding.help)}")
+    if finding.why_no_patch:
+        lines.append(f"  {paint('warning', 'no patch:')} {paint('', finding.why_no_patch)}")
     return "\n".join(lines)
 
 
@@ -154,6 +168,35 @@ def render_proof(proof: Proof, paint: Paint) -> str:
     return "\n".join(lines)
 
 
+def render_edits(patch: Patch, paint: Paint) -> str:
+    """Return the diff, and for a notebook the new text of each cell."""
+    lines = []
+    for file in patch.files:
+        text = file.diff if file.cell is None else file.cell
+        if file.cell is not None:
+            lines.append(paint("bold", f"# {short_path(file.file)} should read:"))
+        for number, line in enumerate(text.replace("\r\n", "\n").removesuffix("\n").split("\n")):
+            style = "" if file.cell is not None else "bold" if number < 2 else _DIFF_STYLES.get(line[:1], "")
+            lines.append(paint(style, line.expandtabs(4).rstrip()))
+    return "\n".join(lines)
+
+
+def _mended(finding: Finding, paint: Paint) -> str:
+    title = paint("good", f"fixed[{finding.code}]") + paint("bold", f": {finding.message}")
+    return f"{title}\n  {paint('frame', '-->')} {paint('', place(finding.site))}" if finding.site else title
+
+
+def render_patch(patch: Patch, paint: Paint, with_edits: bool = True) -> str:
+    proof = f"in {plural(len(patch.runs), 'run')} with it, "
+    proof += "the program was clean" if patch.verdict == Verdict.CLEAN else "that was gone, and nothing was new"
+    title = f"{'applied a patch for' if patch.is_applied else 'a patch mends'} {plural(len(patch.mends), 'finding')}"
+    parts = [_mended(finding, paint) for finding in patch.mends if patch.is_applied]
+    lines = [paint("good", title) + paint("", f": {proof}")]
+    if patch.obstacle:
+        lines.append(f"{paint('warning', 'not applied:')} {paint('', patch.obstacle)}")
+    return "\n\n".join([*parts, "\n".join([*lines, render_edits(patch, paint)] if with_edits else lines)])
+
+
 def _seen(report: ReportData) -> str:
     draws = f" and {plural(report.draws, 'draw')}" if report._counted else ""
     processes = f" in {report.processes} processes" if report.processes > 1 else ""
@@ -194,7 +237,7 @@ def whereabouts_of_files(report: ReportData) -> Iterator[str]:
             yield f"{plural(kept.missing, 'file')} that {run} wrote could not be kept, for want of room or permission"
 
 
-def render_report(report: ReportData, paint: Paint = no_colour, notes: bool = False) -> str:
+def render_report(report: ReportData, paint: Paint = no_colour, notes: bool = False, with_edits: bool = True) -> str:
     shown = [finding for finding in report.findings if notes or not finding._on_request]
     parts = [render_finding(finding, report._file_digests, paint) for finding in shown]
     if report.result:
@@ -203,6 +246,8 @@ def render_report(report: ReportData, paint: Paint = no_colour, notes: bool = Fa
         parts.insert(0, render_seeds(report.seeds, paint))
     if report.proof:
         parts.append(render_proof(report.proof, paint))
+    if patch := report.patch:  # once it is applied, the rest is about the patched program
+        parts.insert(0 if patch.is_applied else len(parts), render_patch(patch, paint, with_edits))
     style = _VERDICT_STYLES[report._verdict]
     ending = [paint(style, report.verdict) + paint("", f": {summary(report, len(report.findings) - len(shown))}")]
     ending += [f"  - {paint('', text)}" for text in (*report.reasons, *report.caveats, *whereabouts_of_files(report))]

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from rngtrace.format.frames import Location
 from rngtrace.libraries.known import REMEDIES, lookup
+from rngtrace.libraries.profile import Remedy
 from rngtrace.model.blame import Place, inside_the_call
 from rngtrace.model.sources import Source
 from rngtrace.model.trace import Process, Stream, Trace
@@ -73,14 +74,19 @@ class Cause:
         raise NotImplementedError
 
     @property
-    def remedy(self) -> str | None:
+    def library_remedy(self) -> Remedy | None:
         """What the profile of the library in which it lies says to do."""
         frames = inside_the_call(self.place.stack)
         for remedy in (remedy for remedy in REMEDIES if self.code in remedy.codes):
             table = dict.fromkeys(remedy.within, remedy.help)
             if any(lookup(table, *frame.qualified_function) for frame in frames):
-                return remedy.help
+                return remedy
         return None
+
+    @property
+    def remedy(self) -> str | None:
+        """The same in words."""
+        return self.library_remedy.help if self.library_remedy else None
 
     @property
     def is_note_by_itself(self) -> bool:

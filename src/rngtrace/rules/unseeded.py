@@ -37,7 +37,7 @@ class _Unseeded(Cause):
     def __init__(self, roots: list[Stream], draws: Mapping[Stream, int] | None, built: Stream | None = None) -> None:
         """`built` is the first root's twin in a run that saw where its owner was built."""
         root, self._draws = roots[0], draws
-        self._root, self._built, self._lack = root, built, built or root  # the last says where the seed was left out
+        self._root, self._built, self.lack = root, built, built or root  # the last says where the seed was left out
         count = sum(draws[each] for each in roots) if draws else 0
         self._drawn = "drawn from" + (f" {times(count)}" if count else "")
         if root.first_draw is root.handed_out:
@@ -45,7 +45,7 @@ class _Unseeded(Cause):
         self._run_seed = root.process.header.seed
         super().__init__(
             severity=Severity.NOTE if self._run_seed and all(each.from_seed for each in roots) else Severity.ERROR,
-            place=blame.missing_seed(self._lack),
+            place=blame.missing_seed(self.lack),
             processes=[each.first_draw.process for each in roots],
             scope=root.first_draw.scope,
             varies=Varies.ENTROPY,
@@ -118,14 +118,14 @@ class NeverSeeded(_Unseeded):
 
 class FromEntropy(_Unseeded):
     @property
-    def _parameter(self) -> str | None:
+    def parameter(self) -> str | None:
         """The one that the blamed line left as None, if that line did not make the generator itself."""
-        return self._lack.parameter if self.place.depth > blame.acting(self.place.stack).depth else None
+        return self.lack.parameter if self.place.depth > blame.acting(self.place.stack).depth else None
 
     def identity(self) -> Hashable:
         """One line can lack several seeds: an env's, its space's, and one for each parameter."""
         owner = self._root.owner_kind
-        lack = (owner.family or owner.name) if owner else self._parameter or self._root.action is Action.RESEED
+        lack = (owner.family or owner.name) if owner else self.parameter or self._root.action is Action.RESEED
         return (
             blame.reseeding_call(self._root)[:1] or super().identity(),
             lack,
@@ -147,7 +147,7 @@ class FromEntropy(_Unseeded):
             return owner.unseeded_label, owner.unseeded_help
         if self._root.lazy and not self._built:
             return "made with no seed here", f"pass a seed where this {self._root.lazy} is built"
-        if name := self._parameter:
+        if name := self.parameter:
             return f"`{name}` is left as None here", f"pass {name}=, taken from a generator that is already seeded"
         if self._root.action is Action.RESEED:
             return "reseeded with no seed here", "pass a seed, or leave the call out: it throws the earlier seed away"
@@ -162,7 +162,7 @@ class FromEntropy(_Unseeded):
             return help
         if self._root.owner_kind:
             return f"{help}. If you can't reach it there, {_NO_EDIT}"
-        if name := self._lack.offered:
+        if name := self.lack.offered:
             return f"your call leaves `{name}` as None: pass {name}=. If that does not reach it, {_NO_EDIT}"
         return f"this line is {origin.package}'s: use its own way to seed, if it has one, or {_NO_EDIT}. Its authors should {help}"
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from rngtrace.format import SEED_VARIABLE
 from rngtrace.format.pins import SourcePins
-from rngtrace.libraries.known import TRACKERS
+from rngtrace.libraries.known import PLAIN_IMPORTS, TRACKERS
 from rngtrace.model.trace import Stream, Trace
 from rngtrace.running import pinning
 
@@ -70,6 +70,12 @@ def recorded_hash_seed(recording: Trace) -> Hold | None:
     """Hold the hashes of strings as a stored run had them, if its hash seed is on record."""
     value = recording.header.hash_seed or ""
     return Hold(variables={"PYTHONHASHSEED": value}) if value.isdigit() else None
+
+
+def patched(copies: Mapping[str, str]) -> Hold:
+    """Run these copies in place of the user's files."""
+    variables = {name: f"{os.environ.get(name, '')} {words}".strip() for name, words in PLAIN_IMPORTS.items()}
+    return Hold(variables=variables, tracer={"patched": dict(copies)})
 
 
 def trackers(scratch: str | None) -> Hold:

@@ -17,7 +17,10 @@ from xxhash import xxh3_64_hexdigest
 
 from rngtrace.errors import RngtraceError
 from rngtrace.extras import require
+from rngtrace.format import CONTEXT_VARIABLE
+from rngtrace.inside.record.context import Context
 from rngtrace.usercode.notebooks import NOTEBOOK_VARIABLE, Cell, cells_to_run, read_notebook
+from rngtrace.usercode.patched import COPIES
 
 _DEFAULT_KERNEL = "python3"
 
@@ -93,6 +96,8 @@ def _execute(path: str, scratch: str) -> int:
 
 
 if __name__ == "__main__":
+    if context := os.environ.get(CONTEXT_VARIABLE):
+        COPIES.update(Context.loads(context).patched)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     with tempfile.TemporaryDirectory(prefix="rngtrace-", ignore_cleanup_errors=True) as folder:

@@ -6,7 +6,7 @@ import os
 import shutil
 import signal
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import replace
 
@@ -20,7 +20,7 @@ from rngtrace.running import holds, pinning
 from rngtrace.running.holds import Hold
 from rngtrace.running.keeping import GUARDED_VARIABLE, Halted, Keeper, StartAgain
 from rngtrace.running.notes import file_for_notes
-from rngtrace.running.plan import Plan, Trial
+from rngtrace.running.plan import Plan, Trial, unless_it_hangs
 from rngtrace.running.written_files import WrittenFiles
 
 ATTEMPT_VARIABLE = "RNGTRACE_ATTEMPT"
@@ -49,6 +49,7 @@ class Runner:
         self._errors: list[str] = []  # what a function raised
         self._files: WrittenFiles | None = None
         self.began, self._not_before = time.time(), 0.0
+        self._patch: Plan | None = None  # what all runs have in common while a patch is tried
         self._has_run = self._has_inherited_files = self._has_warmed_up = False
 
     def guarding(self) -> AbstractContextManager[object]:
@@ -87,6 +88,23 @@ class Runner:
                 raise
             self.interruption = error if isinstance(error, Interrupted) else Interrupted(signal.SIGINT)
 
+    @contextmanager
+    def trying_a_patch(self, copies: Mapping[str, str], unpatched: Trace) -> Iterator[None]:
+        """Make the runs in this block with patched copies of some files, and show nothing of their output."""
+        self._patch = Plan("patched", holds.patched(copies), stop=unless_it_hangs(unpatched))
+        self._has_warmed_up, self.ran_out = True, False
+        try:
+            yield
+        finally:
+            self._patch = None
+
+    def require_that_none_was_left_out(self) -> None:
+        """Raise if a step has gone without a run that it wanted."""
+        if self.is_stopped:
+            raise Halted
+        if self.ran_out:
+            raise OutOfRuns
+
     def start_again(self) -> None:
         """Forget the runs so far."""
         for number in range(1, self.runs + 1):
@@ -121,6 +139,9 @@ class Runner:
             raise OutOfRuns
         if self.is_stopped:
             raise Halted
+        if patch := self._patch:
+            stop = plan.stop._replace(limit=plan.stop.limit or patch.stop.limit, is_shown=False)
+            plan = plan._replace(purpose=f"{patch.purpose}, {plan.purpose}", hold=plan.hold | patch.hold, stop=stop)
         self.runs += 1
         self.tell(
             f"run {self.runs}{f' of at most {self.max_runs}' if plan.hold.is_an_experiment else ''}: {plan.purpose}"

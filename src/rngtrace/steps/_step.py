@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from rngtrace.diagnosis.evidence import Evidence
+from rngtrace.diagnosis.ignores import Settings
 from rngtrace.model.trace import Trace
 from rngtrace.numerics.judging import Judgement
 from rngtrace.results.text.noise import NoiseEvidence
@@ -46,6 +49,7 @@ class Progress(Evidence):
     search: SearchResult | None = None
     judgements: Sequence[Judgement] = ()  # of each pair of models, under `compare --close`
     controls: Sequence[ControlRun] = ()
+    mends_with: Settings | None = None  # which say what is ignored, if a patch is wanted
 
     @property
     def was_repeated(self) -> bool:
@@ -61,3 +65,12 @@ class Step(NamedTuple):
     run: Callable[[Runner, Progress], Progress]
     is_wanted: Callable[[Progress], object] = lambda progress: True
     is_required: bool = False  # there is no report without it. Other steps are left out once the runner has stopped
+
+
+def take_steps(names: Sequence[str], progress: Progress, runner: Runner) -> Progress:
+    """`names` are those of files in this folder."""
+    for step in [importlib.import_module(f"{__package__}.{name}").STEP for name in names]:
+        if step.is_wanted(progress) and (step.is_required or not runner.is_stopped):
+            with nullcontext() if step.is_required else runner.until_stopped():
+                progress = step.run(runner, progress)
+    return progress

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import importlib
 from collections.abc import Sequence
-from contextlib import nullcontext
 from dataclasses import replace
 from itertools import zip_longest
 from typing import Any, NamedTuple
@@ -21,7 +19,7 @@ from rngtrace.report.stored import store_report
 from rngtrace.running.holds import Hold
 from rngtrace.running.keeping import Halted, StartAgain
 from rngtrace.running.runner import Runner, read_run
-from rngtrace.steps._step import Program, Progress, Step
+from rngtrace.steps._step import Program, Progress, take_steps
 
 
 class Command(NamedTuple):
@@ -37,6 +35,10 @@ CHECK = Command(
     ["record", "repeat", "break_ties", "pin", "find_owners", "find_sources", "try_ranks"], _WHETHER_IT_REPEATS
 )
 CHECK_AND_PROVE = Command([*CHECK.steps, "prove"], _WHETHER_IT_REPEATS)
+
+
+def with_a_patch(check: Command, settings: Settings) -> Command:
+    return Command([*check.steps, "mend"], replace(check.start, mends_with=settings))
 
 
 def check_seeds(programs: Sequence[Program]) -> Command:
@@ -88,22 +90,13 @@ def check_resume(whole: Any, *legs: Any) -> Command:
     return Command(["run_each", "sift_resumed", "compare_resumed", "rule_out_chance", "name_losses"], start)
 
 
-def _take_steps(steps: Sequence[Step], progress: Progress, runner: Runner) -> Progress:
-    for step in steps:
-        if step.is_wanted(progress) and (step.is_required or not runner.is_stopped):
-            with nullcontext() if step.is_required else runner.until_stopped():
-                progress = step.run(runner, progress)
-    return progress
-
-
 def gather_evidence(command: Command, runner: Runner) -> Evidence:
     """Take the command's steps in turn, with the user's files guarded."""
-    steps = [importlib.import_module(f"{__package__}.{name}").STEP for name in command.steps]
     evidence: Evidence | None = None
     with runner.guarding():
         while evidence is None:
             try:
-                evidence = _take_steps(steps, command.start, runner)
+                evidence = take_steps(command.steps, command.start, runner)
             except StartAgain:
                 runner.start_again()
             except Halted:  # all that is left to say is what the first run shows by itself

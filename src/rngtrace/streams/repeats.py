@@ -105,7 +105,7 @@ def _is_importing(stack: Stack) -> bool:
     return any(frame.function == "<module>" for frame in stack) and blame.own_frames(stack) == stack
 
 
-def _while_importing_again(stream: Stream) -> bool:
+def is_importing_again(stream: Stream) -> bool:
     """A spawned worker runs its parent's module again, and must build the same data there."""
     launch = stream.process.launch
     spawned = launch is not None and launch.how in known.REIMPORTS_MAIN
@@ -160,7 +160,7 @@ EXCUSES: tuple[Excuse[Twins], ...] = (
     Excuse("one-call", _within_one_library_call, "a library made them by itself, within one call"),
     Excuse(
         "reimport",
-        lambda twins: all(map(_while_importing_again, twins.streams)),
+        lambda twins: all(map(is_importing_again, twins.streams)),
         "each worker imports the main module again",
     ),
     *(Excuse(code, partial(_meant_by, code), reason) for code, reason in known.MEANT_REPEATS.items()),

@@ -12,6 +12,7 @@ from xxhash import xxh3_64_hexdigest
 
 from rngtrace.format.frames import Location
 from rngtrace.usercode.notebooks import cell_source, split_cell_file
+from rngtrace.usercode.patched import as_patched
 from rngtrace.usercode.syntax import nodes_of
 
 _MAX_BYTES = 10 << 20
@@ -37,6 +38,7 @@ def _imports_something(file: str, modified: float) -> bool:
 def _source_lines(file: str) -> list[str]:
     if cell := cell_source(file):
         return [f"{line}\n" for line in cell.split("\n")]
+    file = as_patched(file)
     entry = linecache.cache.get(file)
     is_cell = entry is not None and len(entry) == 4 and entry[1] is None  # notebooks put their cells there
     if not is_cell:
@@ -61,7 +63,7 @@ def is_edited(file: str, recorded: dict[str, str]) -> bool:
     if file not in recorded or not _is_source(file):
         return False
     try:
-        with open(file, "rb") as source:
+        with open(as_patched(file), "rb") as source:
             return xxh3_64_hexdigest(source.read()) != recorded[file]
     except OSError:
         return True

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from rngtrace.errors import RngtraceError
 from rngtrace.isolation.stdlib import json, re
+from rngtrace.usercode.patched import as_patched
 
 NOTEBOOK_VARIABLE = "RNGTRACE_NOTEBOOK"
 _CELL_FILE = re.compile(r"(.*\.ipynb), cell ([0-9]{1,9})", re.DOTALL)
@@ -32,7 +33,7 @@ class Cell(NamedTuple):
 
 def read_notebook(path: str) -> dict[str, Any]:
     try:
-        with open(path, "rb") as file:
+        with open(as_patched(path), "rb") as file:
             notebook = json.load(file)
     except OSError as error:
         raise RngtraceError(f"cannot read {path}: {error.strerror}") from None

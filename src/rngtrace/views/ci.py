@@ -10,12 +10,13 @@ from urllib.parse import quote
 from rngtrace.diagnosis.rulebook import RULES
 from rngtrace.folders import working_folder
 from rngtrace.format.frames import Location
-from rngtrace.report.findings import Finding, Verdict
+from rngtrace.report.findings import Finding, Hunk, Patch, Verdict
 from rngtrace.report.printable import Report
 from rngtrace.report.terminal import summary
 from rngtrace.report.text import place, safe, short_path
 from rngtrace.usercode.notebooks import split_cell_file
 from rngtrace.version import __version__
+from rngtrace.words import plural
 
 _SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
 
@@ -31,6 +32,10 @@ def _on_disk(location: Location) -> tuple[str, int]:
     """A host knows nothing of a notebook's cells, so such a finding stands at its top."""
     file, cell = split_cell_file(location.file)
     return _in_repository(file), 1 if cell else max(location.line, 1)
+
+
+def _is_in_a_file(location: Location) -> bool:
+    return not location.file.startswith("<") and os.path.basename(location.file) not in ("-c", "-")
 
 
 def _text(finding: Finding) -> str:
@@ -56,7 +61,7 @@ def github(report: Report) -> str:
         )
     for finding in (finding for finding in report.findings if not finding._on_request):
         properties = f"title=rngtrace {finding.code}"
-        if site := finding.site:
+        if (site := finding.site) and _is_in_a_file(site):
             file, line = _on_disk(site)
             properties = f"file={_escape(safe(file), True)},line={line},{properties}"
         lines.append(f"::{finding.severity.replace('note', 'notice')} {properties}::{_escape(_text(finding))}")
@@ -65,38 +70,68 @@ def github(report: Report) -> str:
     return "\n".join([*lines, f"{report.verdict}: {summary(report)}"])
 
 
-def _sarif_location(location: Location) -> dict[str, Any]:
-    path, line = _on_disk(location)
-    uri = Path(path).as_uri() if os.path.isabs(path) else quote(path)
-    return {"physicalLocation": {"artifactLocation": {"uri": uri}, "region": {"startLine": line}}}
+def _message(text: str) -> dict[str, str]:
+    """In SARIF, single braces stand for arguments."""
+    return {"text": text.replace("{", "{{").replace("}", "}}")}
+
+
+def _artifact(path: str) -> dict[str, str]:
+    return {"uri": Path(path).as_uri() if os.path.isabs(path) else quote(path)}
+
+
+def _locations(*choices: Location | None) -> list[dict[str, Any]]:
+    """Return the first that is in a file, which the code of `python -c` is not."""
+    places = [_on_disk(each) for each in choices if each and _is_in_a_file(each)][:1]
+    return [
+        {"physicalLocation": {"artifactLocation": _artifact(at), "region": {"startLine": line}}} for at, line in places
+    ]
+
+
+def _fix(patch: Patch) -> dict[str, Any]:
+    def replacement(hunk: Hunk) -> dict[str, Any]:
+        region = {"startLine": hunk.line, "startColumn": 1, "endLine": hunk.line + hunk.removed, "endColumn": 1}
+        return {"deletedRegion": region, "insertedContent": {"text": hunk.text}}
+
+    changes = [
+        {"artifactLocation": _artifact(_in_repository(each.file)), "replacements": list(map(replacement, each.hunks))}
+        for each in patch.files
+    ]
+    description = f"The patch for {plural(len(patch.mends), 'finding')}, which was proved as a whole. Apply it once."
+    return {"description": _message(description), "artifactChanges": changes}
+
+
+def _sarif_result(finding: Finding, report: Report) -> dict[str, Any]:
+    files = filter(None, (report._script, *report._file_digests))
+    locations = _locations(finding.site, *(Location(file, 1, "<module>") for file in files))
+    result = {
+        "ruleId": finding.code,
+        "level": finding.severity,
+        "message": _message(_text(finding)),
+        "locations": locations,
+    }
+    patch = report.patch
+    if patch and not patch.is_applied and all(each.hunks for each in patch.files):
+        if any((each.code, each.origin) == (finding.code, finding.origin) for each in patch.mends):
+            result["fixes"] = [_fix(patch)]
+    return result
 
 
 def sarif(report: Report) -> dict[str, Any]:
     """GitHub refuses a result with no location, and shows a suppressed one as open; so ignored findings are left out."""
-    program = Location(report._script or next(iter(report._file_digests), "."), 1, "<module>")
-    results = [
-        {
-            "ruleId": finding.code,
-            "level": finding.severity,
-            "message": {"text": _text(finding)},
-            "locations": [_sarif_location(finding.site or program)],
-        }
-        for finding in report.findings
-        if not finding._on_request
-    ]
+    results = [_sarif_result(finding, report) for finding in report.findings if not finding._on_request]
     rules = [
         {
             "id": code,
-            "shortDescription": {"text": rule.explanation.meaning},
-            "fullDescription": {"text": f"{rule.explanation.meaning} {rule.explanation.reason}"},
-            "help": {"text": rule.explanation.reason},
+            "shortDescription": _message(rule.explanation.meaning),
+            "fullDescription": _message(f"{rule.explanation.meaning} {rule.explanation.reason}"),
+            "help": _message(rule.explanation.reason),
         }
         for code, rule in RULES.items()
     ]
     notices = [("warning", reason) for reason in report.reasons] + [("note", caveat) for caveat in report.caveats]
     invocation = {
         "executionSuccessful": report._verdict is not Verdict.INCONCLUSIVE,
-        "toolExecutionNotifications": [{"level": level, "message": {"text": safe(text)}} for level, text in notices],
+        "toolExecutionNotifications": [{"level": level, "message": _message(safe(text))} for level, text in notices],
     }
     driver = {"name": "rngtrace", "version": __version__, "rules": rules}
     run = {"tool": {"driver": driver}, "invocations": [invocation], "results": results}

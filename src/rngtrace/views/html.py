@@ -11,6 +11,7 @@ from rngtrace.report.markup import paint_html
 from rngtrace.report.printable import Report
 from rngtrace.report.terminal import (
     render_finding,
+    render_patch,
     render_proof,
     render_result,
     render_seeds,
@@ -60,6 +61,7 @@ def render_page(report: Report, traces: Sequence[Trace], divergences: Sequence[D
         result=report.result and render_result(report.result, report._names, paint_html, notes=True),
         seeds=report.seeds and render_seeds(report.seeds, paint_html),
         proof=report.proof and render_proof(report.proof, paint_html),
+        patch=report.patch and render_patch(report.patch, paint_html),
         findings=[
             (f.severity, render_finding(f, report._file_digests, paint_html))
             for f in report.findings

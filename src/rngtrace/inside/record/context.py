@@ -45,6 +45,7 @@ class Context:
     moments: dict[str, list[int]] = field(default_factory=dict)  # at which else, by process and line
     redrawn: dict[str, bool] = field(default_factory=dict)  # draws to give other numbers; whether each rank its own
     owners: list[str] = field(default_factory=list)  # classes whose constructors are watched
+    patched: dict[str, str] = field(default_factory=dict)  # copies to run in place of the user's files
     keeper: list[str] | None = None  # the address and the storage of the keeper that guards the user's files
     scratch: str | None = None  # in a check's runs after the first, a folder for what trackers would have sent away
     notes: str | None = None  # in a check's runs, the file for `format/notes.py`

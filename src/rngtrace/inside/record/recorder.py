@@ -32,6 +32,7 @@ from rngtrace.isolation.stdlib import functools, os, time
 from rngtrace.libraries.known import role_named
 from rngtrace.libraries.profile import RANK
 from rngtrace.usercode.notebooks import cell_source
+from rngtrace.usercode.patched import as_patched
 from rngtrace.version import __version__
 
 P = ParamSpec("P")
@@ -133,7 +134,7 @@ class Recorder:
         self._sources.add(file)
         digest = None
         with Passing(OSError, ValueError):
-            digest = xxh3_64_hexdigest(cell_source(file).encode(errors="replace") or read_file(file))
+            digest = xxh3_64_hexdigest(cell_source(file).encode(errors="replace") or read_file(as_patched(file)))
         if digest:
             self.emit(events.SourceFileEvent(file=plain(file), digest=digest))
 

@@ -140,6 +140,11 @@ class Session:
             self._whole_process = True
             atexit.register(self.finish)
             surroundings.force_variables(context.forced)
+            if context.patched:
+                with own_imports():
+                    from rngtrace.inside.tracing.patched_code import run_copies
+
+                run_copies(context.patched)
             self.hold(fresh)
             if context.sketches and not context.notes:
                 store_output()

@@ -1,8 +1,10 @@
 from rngtrace.libraries.profile import Profile, Remedy
+from rngtrace.libraries.spelling import SeedKeyword, Spelling
 
 _IN_WORKERS = "give the DataLoader worker_init_fn=lambda _: transform.set_random_seed(torch.initial_seed())"
 
 PROFILE = Profile(
+    spelling=Spelling(keywords=[SeedKeyword("seed", ("albumentations.*Compose",))]),
     remedies=[
         Remedy(
             ("unseeded",),
@@ -14,6 +16,7 @@ PROFILE = Profile(
             ("duplicate-stream",),
             ("albumentations:__call__",),
             f"each worker has a copy of the transform: {_IN_WORKERS}",
+            reseeding="{}.set_random_seed({})",
         ),
-    ]
+    ],
 )

@@ -1,6 +1,8 @@
 from rngtrace.libraries.profile import Advice, Profile
+from rngtrace.libraries.spelling import Spelling
 
 PROFILE = Profile(
+    spelling=Spelling(alias="cp", seed_global="`cupy.random.seed`({})", seeded_by=["seed", "RandomState"]),
     hooks={"cupy.random._generator": "install"},
     objects=["cupy"],
     machinery=["cupy", "cupyx"],

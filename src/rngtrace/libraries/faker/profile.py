@@ -6,6 +6,7 @@ PROFILE = Profile(
             ("unseeded",),
             ("faker.generator:<module>",),
             "call Faker.seed(seed) before the first fake value; random.seed does not reach Faker's generator",
+            statement="`faker.Faker`.seed({})",
         )
     ]
 )

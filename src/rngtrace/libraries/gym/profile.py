@@ -1,3 +1,4 @@
+from rngtrace.libraries.gymnasium.profile import ENV, LONE_SPACE
 from rngtrace.libraries.profile import Profile, Remedy, Worker
 
 # Legacy gym is traced through numpy, without the names of its envs.
@@ -11,7 +12,13 @@ PROFILE = Profile(
             ("unseeded",),
             ("gym.spaces",),
             "call seed(seed) on the space, as in env.action_space.seed(seed); seeding an env does not seed its spaces",
+            owner=LONE_SPACE,
         ),
-        Remedy(("unseeded",), ("gym.core:np_random",), "pass a seed to the env's first reset: env.reset(seed=seed)"),
+        Remedy(
+            ("unseeded",),
+            ("gym.core:np_random",),
+            "pass a seed to the env's first reset: env.reset(seed=seed)",
+            owner=ENV,
+        ),
     ],
 )

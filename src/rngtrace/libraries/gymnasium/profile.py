@@ -13,6 +13,8 @@ def _space(name: str, written: str) -> Owner:
         generator=f"{written}.np_random",
         seed_call=f"{written}.seed(seed)",
         placeholder_in=("reset", "__init__"),
+        used_by=("sample",),
+        seedings=("{}.seed({})",),
     )
 
 
@@ -22,12 +24,17 @@ ENV = Owner(
     "pass a seed to the env's first reset: env.reset(seed=seed)",
     _SEED_ONCE,
     generator="env.unwrapped.np_random",
+    seeded_by="reset",
+    used_by=("reset", "step"),
+    seedings=("{}.reset(seed={})", "{}.seed({})"),
 )
 ENV_WITHOUT_SUPER = Owner(
     "env-without-super",
     "np_random is made here, with no seed",
     "call super().reset(seed=seed) at the top of the env's reset()",
     _SEED_ONCE,
+    seeded_by="reset",
+    seedings=("super().reset(seed=seed)",),
 )
 LONE_SPACE = _space("space", "space")
 ENV_SPACES = [_space(attribute, f"env.{attribute}") for attribute in ("action_space", "observation_space")]

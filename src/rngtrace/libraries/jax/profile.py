@@ -1,8 +1,10 @@
 from rngtrace.libraries.profile import Advice, Profile
+from rngtrace.libraries.spelling import Spelling
 
 KEY, JITTED_KEY = "key", "key of a jitted function"
 
 PROFILE = Profile(
+    spelling=Spelling(seeded_by=["key", "PRNGKey"]),
     hooks={"jax": "install"},
     objects=["jax", "jaxlib"],
     machinery=["jax", "jaxlib"],

@@ -1,6 +1,23 @@
 from rngtrace.libraries.profile import Advice, Profile
+from rngtrace.libraries.spelling import ANY_TYPE, Spelling
 
 PROFILE = Profile(
+    spelling=Spelling(
+        alias="np",
+        seed_global="`numpy.random.seed`({})",
+        draw_a_seed="`numpy.random.randint`(2**31)",
+        seeded_by=[
+            "seed",
+            "default_rng",
+            "RandomState",
+            "SeedSequence",
+            *("PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64"),
+        ],
+        mixes_lists=True,
+        generators={ANY_TYPE: "`numpy.random.default_rng`({})", "MT19937": "`numpy.random.RandomState`({})"},
+        child={ANY_TYPE: "{}.spawn(1)[0]", "MT19937": "`numpy.random.RandomState`({}.randint(2**31))"},
+        children={"PCG64": "{}.spawn({})"},
+    ),
     hooks={"numpy.random": "install"},
     objects=["numpy"],
     machinery=["numpy"],

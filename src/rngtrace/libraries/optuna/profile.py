@@ -1,6 +1,13 @@
 from rngtrace.libraries.profile import Profile, Remedy
+from rngtrace.libraries.spelling import SeedKeyword, Spelling
 
 PROFILE = Profile(
+    spelling=Spelling(
+        keywords=[
+            SeedKeyword("seed", ("optuna.*Sampler",)),
+            SeedKeyword("sampler", ("optuna.*create_study",), "`optuna.samplers.TPESampler`(seed={})"),
+        ],
+    ),
     remedies=[
         Remedy(
             ("unseeded",),
@@ -17,5 +24,5 @@ PROFILE = Profile(
             ("optuna.storages:create_new_study",),
             "pass study_name= to create_study: a study with none gets a random name, from which Hyperband takes its brackets",
         ),
-    ]
+    ],
 )

@@ -1,3 +1,4 @@
 from rngtrace.libraries.profile import Profile
+from rngtrace.libraries.spelling import SeedKeyword, Spelling
 
-PROFILE = Profile(objects=["pandas"])
+PROFILE = Profile(spelling=Spelling(keywords=[SeedKeyword("random_state", ("*.sample",))]), objects=["pandas"])

@@ -1,6 +1,22 @@
 from rngtrace.libraries.profile import Profile
+from rngtrace.libraries.spelling import SeedKeyword, Spelling
 
 PROFILE = Profile(
+    spelling=Spelling(
+        keywords=[
+            SeedKeyword(
+                "random_state",
+                (
+                    "sklearn.*.train_test_split",
+                    "sklearn.*.make_*s",
+                    "sklearn.*.make_*ion",
+                    "sklearn.*.shuffle",
+                    "sklearn.*.resample",
+                ),
+            ),
+            SeedKeyword("random_state", ("sklearn.*.[A-Z]*",), is_a_last_resort=True),
+        ],
+    ),
     hooks={"sklearn.base": "install"},
     objects=["sklearn"],
     breaks_ties=["sklearn.tree"],

@@ -1,8 +1,10 @@
 from rngtrace.libraries.profile import Profile, Stateful, StateRole, Worker
+from rngtrace.libraries.spelling import SeedKeyword, Spelling
 
 _LOAD = "save the model with its save(path), and on a resume make it with its class's load(path, env)"
 
 PROFILE = Profile(
+    spelling=Spelling(keywords=[SeedKeyword("seed", ("stable_baselines3.[A-Z]*", "sb3_contrib.[A-Z]*"))]),
     bookkeeping_within={"stable_baselines3.common.env_checker": "checking an env"},
     stateful=[
         Stateful(

@@ -1,6 +1,13 @@
 from rngtrace.libraries.profile import Advice, Profile, Remedy
+from rngtrace.libraries.spelling import Spelling
 
 PROFILE = Profile(
+    spelling=Spelling(
+        alias="tf",
+        seed_global="`tensorflow.random.set_seed`({})",
+        seeded_by=["set_seed", "from_seed"],
+        in_place_of={"from_non_deterministic_state": "{}.from_seed({})"},
+    ),
     hooks={"tensorflow": "install"},
     machinery=["tensorflow"],
     generated_files=["__autograph_generated_file"],
@@ -19,6 +26,7 @@ PROFILE = Profile(
             ("tensorflow:get_global_generator",),
             "call tf.random.set_global_generator(tf.random.Generator.from_seed(seed)) first; "
             "tf.random.set_seed does not reach this generator",
+            statement="`tensorflow.random.set_global_generator`(`tensorflow.random.Generator`.from_seed({}))",
         ),
     ],
 )

@@ -11,6 +11,7 @@ from rngtrace.libraries.profile import (
     Worker,
     Writer,
 )
+from rngtrace.libraries.spelling import ANY_TYPE, Initialiser, KernelSwitches, Spelling
 
 THREADS, DETERMINISTIC, SHARED_PARAMETERS = "torch.threads", "torch.deterministic", "torch.shared_parameters"
 
@@ -101,14 +102,36 @@ _STATEFUL = [
     ),
 ]
 
+_DATASET = "`torch.utils.data.get_worker_info`().dataset"  # a Subset has the user's own as its `dataset`
 _DATALOADER = Role(
     "dataloader",
     reads_ahead=True,
     seeded_in="_worker_loop",
     copied_help="reseed it in a worker_init_fn, from torch.initial_seed(), which differs by worker and epoch",
+    own_seed="`torch.initial_seed`() % 2**32",
+    initialiser=Initialiser(
+        "DataLoader", "worker_init_fn", "seed_worker", "worker_id", (_DATASET, f"{_DATASET}.dataset")
+    ),
 )
 
 PROFILE = Profile(
+    spelling=Spelling(
+        seed_global="`torch.manual_seed`({})",
+        draw_a_seed="`torch.randint`(2**31, ()).item()",
+        seeded_by=["manual_seed", "manual_seed_all"],
+        in_place_of={"seed": "{}.manual_seed({})"},
+        seed_a_new_one=".manual_seed({})",
+        generators={ANY_TYPE: "`torch.Generator`().manual_seed({})"},
+        child={ANY_TYPE: "`torch.Generator`().manual_seed(`torch.randint`(2**31, (), generator={}).item())"},
+        rank="`torch.distributed.get_rank`()",
+        set_epoch="{}.set_epoch({})",
+        switches=KernelSwitches(
+            "`torch.use_deterministic_algorithms`(True)",
+            "`torch.use_deterministic_algorithms`(True, warn_only=True)",
+            "`torch.backends.cudnn.benchmark` = False",
+            "`torch.set_num_threads`(1)",
+        ),
+    ),
     hooks={"torch": "install"},
     source_hooks={"torch": "install"},
     thread_settings=[THREADS],

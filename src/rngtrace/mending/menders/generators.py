@@ -1,0 +1,72 @@
+"""Give a seed to a generator that was made with none, or stop a call that throws a seed away."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+
+from rngtrace.format.events import Action
+from rngtrace.mending.imports import code
+from rngtrace.mending.mender import Mender, Task
+from rngtrace.mending.own_seed import seed_argument
+from rngtrace.mending.program import Proposal, UserCall, is_none
+from rngtrace.mending.script import Edit
+from rngtrace.mending.seeds import Need
+from rngtrace.model import blame
+from rngtrace.rules.unseeded import FromEntropy
+from rngtrace.usercode.syntax import name_of
+
+_HOLDS_A_GENERATOR = re.compile(r"_?(?:\w+_)?(?:p?rng|generator|gen|np_random|rs|rnd)")
+
+
+def _not_reseeding(call: UserCall, seed: ast.expr | None) -> Iterator[Proposal]:
+    script, statement = call.script, call.script.parent(call.node)
+    if isinstance(statement, ast.Expr) and script.has_lines_of_its_own(statement):
+        if seed is None or is_none(seed):
+            yield [script.remove(statement)]
+        else:
+            guard = f"if {script.text_of(seed)} is not None:\n{script.indent_of(statement)}{script.indent_step}"
+            yield [script.insert(script.start(statement), guard)]
+
+
+def _at_the_making(task: Task[FromEntropy], call: UserCall) -> Iterator[Proposal]:
+    script, root = call.script, task.cause.streams[0]
+    spelling, given = root.profile.spelling, seed_argument(call, root)
+    need = Need(script, call.node, root, len(task.cause.streams) > 1, spelling.mixes_lists)
+
+    def edit_for(seed: str) -> Edit:
+        if other := spelling.in_place_of.get(name_of(call.node)):
+            return script.replace(call.node, code(other, script.text_of(call.node.func).rpartition(".")[0], seed))
+        return script.replace(given, seed) if given else script.add_argument(call.node, seed)
+
+    if given is None or is_none(given):
+        yield from task.with_each_seed(need, edit_for)
+
+
+def _at_a_caller(task: Task[FromEntropy], call: UserCall, parameter: str) -> Iterator[Proposal]:
+    root = task.cause.streams[0]
+    generator = root.profile.spelling.generator_of(root.type) if _HOLDS_A_GENERATOR.fullmatch(parameter) else None
+    is_one_of_many = len(task.cause.streams) > 1
+    need = Need(call.script, call.node, root, is_one_of_many, bool(generator) and root.profile.spelling.mixes_lists)
+    return task.with_each_seed(need, lambda seed: call.passing(parameter, code(generator or "{}", seed)))
+
+
+def propose(task: Task[FromEntropy]) -> Iterator[Proposal]:
+    program, cause, root = task.program, task.cause, task.cause.streams[0]
+    if root.owner_kind:
+        return
+    names = (*root.profile.spelling.seeded_by, *root.profile.spelling.in_place_of)
+    making = program.call_at(root.stack, blame.acting(root.stack).depth, names)
+    making = making if making and name_of(making.node) in names else None
+    if making and root.action is Action.RESEED and blame.lost_seed(root):
+        yield from _not_reseeding(making, seed_argument(making, root))
+    parameter = cause.parameter if cause.place.frame and cause.place.frame.user else cause.lack.offered
+    blamed = blame.nearest_user(cause.place.stack[cause.place.depth :]).depth + cause.place.depth
+    if parameter and (call := program.call_at(cause.place.stack, blamed)):
+        yield from _at_a_caller(task, call, parameter)
+    if making:
+        yield from _at_the_making(task, making)
+
+
+MENDERS = [Mender(FromEntropy, propose)]

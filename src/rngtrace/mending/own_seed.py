@@ -1,0 +1,171 @@
+"""Find the program's own seed, such as `args.seed`, in a form that can be written at a given place."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+from rngtrace.format.events import Origin
+from rngtrace.mending.program import Program, UserCall, is_none
+from rngtrace.mending.scopes import binding_of, class_around, home_of, names_in, scopes_around
+from rngtrace.mending.script import Edit, Script
+from rngtrace.model import blame
+from rngtrace.model.trace import Stream
+from rngtrace.usercode.syntax import name_of
+
+NEW_SEED = "42"  # for a program that has none. It is not 0, which `if seed:` takes for none
+_SEED = re.compile(r"(?i)(?:\w*seed(?:_?(?:val|value|num|number))?|random_state)")
+
+
+class Seeding(NamedTuple):
+    """The calls by which the user's code has given a stream a stable seed, each with that argument."""
+
+    stream: Stream
+    calls: list[tuple[UserCall, ast.expr]]  # the innermost first
+
+
+def last_name(node: ast.AST) -> str:
+    """Return the `seed` of `args.seed` or `config["seed"]`."""
+    if isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Constant):
+        return str(node.slice.value)
+    return node.arg if isinstance(node, ast.arg) else "" if isinstance(node, ast.Call) else name_of(node)
+
+
+def names_a_seed(name: str | None) -> bool:
+    return bool(name and _SEED.fullmatch(name))
+
+
+def seed_argument(call: UserCall, stream: Stream) -> ast.expr | None:
+    node, name = call.node, name_of(call.node)
+    by_keyword = (each.value for each in node.keywords if names_a_seed(each.arg))
+    comes_first = name in stream.profile.spelling.seeded_by or "seed" in name.lower()
+    return next(by_keyword, node.args[0] if node.args and comes_first else None)
+
+
+@lru_cache(4)
+def seedings_in(program: Program) -> list[Seeding]:
+    """Return one for each call chain, in the order of time."""
+    found: dict[object, Seeding] = {}
+    for stream in program.trace.streams:
+        key = stream.process, stream.stack_id
+        if key not in found and stream.source is Origin.SEED and not stream.parent and stream not in program.varying:
+            calls = program.calls_in(blame.own_frames(stream.stack), stream.profile.spelling.seeded_by)
+            given = [(call, argument) for call in calls if (argument := seed_argument(call, stream))]
+            found[key] = Seeding(stream, given)
+    return [each for each in found.values() if each.calls]
+
+
+def _is_a_seed_variable(script: Script, node: ast.AST) -> bool:
+    if not isinstance(node, ast.Name | ast.Attribute | ast.Subscript | ast.arg) or not names_a_seed(last_name(node)):
+        return False
+    parent = script.parent(node)
+    is_called = isinstance(parent, ast.Call) and parent.func is node
+    return not is_called and not any(isinstance(each, ast.Call) for each in ast.walk(node))
+
+
+def _seed_options(script: Script) -> Iterator[tuple[ast.Call, str]]:
+    """Yield each `add_argument` for a seed, with the attribute that it sets."""
+    for call in (each for each in script.all(ast.Call) if name_of(each) == "add_argument"):
+        names = (str(each.value).lstrip("-").replace("-", "_") for each in call.args if isinstance(each, ast.Constant))
+        yield from ((call, name) for name in names if names_a_seed(name))
+
+
+def _settings_in(program: Program, script: Script) -> Iterator[str]:
+    """Yield the seeds among the program's settings, which it may never have read."""
+    options = [name for each in program.scripts.values() for _, name in _seed_options(each)]
+    for statement in script.all(ast.Assign):
+        holder, value = script.text_of(statement.targets[0]), statement.value
+        if isinstance(value, ast.Dict):
+            keys = (key for key in value.keys if isinstance(key, ast.Constant) and names_a_seed(str(key.value)))
+            yield from (f"{holder}[{script.text_of(key)}]" for key in keys)
+        elif isinstance(value, ast.Call) and re.search(r"(?:parse|get)_(?:args|arguments|options)", name_of(value)):
+            yield from (f"{holder}.{name}" for name in options if holder.isidentifier())
+
+
+@lru_cache(16)
+def _mentions(program: Program, script: Script) -> dict[str, list[ast.AST]]:
+    """Return each way in which a script speaks of a seed, with the places."""
+    found: dict[str, list[ast.AST]] = {text: [] for text in _settings_in(program, script)}
+    for node in (node for node in script.nodes if _is_a_seed_variable(script, node)):
+        found.setdefault(node.arg if isinstance(node, ast.arg) else script.text_of(node), []).append(node)
+    return found
+
+
+def _is_none_there(script: Script, text: str, node: ast.AST) -> bool:
+    """Return whether the place is where the program makes up for a seed that it was not given."""
+    for outer in script.around(node):
+        if isinstance(outer, ast.BoolOp | ast.IfExp) and text in script.text_of(outer):
+            return True
+        if isinstance(outer, ast.If) and any(node in ast.walk(each) for each in outer.body):
+            if re.match(rf"not {re.escape(text)}|{re.escape(text)} (?:is None|==|<)", script.text_of(outer.test)):
+                return True
+        elif isinstance(outer, ast.If) and text in script.text_of(outer.test):
+            return True
+    return False
+
+
+def _can_be_read(script: Script, text: str, mentions: list[ast.AST], node: ast.AST) -> bool:
+    names = names_in(ast.parse(f"({text})"))
+    if "self" in names and not any(class_around(script, each) is class_around(script, node) for each in mentions):
+        return False
+    return all(binding_of(script, name, node) for name in names) and not _is_none_there(script, text, node)
+
+
+def _used_as_seeds(program: Program, script: Script, node: ast.AST) -> Iterator[str]:
+    """Yield the variables that a run has shown to be seeds, whatever they are called."""
+    for call, argument in (each for seeding in seedings_in(program) for each in seeding.calls):
+        if call.script is script and isinstance(argument, ast.Name | ast.Attribute | ast.Subscript):
+            names = names_in(argument) - {"self"}
+            if all(home_of(script, name, argument) is home_of(script, name, node) for name in names):
+                if _can_be_read(script, script.text_of(argument), [argument], node):
+                    yield script.text_of(argument)
+
+
+def named_seeds(program: Program, script: Script, node: ast.AST) -> list[str]:
+    """Return the seeds that can be read at a node: those that are called just that first, and then the nearest."""
+    scopes, used = scopes_around(script, node), list(_used_as_seeds(program, script, node))
+    mentioned = (each for other in (script, *program.scripts.values()) for each in _mentions(program, other).items())
+    texts = [*used, *(text for text, places in mentioned if _can_be_read(script, text, places, node))]
+
+    def rank(text: str) -> tuple[bool, int]:
+        expression = ast.parse(f"({text})", mode="eval").body
+        homes = (home_of(script, name, node) for name in names_in(expression))
+        distance = min((scopes.index(home) for home in homes if home), default=0)
+        return last_name(expression).lower() != "seed", distance
+
+    return sorted(dict.fromkeys(texts), key=rank)
+
+
+def constant_seed(program: Program) -> str | None:
+    """Return the number to write where no seed has a name. There is none if the program's seed is a setting."""
+    constants = []
+    for seeding in seedings_in(program):
+        given = [call.script.text_of(argument) for call, argument in seeding.calls if not names_in(argument)]
+        if not given:
+            return None
+        constants += [text for text in given if text.isdigit()]
+    return constants[0] if constants else NEW_SEED
+
+
+def _unset_seeds(script: Script) -> Iterator[Edit]:
+    for call, _ in _seed_options(script):
+        yield from filter(None, [UserCall(script, call).passing("default", NEW_SEED)])
+    for node in script.nodes:
+        if isinstance(node, ast.Assign | ast.AnnAssign) and node.value and not script.function_around(node):
+            target = node.targets[0] if isinstance(node, ast.Assign) else node.target
+            if is_none(node.value) and names_a_seed(last_name(target)):
+                yield script.replace(node.value, NEW_SEED)
+        elif isinstance(node, ast.Dict):
+            for key, value in zip(node.keys, node.values, strict=True):
+                if isinstance(key, ast.Constant) and names_a_seed(str(key.value)) and is_none(value):
+                    yield script.replace(value, NEW_SEED)
+
+
+def setting_the_seed(program: Program) -> Edit | None:
+    """Return the edit that gives the program's seed a value, if that is a setting which was left as None."""
+    if constant_seed(program) is None:
+        return None
+    return next((edit for script in program.scripts.values() for edit in _unset_seeds(script)), None)

@@ -1,0 +1,81 @@
+"""Gather the menders' proposals for a cause, or say why there are none."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from rngtrace.format.events import SourceKind
+from rngtrace.mending import menders
+from rngtrace.mending.imports import with_edits
+from rngtrace.mending.mender import Mender, Task
+from rngtrace.mending.own_seed import setting_the_seed
+from rngtrace.mending.program import Program, Proposal
+from rngtrace.mending.script import Script
+from rngtrace.plugins import load_all
+from rngtrace.rules._ranks import PartedRanks
+from rngtrace.rules._repeats import RepeatCause
+from rngtrace.rules._rule import Cause
+from rngtrace.streams.known import Varies
+from rngtrace.usercode.files import is_edited
+
+_MENDERS: list[Mender] = sorted((m for each in load_all(menders, "MENDERS") for m in each), key=lambda m: m.rank)
+_MOST_PROPOSALS = 6
+_A_RACE = "no small edit ends a race; the work has to be divided or gathered in another way"
+_BY_SOURCE = {
+    SourceKind.CLOCK: "only you can say what should take the clock's place",
+    SourceKind.THREADS: _A_RACE,
+    SourceKind.COMPLETION_ORDER: _A_RACE,
+    SourceKind.KERNELS: "no switch was shown to be enough",
+    SourceKind.UNKNOWN: "what varies here is not known",
+}
+
+
+def _of_all_menders(task: Task[Cause]) -> Iterator[Proposal]:
+    fitting = (mender for mender in _MENDERS if isinstance(task.cause, mender.causes))
+    usual = (proposal for mender in fitting for proposal in mender.propose(task) if proposal)
+    if not (task.cause.streams and (setting := setting_the_seed(task.program))):
+        yield from usual
+        return
+    # The program may seed everything, once its seed is no longer None.
+    yield [setting]
+    for proposal in usual:
+        uses_it = any("seed" in edit.text.rpartition("(")[2].rpartition("=")[2].lower() for edit in proposal)
+        yield [setting, *proposal] if uses_it else proposal
+
+
+def proposals_for(program: Program, cause: Cause, earlier: Sequence[Cause] = ()) -> Sequence[Proposal]:
+    """Return them with the likeliest first. `earlier` are the causes that the same patch mends."""
+    seeded = [each.streams[0] for each in earlier if each.streams]
+    found = islice(_of_all_menders(Task(program, cause, seeded)), 4 * _MOST_PROPOSALS)
+    return list(dict.fromkeys(map(tuple, found)))[:_MOST_PROPOSALS]
+
+
+def scripts_with(program: Program, proposals: Sequence[Proposal]) -> list[Script] | None:
+    """Return the scripts that they change, as they leave them; or None if they don't fit together."""
+    edits = [edit for proposal in proposals for edit in proposal]
+    files = dict.fromkeys(edit.file for edit in edits)
+    scripts = [with_edits(program.scripts[file], [edit for edit in edits if edit.file == file]) for file in files]
+    return list(filter(None, scripts)) if all(scripts) else None
+
+
+def why_none(program: Program, cause: Cause) -> str:
+    """Return why a cause has no proposal."""
+    source = cause.sources[0] if cause.sources else None
+    place = source.place if source else cause.place
+    if cause.varies is Varies.THREADS or (source and source.kind in _BY_SOURCE and not cause.streams):
+        return _BY_SOURCE[source.kind] if source else _A_RACE
+    if place.frame and not place.frame.user:
+        return f"the line is inside {place.frame.package or 'a library'}, and no argument is known that reaches it"
+    if place.frame and not program.script_of(place.frame):
+        has_changed = is_edited(place.frame.file, program.trace.file_digests)
+        return (
+            "the file has changed since the check began" if has_changed else "the line is in no file that can be edited"
+        )
+    if isinstance(cause, PartedRanks):
+        return "only you can say how the ranks are meant to divide the work"
+    if isinstance(cause, RepeatCause) and cause.twins.processes == 1:
+        return "only you can say whether these numbers should be fixed or fresh"
+    if any(stream.in_a_pool for stream in cause.streams):
+        return "each of the pool's tasks needs a seed, and there is no place here to pass one"
+    return "no edit is known for code of this shape"

@@ -39,8 +39,8 @@ def complex_functions():
 
 
 def library_names():
-    """The standard library is let off: the rules' examples are written with it."""
-    names = {*PROFILES, "np", "scikit", "dataloader", "rllib", "seedsequence"} - sys.stdlib_module_names
+    """The standard library is let off: the rules' examples are written with it. So is pytest, a way in."""
+    names = {*PROFILES, "np", "scikit", "dataloader", "rllib", "seedsequence"} - sys.stdlib_module_names - {"pytest"}
     pattern = re.compile(rf"\b({'|'.join(names)})\b", re.IGNORECASE)
     for path, source in SOURCES.items():
         if path.parts[0] in ("rules", "streams", "results", "numerics", "training", "steps", "search", "mending") and (

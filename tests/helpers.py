@@ -111,3 +111,9 @@ class Project:
 
     def events(self, run="run", process="main"):
         return [json.loads(line) for line in (self.folder / run / f"{process}.jsonl").read_bytes().splitlines()]
+
+
+def before_and_after(marked):
+    """Two programs from one text, in which a line that starts with `- ` is only in the first, and `+ ` the second."""
+    lines = dedent(marked).strip("\n").split("\n")
+    return ["".join(f"{line[2:]}\n" for line in lines if not line.startswith(other)) for other in "+-"]

@@ -24,7 +24,7 @@ class Block(nn.Module):
         query, key, value = self.qkv(self.norm(hidden)).chunk(3, -1)  # <- eps
         mask = torch.ones(8, 8, dtype=torch.bool).tril(int("mask" in self.has))
         if "fused" in self.has:
-            mixed = F.scaled_dot_product_attention(query, key, value, mask)
+            mixed = F.scaled_dot_product_attention(query[None], key[None], value[None], mask)[0]
         else:
             mixed = (query @ key.mT / 4).masked_fill(~mask, -torch.inf).softmax(-1) @ value
         mixed = mixed.bfloat16().float() if "cast" in self.has else mixed

@@ -18,6 +18,7 @@ from rngtrace.diagnosis import stored_runs
 from rngtrace.diagnosis.ignores import Settings, load_settings
 from rngtrace.diagnosis.reporting import build_report
 from rngtrace.diagnosis.rulebook import RULES
+from rngtrace.diagnosis.seeded_runs import why_it_may_not_repeat
 from rngtrace.errors import RngtraceError
 from rngtrace.format import COMMAND_FILE
 from rngtrace.format.events import Level
@@ -34,7 +35,7 @@ from rngtrace.running import holds, notebook
 from rngtrace.running.keeping import Keeper
 from rngtrace.running.launch import Capture, CommandRunner, exit_status, launch, require_command
 from rngtrace.running.replay import replay_command
-from rngtrace.running.runner import Runner
+from rngtrace.running.runner import Runner, read_run
 from rngtrace.steps import commands as steps
 from rngtrace.steps._step import Program
 from rngtrace.steps.commands import Command
@@ -211,6 +212,9 @@ def run(options: Namespace) -> int:
     if any(path.name != COMMAND_FILE for path in Path(context.runs[0]).glob("*.jsonl")):
         if accelerators.would_help(context.runs[0]):
             tell("`rngtrace build-speedups` would make tracing torch cheaper")
+        if context.seed is not None:
+            for reason in why_it_may_not_repeat(read_run(context.runs[0], None, keep_draws=False)):
+                tell(f"even with --seed, this program may not repeat: {reason}")
         tell(f"next: rngtrace audit {_typed(context.runs[0])}")
     else:
         tell("nothing was traced: the command ran no Python that has rngtrace installed")

@@ -33,7 +33,7 @@ def with_the_patch_applied(report: Report, evidence: Evidence, began: float) -> 
     """Apply it, and return the report on the program as it then stands."""
     from rngtrace.mending.patches import apply
 
-    if not (report.patch and evidence.mending and evidence.mending.after):
+    if not (report.patch and evidence.mending.after):
         return report
     try:
         apply(report.patch.files, began)
@@ -44,11 +44,11 @@ def with_the_patch_applied(report: Report, evidence: Evidence, began: float) -> 
 
 def may_have_one(evidence: Evidence, settings: Settings) -> bool:
     """The menders are loaded only here, since a clean check has no use for them."""
-    from rngtrace.mending.program import Program
+    from rngtrace.mending.program import UserCode
     from rngtrace.mending.proposals import proposals_for
 
     faults = faults_among(evidence.causes, settings)
-    program = Program(evidence.traces[0], faults)
+    program = UserCode(evidence.traces[0], faults)
     return any(proposals_for(program, cause) for cause in faults)
 
 

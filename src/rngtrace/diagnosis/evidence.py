@@ -82,7 +82,7 @@ class Evidence:
     seed_rows: list[SeedRow] | None = None
     proof: Proof | None = None
     closeness: Closeness | None = None
-    mending: Mending | None = None
+    mending: Mending = field(default_factory=lambda: Mending({}))
     size: Size | None = None  # if a step has measured it better than the first two runs show it
 
     def with_doubts(self: E, *texts: str) -> E:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
-from rngtrace.diagnosis.evidence import Evidence, Mending
+from rngtrace.diagnosis.evidence import Evidence
 from rngtrace.diagnosis.ignores import Settings, is_ignored
 from rngtrace.diagnosis.outcomes import next_step, result_for
 from rngtrace.diagnosis.verdict import verdict_of
@@ -71,16 +71,19 @@ def _worded(excused: Iterable[Excused]) -> list[str]:
     return [f"a difference in {listing(names)} was let pass: {reason}" for reason, names in by_reason.items()]
 
 
+def _findings(evidence: Evidence, ignored: Collection[Cause]) -> list[Finding]:
+    return [finding_for(each, evidence.mending.unmended.get(each)) for each in evidence.causes if each not in ignored]
+
+
 def build_report(evidence: Evidence, settings: Settings) -> Report:
     traces, first, outcome, question = evidence.traces, evidence.traces[0], evidence.outcome, evidence.question
     ignored = [cause for cause in evidence.causes if is_ignored(cause, settings)]
     verdict = verdict_of(evidence, ignored, settings.fail_on)
     reasons, judged = list(map(str, evidence.all_doubts)), [trace.path for trace in traces]
-    mending = evidence.mending or Mending({})
     if outcome.differs and verdict is Verdict.INCONCLUSIVE:
         reasons.append(next_step(evidence, bool(ignored)))
     return Report(
-        [finding_for(cause, mending.unmended.get(cause)) for cause in evidence.causes if cause not in ignored],
+        _findings(evidence, ignored),
         reasons=reasons,
         caveats=[*evidence.all_caveats, *_worded(evidence.comparison.excused)],
         runs=[*judged, *(folder for folder in evidence.run_folders if folder not in judged)],
@@ -89,7 +92,7 @@ def build_report(evidence: Evidence, settings: Settings) -> Report:
         processes=sum(any(stream.series for stream in p.streams.values()) for p in first.processes),
         ignored=list(map(finding_for, ignored)),
         proof=evidence.proof,
-        patch=mending.patch,
+        patch=evidence.mending.patch,
         result=result_for(evidence) if outcome.kinds else None,
         seeds=evidence.seed_rows,
         written=list(evidence.written),

@@ -67,6 +67,7 @@ class SourceKind(Word):
     HASH = "hash"
     THREADS = "threads"
     KERNELS = "kernels"
+    ENV = "env"  # one that keeps its generators in native code
     UNKNOWN = "unknown"
 
 

@@ -27,11 +27,13 @@ class ExpectedDraws(Record):
 
 
 class Switch(Word):
-    """A setting that makes native code repeat."""
+    """A setting that makes repeat what can't be held still."""
 
     KERNELS = "kernels"  # deterministic ones where there are any, unless they are much slower
     STRICT_KERNELS = "strict-kernels"  # only deterministic ones; an op that has none raises
     THREADS = "threads"  # only one
+    POOLS = "pools"  # each pool of Python threads has only one
+    ENV_SEEDS = "env-seeds"  # the first reset of a native env is given a seed, if it has none
 
 
 class SourcePins(Record):

@@ -90,11 +90,19 @@ RANK_CALLS = _all(lambda profile: filter(None, [profile.spelling.rank]))
 SET_EPOCH = _all(lambda profile: filter(None, [profile.spelling.set_epoch]))
 KERNEL_SWITCHES = _all(lambda profile: filter(None, [profile.spelling.switches]))
 PLAIN_IMPORTS = dict(_all(lambda profile: profile.plain_imports.items()))
+OBJECTS_HELP = {name: profile.objects_help for name, profile in PROFILES.items() if profile.objects_help}
 SEEDERS = {name: profile.seeder for name, profile in PROFILES.items() if profile.seeder}
 
 
 def profile_of(library: str) -> Profile:
     return PROFILES.get(library, _UNKNOWN)
+
+
+def as_written(template: str, *parts: str) -> str:
+    """Return one of a profile's templates as people write it, for a help."""
+    for name, alias in USUAL_ALIASES.items():
+        template = template.replace(f"`{name}.", f"`{alias}.")
+    return template.replace("`", "").format(*parts)
 
 
 def stateful_kind(cls: type) -> Stateful | None:

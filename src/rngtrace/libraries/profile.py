@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from rngtrace.libraries.spelling import Initialiser, Spelling
 
+OWN_SEED = "seed + 1000 * index"  # every library takes it, and the runs with seeds 0 and 1 share no stream
 _NOTHING: Mapping[Any, Any] = MappingProxyType({})
 
 
@@ -157,20 +158,16 @@ class Advice(NamedTuple):
 
     seed_global: str = "its seed function"  # `{type}` stands for the stream's
     never_seeded_help: str | None = None  # in place of the usual; `{}` stands for `seed_global`
-    unseeded_help: str = "pass a seed, taken from a generator that is already seeded"
+    unseeded_help: str = f"pass a seed; if this line runs many times, give each its own, such as {OWN_SEED}"
     reused_help: str = ""  # for a key
-    separate_seeds: str = (
-        "give each its own seed, for example from np.random.SeedSequence(seed).spawn(n), or share one generator"
-    )
-    separate_copies: str = "give each its own stream, for example one of rng.spawn(n)"
     own_generator: str = "one made from {}"  # `{}` stands for the seed
-    independent_seeds: str = "derive them with np.random.SeedSequence(seed).spawn(n)"
+    independent_seeds: str = f"spread them out, as in {OWN_SEED}"
     # How to save a state, and how to restore it as `state`: of the global stream, of some types, and of any other.
     checkpoint_global: tuple[str, str] = ("its state", "the call that sets it")
     checkpoints: Mapping[str, tuple[str, str]] = _NOTHING
     checkpoint: tuple[str, str] = ("its state", "the call that sets it")
     constant_seed_reason: str = "a new generator always starts from the same seed"
-    constant_seed_help: str = "seed each, with a seed drawn from a seeded generator"
+    constant_seed_help: str = f"give each a seed of its own, such as {OWN_SEED}"
 
 
 class Profile(NamedTuple):
@@ -194,6 +191,7 @@ class Profile(NamedTuple):
     times_for_its_caller: Sequence[str] = ()  # the same, but only for clocks
     gauges: Mapping[str, Sequence[str]] = _NOTHING  # for each module, its functions that measure memory or the like
     one_thread: Mapping[str, str] = _NOTHING  # variables that keep its native code to one thread
+    has_threads_of_its_own: bool = False  # which OMP_NUM_THREADS does not govern
     thread_settings: Sequence[str] = ()  # those that hold its number of threads
     deterministic_settings: Sequence[str] = ()  # true if it uses only deterministic kernels
     deterministic: Mapping[str, str] = _NOTHING  # variables that its deterministic kernels need
@@ -267,5 +265,6 @@ class Profile(NamedTuple):
     spelling: Spelling = Spelling()
     plain_imports: Mapping[str, str] = _NOTHING  # words to add to variables, or it would not load a patched copy
     remedies: Sequence[Remedy] = ()  # the first that fits is given
+    objects_help: str | None = None  # how to get any object through its checkpoints
     inner_streams_help: str | None = None  # if a resume loses a generator that it keeps out of the user's reach
     seeder: Seeder | None = None  # advised to programs that have loaded the library

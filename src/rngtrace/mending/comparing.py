@@ -20,7 +20,7 @@ _RACES = (SourceKind.THREADS, SourceKind.COMPLETION_ORDER)
 _MOST_PAIRED = 20
 
 
-class Lines:
+class LineMap:
     """Where the lines of a patched program were before."""
 
     def __init__(self, before: Mapping[str, str], after: Mapping[str, str]) -> None:
@@ -55,7 +55,7 @@ def _nature(cause: Cause) -> tuple[Hashable, Frame | None]:
     return (cause.code, *owners), cause.place.frame
 
 
-def are_one(before: Cause, after: Cause, lines: Lines) -> bool:
+def are_one(before: Cause, after: Cause, lines: LineMap) -> bool:
     (ours, frame), (theirs, later_frame) = _nature(before), _nature(after)
     return ours == theirs and lines.is_same(frame, later_frame)
 
@@ -78,7 +78,7 @@ def _twins(trace: Trace) -> Iterator[tuple[Stream, Stream]]:
         yield from combinations(streams[:_MOST_PAIRED], 2)
 
 
-def gives_one_seed_twice(trace: Trace, lines: Lines) -> bool:
+def gives_one_seed_twice(trace: Trace, lines: LineMap) -> bool:
     """Return whether a new seed gives a stream the numbers of another. The rules let a user's own code off with more."""
 
     def is_new(stream: Stream) -> bool:

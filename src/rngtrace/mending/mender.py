@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import UnionType
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from rngtrace.mending.program import Program, Proposal
+from rngtrace.mending.program import Proposal, UserCode
 from rngtrace.mending.script import Edit
 from rngtrace.mending.seeds import Need, seeds_for
 from rngtrace.model.trace import Stream
@@ -18,7 +18,7 @@ C = TypeVar("C", bound=Cause, covariant=True)
 class Task(Generic[C]):
     """One cause to mend."""
 
-    def __init__(self, program: Program, cause: C, earlier: Sequence[Stream]) -> None:
+    def __init__(self, program: UserCode, cause: C, earlier: Sequence[Stream]) -> None:
         """`earlier` are the streams that get new seeds from the same patch."""
         self.program, self.cause, self._earlier = program, cause, earlier
 

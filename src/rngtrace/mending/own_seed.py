@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from rngtrace.format.events import Origin
-from rngtrace.mending.program import Program, UserCall, is_none
+from rngtrace.mending.program import UserCall, UserCode, is_none
 from rngtrace.mending.scopes import binding_of, class_around, home_of, names_in, scopes_around
 from rngtrace.mending.script import Edit, Script
 from rngtrace.model import blame
@@ -20,7 +20,7 @@ NEW_SEED = "42"  # for a program that has none. It is not 0, which `if seed:` ta
 _SEED = re.compile(r"(?i)(?:\w*seed(?:_?(?:val|value|num|number))?|random_state)")
 
 
-class Seeding(NamedTuple):
+class GivenSeed(NamedTuple):
     """The calls by which the user's code has given a stream a stable seed, each with that argument."""
 
     stream: Stream
@@ -46,15 +46,15 @@ def seed_argument(call: UserCall, stream: Stream) -> ast.expr | None:
 
 
 @lru_cache(4)
-def seedings_in(program: Program) -> list[Seeding]:
+def seedings_in(program: UserCode) -> list[GivenSeed]:
     """Return one for each call chain, in the order of time."""
-    found: dict[object, Seeding] = {}
+    found: dict[object, GivenSeed] = {}
     for stream in program.trace.streams:
         key = stream.process, stream.stack_id
         if key not in found and stream.source is Origin.SEED and not stream.parent and stream not in program.varying:
             calls = program.calls_in(blame.own_frames(stream.stack), stream.profile.spelling.seeded_by)
             given = [(call, argument) for call in calls if (argument := seed_argument(call, stream))]
-            found[key] = Seeding(stream, given)
+            found[key] = GivenSeed(stream, given)
     return [each for each in found.values() if each.calls]
 
 
@@ -73,7 +73,7 @@ def _seed_options(script: Script) -> Iterator[tuple[ast.Call, str]]:
         yield from ((call, name) for name in names if names_a_seed(name))
 
 
-def _settings_in(program: Program, script: Script) -> Iterator[str]:
+def _settings_in(program: UserCode, script: Script) -> Iterator[str]:
     """Yield the seeds among the program's settings, which it may never have read."""
     options = [name for each in program.scripts.values() for _, name in _seed_options(each)]
     for statement in script.all(ast.Assign):
@@ -86,7 +86,7 @@ def _settings_in(program: Program, script: Script) -> Iterator[str]:
 
 
 @lru_cache(16)
-def _mentions(program: Program, script: Script) -> dict[str, list[ast.AST]]:
+def _mentions(program: UserCode, script: Script) -> dict[str, list[ast.AST]]:
     """Return each way in which a script speaks of a seed, with the places."""
     found: dict[str, list[ast.AST]] = {text: [] for text in _settings_in(program, script)}
     for node in (node for node in script.nodes if _is_a_seed_variable(script, node)):
@@ -114,7 +114,7 @@ def _can_be_read(script: Script, text: str, mentions: list[ast.AST], node: ast.A
     return all(binding_of(script, name, node) for name in names) and not _is_none_there(script, text, node)
 
 
-def _used_as_seeds(program: Program, script: Script, node: ast.AST) -> Iterator[str]:
+def _used_as_seeds(program: UserCode, script: Script, node: ast.AST) -> Iterator[str]:
     """Yield the variables that a run has shown to be seeds, whatever they are called."""
     for call, argument in (each for seeding in seedings_in(program) for each in seeding.calls):
         if call.script is script and isinstance(argument, ast.Name | ast.Attribute | ast.Subscript):
@@ -124,7 +124,7 @@ def _used_as_seeds(program: Program, script: Script, node: ast.AST) -> Iterator[
                     yield script.text_of(argument)
 
 
-def named_seeds(program: Program, script: Script, node: ast.AST) -> list[str]:
+def named_seeds(program: UserCode, script: Script, node: ast.AST) -> list[str]:
     """Return the seeds that can be read at a node: those that are called just that first, and then the nearest."""
     scopes, used = scopes_around(script, node), list(_used_as_seeds(program, script, node))
     mentioned = (each for other in (script, *program.scripts.values()) for each in _mentions(program, other).items())
@@ -139,7 +139,7 @@ def named_seeds(program: Program, script: Script, node: ast.AST) -> list[str]:
     return sorted(dict.fromkeys(texts), key=rank)
 
 
-def constant_seed(program: Program) -> str | None:
+def constant_seed(program: UserCode) -> str | None:
     """Return the number to write where no seed has a name. There is none if the program's seed is a setting."""
     constants = []
     for seeding in seedings_in(program):
@@ -164,7 +164,7 @@ def _unset_seeds(script: Script) -> Iterator[Edit]:
                     yield script.replace(value, NEW_SEED)
 
 
-def setting_the_seed(program: Program) -> Edit | None:
+def setting_the_seed(program: UserCode) -> Edit | None:
     """Return the edit that gives the program's seed a value, if that is a setting which was left as None."""
     if constant_seed(program) is None:
         return None

@@ -60,7 +60,7 @@ def _begins_at(call: ast.Call, frame: Frame, line: int) -> bool:
     return (call.lineno, call.col_offset) == (line, frame.column)
 
 
-class Program:
+class UserCode:
     def __init__(self, trace: Trace, causes: Sequence[Cause]) -> None:
         self.trace, self.causes = trace, causes
         files = dict.fromkeys(split_cell_file(file)[0] for file in trace.file_digests if trace.source_of(file))

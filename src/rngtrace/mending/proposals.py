@@ -10,7 +10,7 @@ from rngtrace.mending import menders
 from rngtrace.mending.imports import with_edits
 from rngtrace.mending.mender import Mender, Task
 from rngtrace.mending.own_seed import setting_the_seed
-from rngtrace.mending.program import Program, Proposal
+from rngtrace.mending.program import Proposal, UserCode
 from rngtrace.mending.script import Script
 from rngtrace.plugins import load_all
 from rngtrace.rules._ranks import PartedRanks
@@ -44,14 +44,14 @@ def _of_all_menders(task: Task[Cause]) -> Iterator[Proposal]:
         yield [setting, *proposal] if uses_it else proposal
 
 
-def proposals_for(program: Program, cause: Cause, earlier: Sequence[Cause] = ()) -> Sequence[Proposal]:
+def proposals_for(program: UserCode, cause: Cause, earlier: Sequence[Cause] = ()) -> Sequence[Proposal]:
     """Return them with the likeliest first. `earlier` are the causes that the same patch mends."""
     seeded = [each.streams[0] for each in earlier if each.streams]
     found = islice(_of_all_menders(Task(program, cause, seeded)), 4 * _MOST_PROPOSALS)
     return list(dict.fromkeys(map(tuple, found)))[:_MOST_PROPOSALS]
 
 
-def scripts_with(program: Program, proposals: Sequence[Proposal]) -> list[Script] | None:
+def scripts_with(program: UserCode, proposals: Sequence[Proposal]) -> list[Script] | None:
     """Return the scripts that they change, as they leave them; or None if they don't fit together."""
     edits = [edit for proposal in proposals for edit in proposal]
     files = dict.fromkeys(edit.file for edit in edits)
@@ -59,7 +59,7 @@ def scripts_with(program: Program, proposals: Sequence[Proposal]) -> list[Script
     return list(filter(None, scripts)) if all(scripts) else None
 
 
-def why_none(program: Program, cause: Cause) -> str:
+def why_none(program: UserCode, cause: Cause) -> str:
     """Return why a cause has no proposal."""
     source = cause.sources[0] if cause.sources else None
     place = source.place if source else cause.place

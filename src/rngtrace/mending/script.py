@@ -35,7 +35,7 @@ class Edit(NamedTuple):
 
 
 def _without_magics(text: str) -> str:
-    """Turn what only IPython understands into comments of the same length."""
+    """Turn a notebook's magics into comments of the same length."""
     text = _CELL_MAGIC.sub(lambda match: match[1] + re.sub(r"(?m)^.", "#", match[2]), text)
     return re.sub(r"(?m)^[%!]", "#", text)
 

@@ -15,7 +15,7 @@ from rngtrace.format.events import Origin
 from rngtrace.libraries.known import PROFILES
 from rngtrace.mending.imports import code
 from rngtrace.mending.own_seed import constant_seed, named_seeds
-from rngtrace.mending.program import Program
+from rngtrace.mending.program import UserCode
 from rngtrace.mending.scopes import counter_of, enclosing_loops, parameters_of, scopes_around, unused_name
 from rngtrace.mending.script import Edit, Script
 from rngtrace.mending.starts import starts_before
@@ -77,14 +77,17 @@ def _numbering_parameters(script: Script, node: ast.AST) -> Iterator[str]:
 
 
 class _Chooser:
-    def __init__(self, program: Program, need: Need, earlier: Sequence[Stream]) -> None:
+    def __init__(self, program: UserCode, need: Need, earlier: Sequence[Stream]) -> None:
         self._program, self._need = program, need
         named = [need.base] if need.base else named_seeds(program, need.script, need.node)
         self._named = [seed for seed in named if seed != need.but][:_SEEDS_TRIED]
         self._constant = [] if need.base else list(filter(None, [constant_seed(program)]))
         seeded = [each for each in program.trace.streams if each.source is Origin.SEED and each.first_use]
-        is_taken = any(self._is_alike(each) and each not in program.varying for each in seeded) and not need.base
-        others = is_taken + sum(map(self._is_alike, earlier))  # how many may have the plain seed
+        seeded = [each for each in seeded if not each.unseeded and each not in program.varying and self._is_alike(each)]
+        self._taken = {str(each.seed) for each in seeded}
+        others = (bool(seeded) and not need.base) + sum(
+            map(self._is_alike, earlier)
+        )  # how many may have the plain seed
         self._number = 0 if need.is_handed_on else others
 
     def _is_alike(self, other: Stream) -> bool:
@@ -95,6 +98,8 @@ class _Chooser:
 
     def _mixed(self, seed: str, *parts: str, number: int = 0) -> str:
         number += self._number
+        while seed.isdigit() and number and not parts and str(int(seed) + number) in self._taken:
+            number += 1
         return mixed(seed, [str(number), *parts] if number else parts, self._need.takes_a_list)
 
     @property
@@ -146,7 +151,7 @@ class _Chooser:
                 yield NewSeed(code("`zlib.crc32`(repr(({}, {})).encode())", seeds[0], task))
 
 
-def seeds_for(program: Program, need: Need, earlier: Sequence[Stream] = ()) -> Iterator[NewSeed]:
+def seeds_for(program: UserCode, need: Need, earlier: Sequence[Stream] = ()) -> Iterator[NewSeed]:
     """Yield seeds to try. `earlier` are the streams that get theirs from the same patch."""
     chooser = _Chooser(program, need, earlier)
     return chooser.for_many() if need.is_one_of_many else chooser.for_one()

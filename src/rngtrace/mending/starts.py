@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from rngtrace.format.frames import Stack
 from rngtrace.mending.own_seed import constant_seed, named_seeds, seedings_in
-from rngtrace.mending.program import Program, UserCall
+from rngtrace.mending.program import UserCall, UserCode
 from rngtrace.mending.scopes import enclosing_loops, names_in
 from rngtrace.mending.script import Edit, Script, is_a_docstring
 from rngtrace.model import blame
@@ -22,7 +22,7 @@ class Start(NamedTuple):
     seed: str  # the program's, as it is written there
 
 
-def _beside_the_seedings(program: Program, process: Process, before: float) -> Iterator[Start]:
+def _beside_the_seedings(program: UserCode, process: Process, before: float) -> Iterator[Start]:
     """The latest comes first, so that the new line follows the others."""
     for stream, calls in reversed(seedings_in(program)):
         call, argument = calls[0]
@@ -54,7 +54,7 @@ def _statements_up_to(script: Script, node: ast.AST) -> list[ast.stmt]:
     return [*(each for each in earlier[max(imports, default=0) :] if not _only_defines(each)), own]
 
 
-def _once_on_the_way(program: Program, stack: Stack) -> Iterator[tuple[UserCall, list[ast.stmt]]]:
+def _once_on_the_way(program: UserCode, stack: Stack) -> Iterator[tuple[UserCall, list[ast.stmt]]]:
     """Yield the calls that lead to a place, from the outermost to the first that is made in a loop."""
     for call in reversed(program.calls_in(blame.own_frames(stack) + blame.thread_frames(stack))):
         yield call, _statements_up_to(call.script, call.node)
@@ -62,7 +62,7 @@ def _once_on_the_way(program: Program, stack: Stack) -> Iterator[tuple[UserCall,
             return
 
 
-def starts_before(program: Program, stack: Stack, process: Process, time: float) -> Iterator[Start]:
+def starts_before(program: UserCode, stack: Stack, process: Process, time: float) -> Iterator[Start]:
     """Yield places that run before the call chain `stack` did."""
     yield from list(_beside_the_seedings(program, process, time))[:1]
     way = list(_once_on_the_way(program, stack))

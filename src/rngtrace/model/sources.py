@@ -48,6 +48,14 @@ class Kernels(NamedTuple):
     step_times: tuple[float, float] | None = None  # in seconds, without the switch and with it
 
 
+class OneThread(NamedTuple):
+    """How to do what an experiment did."""
+
+    variables: Sequence[str] = ()  # to set to 1
+    lines: Sequence[Location] = ()  # of the user's, which set another number
+    parameter: str | None = None  # that sets the size of a pool
+
+
 class Source(NamedTuple):
     """What varies from run to run, and the line at which it comes in."""
 
@@ -59,6 +67,8 @@ class Source(NamedTuple):
     value: OtherValue | None = None
     switch: Switch | None = None  # with which the program repeats
     kernels: Kernels | None = None
+    one_thread: OneThread | None = None
+    made: Place | None = None  # where the env that has no seed is made
 
     @property
     def is_in_a_pool(self) -> bool:

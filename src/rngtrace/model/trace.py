@@ -10,7 +10,7 @@ from functools import cache, cached_property
 from typing import Any, NamedTuple, TypeVar
 
 from rngtrace.contents.entries import Entry
-from rngtrace.format.codec import Seed, join_words, unpack
+from rngtrace.format.codec import Seed, join_words, show_seed, unpack
 from rngtrace.format.events import (
     EXEC,
     LEVELS,
@@ -219,6 +219,11 @@ class Stream(StreamFacts):
     @property
     def seed_words(self) -> tuple[int, ...]:
         return self.seed if isinstance(self.seed, tuple) else () if self.seed is None else (self.seed,)
+
+    @property
+    def shown_seed(self) -> str:
+        """As the program gave it, if that was a text or a float."""
+        return self.text or show_seed(self.seed or 0)
 
     @property
     def start_state(self) -> str | None:

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Sequence
 
 from rngtrace.format.frames import Frame, Location
 from rngtrace.format.notes import Held, Moment
-from rngtrace.libraries.known import STATEFUL
+from rngtrace.libraries.known import OBJECTS_HELP, STATEFUL
 from rngtrace.libraries.profile import StateRole
 from rngtrace.model.blame import Place
 from rngtrace.model.trace import Process, Trace
@@ -20,6 +20,7 @@ from rngtrace.usercode.variables import where_it_is_made
 from rngtrace.words import listing
 
 CODE = "state-not-restored"
+_PLAIN = re.compile(r"[-+.\de]+|True|False|None|-?inf|a text")
 _DATA_HELP = (
     "save the epoch and the number of batches done in it. On a resume, shuffle as that epoch did and skip those batches; "
     "or save only at the end of an epoch"
@@ -48,6 +49,11 @@ def _both_values(change: OtherPart) -> str:
     if ours == theirs:
         return f"{change.part or 'it'} is {ours} in both, and differs further in"
     return f"{change.part or 'it'} is {ours} in the whole run and {theirs} after the resume"
+
+
+def with_objects_help(help: str, process: Process | None) -> str:
+    """Add what the loaded libraries' checkpoints need, for a help that says to save an object."""
+    return "; ".join([help, *(text for name, text in OBJECTS_HELP.items() if process and name in process.versions)])
 
 
 def _frameworks_data_help(match: Match) -> str | None:
@@ -91,14 +97,18 @@ class ThingNotRestored(_AfterAResume):
             usual = f"save what `{name}` follows from in the checkpoint, and on a resume go on from there"
             return (lost.is_a_count and _frameworks_data_help(lost.match)) or usual
         attributes = [f"`{name}.{re.split(r'[.[]', change.part)[0]}`" for change in lost.changes if lost.thing.type]
-        return f"save {listing(attributes) or f'`{name}`'} in the checkpoint, and load it on a resume"
+        help = f"save {listing(attributes) or f'`{name}`'} in the checkpoint, and load it on a resume"
+        values = (value.text for change in lost.changes for value in change.values if value)
+        return help if all(map(_PLAIN.fullmatch, values)) else with_objects_help(help, next(iter(self.processes), None))
 
     def wording(self) -> Wording:
         changes = self._lost.changes
         others = listing(change.part for change in changes[1:] if self._lost.thing.type)
         details = [Detail("also", None, others), Detail("compared at", self._lost.match.pair[1].at)]
         message = f"{_titled(self._lost.thing)} was not restored{self._resume}"
-        return Wording(message, self._help(), "", details, _both_values(changes[0]))
+        if (help := self._help()).startswith("pickle "):
+            help = with_objects_help(help, next(iter(self.processes), None))
+        return Wording(message, help, "", details, _both_values(changes[0]))
 
 
 class PlaceInTheDataLost(_AfterAResume):

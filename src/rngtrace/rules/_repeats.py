@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from rngtrace.format.codec import show_seed
 from rngtrace.model.trace import Stream
 from rngtrace.report.findings import Detail, Severity
 from rngtrace.rules._details import also_at, first_draw, started_at
@@ -33,7 +32,7 @@ class RepeatCause(Cause):
 
     @property
     def seed(self) -> str:
-        return "the same state" if self.twins.first.seed is None else f"seed {show_seed(self.twins.first.seed)}"
+        return "the same state" if self.twins.first.seed is None else f"seed {self.twins.first.shown_seed}"
 
     def about_a_key(self) -> Wording:
         first, count = self.twins.first, len(self.twins.streams)

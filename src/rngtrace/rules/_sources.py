@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from rngtrace.format.events import SourceKind
-from rngtrace.format.pins import Switch
 from rngtrace.libraries.known import DETERMINISTIC_HELP
 from rngtrace.model.blame import locate
-from rngtrace.model.sources import OtherValue, Source
+from rngtrace.model.sources import OneThread, OtherValue, Source
 from rngtrace.report.findings import Detail, DetailKind
+from rngtrace.report.text import file_line
 from rngtrace.rules import _kernels
+from rngtrace.words import listing
 
 
 class _Words(NamedTuple):
@@ -20,6 +21,7 @@ class _Words(NamedTuple):
     help: str
 
 
+STABLE_HASH_HELP = "use a stable hash, such as zlib.crc32(str(value).encode())"
 _WORDS = {
     SourceKind.CLOCK: _Words(
         "the clock",
@@ -49,7 +51,7 @@ _WORDS = {
     SourceKind.HASH: _Words(
         "hash(), which changes for strings in every run",
         "text is hashed here",
-        "use a stable hash, such as zlib.crc32(text.encode())",
+        STABLE_HASH_HELP,
     ),
     SourceKind.THREADS: _Words(
         "the timing of threads",
@@ -57,6 +59,11 @@ _WORDS = {
         "have each thread return its part, and put the parts together in a fixed order",
     ),
     SourceKind.KERNELS: _Words("a kernel that is not deterministic", "", DETERMINISTIC_HELP),
+    SourceKind.ENV: _Words(
+        "an env that has no seed",
+        "its first reset has no seed",
+        "pass a seed to the env's first reset: env.reset(seed=seed)",
+    ),
     SourceKind.UNKNOWN: _Words(
         "something that can't be pinned",
         "",
@@ -64,24 +71,36 @@ _WORDS = {
         "memory that is read before it is written, or a file that changes",
     ),
 }
-_ONE_THREAD_HELP = "it repeats on one thread: set OMP_NUM_THREADS=1, or the library's own number of threads to 1"
 _IN_A_LIBRARY = "this is inside {}: look for an argument of your call that fixes it, such as a name, a seed or a count"
-_HASH_SEED_HELP = "until that is fixed there, set PYTHONHASHSEED=0, which holds sets of text still"
+_HASH_SEED_HELP = "until that is fixed there, set PYTHONHASHSEED=0, which holds the hashes of text still"
 
 
 def noun_for(source: Source) -> str:
     return _WORDS[source.kind].noun
 
 
+def _one_thread_help(how: OneThread) -> str:
+    if how.parameter:
+        return (
+            f"it repeats if the pool has one thread: pass {how.parameter}=1. With more, their parts must be put "
+            "together in a fixed order"
+        )
+    variables = "set " + listing(f"{name}=1" for name in how.variables)
+    lines = listing(file_line(line.file, line.line) for line in how.lines)
+    return f"it repeats on one thread: {f'change the number at {lines} to 1, and ' if lines else ''}{variables}"
+
+
 def help_for(source: Source) -> str:
-    frame = source.place.frame
+    frame, one_thread = source.place.frame, source.one_thread and _one_thread_help(source.one_thread)
     if source.kernels:
-        return _kernels.help_for(source.kernels, _ONE_THREAD_HELP if source.switch is Switch.THREADS else None)
-    if source.switch is Switch.THREADS:
-        return _ONE_THREAD_HELP
+        return _kernels.help_for(source.kernels, one_thread or None)
+    if one_thread:
+        return one_thread
     if frame is None or frame.user:
         return _WORDS[source.kind].help
-    if source.kind in (SourceKind.SET_ORDER, SourceKind.HASH):
+    if source.kind is SourceKind.HASH:
+        return f"if you passed {frame.package} `hash`, {STABLE_HASH_HELP}. If the call is its own, {_HASH_SEED_HELP}"
+    if source.kind is SourceKind.SET_ORDER:
         return f"if you passed {frame.package} a set, pass sorted() of it. If the set is its own, {_HASH_SEED_HELP}"
     return _IN_A_LIBRARY.format(frame.package)
 

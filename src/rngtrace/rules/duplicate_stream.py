@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Sequence
 
-from rngtrace.format.codec import show_seed
 from rngtrace.format.events import Action, Origin
+from rngtrace.libraries.known import as_written
+from rngtrace.libraries.profile import OWN_SEED
 from rngtrace.model import blame
 from rngtrace.model.trace import Trace
 from rngtrace.report.findings import Detail, DetailKind, Severity
@@ -19,6 +20,9 @@ from rngtrace.training.draws import RankDraw, may_have_to_agree
 from rngtrace.training.pairs import named
 from rngtrace.training.ranks import rank_faults
 from rngtrace.words import listing, plural
+
+_RNG = "rng"
+_OWN_SEEDS = f"give each its own seed, such as {OWN_SEED}, or share one generator"
 
 
 class DuplicateStream(RepeatCause):
@@ -33,9 +37,16 @@ class DuplicateStream(RepeatCause):
             label, details = "every copy gives the same numbers here", []
         if first.parent:
             details.insert(0, _details.started_at(first.parent, "copied from"))
-        help = first.profile.advice.separate_copies
+        spelling = first.profile.spelling
+        child = spelling.child_of(first.type)
+        help = (
+            f"give each its own stream, made {f'as {as_written(child, _RNG)}' if child else 'from a seed of its own'}"
+        )
+        if children := spelling.children.get(first.type):
+            help = f"give each its own stream, one of {as_written(children, _RNG, 'n')}"
         if first.name:
-            help = "seed it at the start of each worker, with a seed of its own"
+            unit = "task" if first.process.pooled else "worker"
+            help = f"call {first.seed_call} at the start of each {unit}, with a seed of its own, such as {OWN_SEED}"
         message = f"{alike}: each is a copy of {(first.parent or first).title}, made {how}"
         return self.worded(message, first.process.role.copied_help or help, label, details)
 
@@ -54,7 +65,7 @@ class DuplicateStream(RepeatCause):
         if self.twins.is_in_a_rank and self.twins.processes == 1:  # ranks may have to agree on these numbers
             help = "make it once, outside the loop, or add the round's number to its seed; leave the rank out of that"
             return self.worded(f"within each rank, {message}", help, f"each gets {self.seed} here", details)
-        return self.worded(message, advice.separate_seeds, f"each gets {self.seed} here", details)
+        return self.worded(message, _OWN_SEEDS, f"each gets {self.seed} here", details)
 
 
 class SharedByRanks(Cause):
@@ -92,7 +103,7 @@ class SharedByRanks(Cause):
                 "`rngtrace check` tests whether this draw may differ, and says how"
             )
         streams = (seeding_of(draw.stream) for draw in self.draws)
-        calls = [each.seed_call.replace("(seed)", "(seed + rank)") for each in streams if each.name]
+        calls = [each.seed_call.replace("(seed)", "(seed + 1000 * rank)") for each in streams if each.name]
         help = "give this generator another seed on each rank, such as seed + 1000 * rank"
         if calls:
             help = f"keep this seed for the first weights and the split; just before training, call {listing(calls)}"
@@ -105,7 +116,7 @@ class SharedByRanks(Cause):
     def wording(self) -> Wording:
         seed, draws = self._seeded.seed, list({draw.site: draw for draw in self.draws}.values())
         uses = "numbers" if self.gives_the_same_batches else listing(draw.use.value for draw in draws if draw.use)
-        given = "the same state" if seed is None else f"seed {show_seed(seed)}"
+        given = "the same state" if seed is None else f"seed {self._seeded.shown_seed}"
         message = f"{named(draw.pair for draw in self.draws)} get the same {uses}"
         message += f"{', and so the same batches' if self.gives_the_same_batches else ''}: each was given {given}"
         reached = {seeding_of(draw.stream) for draw in draws}

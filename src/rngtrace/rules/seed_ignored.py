@@ -6,7 +6,6 @@ import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 
-from rngtrace.format.codec import show_seed
 from rngtrace.format.events import Origin
 from rngtrace.model import blame
 from rngtrace.model.blame import Place
@@ -46,7 +45,7 @@ class SeedIgnored(Cause):
     def wording(self) -> Wording:
         stream, details = self._stream, [_details.first_draw(self._slot)]
         message, help = f"{stream.title} is the same whatever the seed", "derive this seed from the run's seed"
-        label = "" if stream.seed is None else f"the seed is {stream.text or show_seed(stream.seed)} in every run"
+        label = "" if stream.seed is None else f"the seed is {stream.shown_seed} in every run"
         if self.made_at != self.place.location:
             details.insert(0, _details.started_at(stream))
         if self._overridden:

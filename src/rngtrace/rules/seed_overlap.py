@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 
-from rngtrace.format.codec import show_seed
 from rngtrace.model import blame
 from rngtrace.report.findings import Severity
 from rngtrace.rules import _details
@@ -32,7 +31,7 @@ class SeedOverlap(Cause):
     def wording(self) -> Wording:
         first = self._shared[0]
         message = f"the runs with {listing(self._names)} share {plural(len(self._shared), 'stream')}, so they are not independent"
-        seeds = listing(show_seed(stream.seed or 0) for stream in self._shared)
+        seeds = listing(stream.shown_seed for stream in self._shared)
         details = [_details.first_draw(first.first_draw)]
         if blame.seeding(self._twin.stack).file_line != self.place.file_line:
             details.insert(0, _details.started_at(self._twin, "and also", f"with {self._names[1]}"))

@@ -9,14 +9,13 @@ import re
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
-from rngtrace.format.codec import show_seed
 from rngtrace.libraries.known import profile_of
 from rngtrace.libraries.profile import HiddenState
 from rngtrace.model import blame
 from rngtrace.model.blame import Place
 from rngtrace.model.trace import Slot, Stream, Trace
 from rngtrace.rules import _details
-from rngtrace.rules._lost import CODE
+from rngtrace.rules._lost import CODE, with_objects_help
 from rngtrace.rules._rule import Cause, Explanation, Rule, Wording
 from rngtrace.streams.resume import Lapse, Misplaced, Resumption
 from rngtrace.usercode.files import source_line
@@ -72,7 +71,7 @@ def _calls_for(stream: Stream, name: str | None) -> str:
     generator = name or (owner and owner.generator) or (assigned and assigned[1])
     calls = f"save {save} in the checkpoint, and on a resume run {restore}"
     if generator or stream.name or stream.is_key:
-        return calls.replace(" rng.", f" {generator}.")
+        return re.sub(r"\brng(?=\.)", lambda _: str(generator), calls)
     return f"keep this generator in a variable, say rng; {calls}"
 
 
@@ -96,7 +95,9 @@ class StateNotRestored(Cause):
             "before and throw their results away"
         )
         details = [_details.started_at(due.track.stream), _details.first_draw(due.slot, "read next")]
-        return Wording(message, profile_of(package).inner_streams_help or help, "", details)
+        return Wording(
+            message, profile_of(package).inner_streams_help or with_objects_help(help, due.track.process), "", details
+        )
 
     def wording(self) -> Wording:
         first, stream, count = self.misplaced[0], self.misplaced[0].due.track.stream, len(self.misplaced)
@@ -110,7 +111,7 @@ class StateNotRestored(Cause):
         if first.lapse is Lapse.OTHER_KEY:
             label = ""
         elif first.lapse is Lapse.OTHER_SEED:
-            seeds = [show_seed(each.seed or 0) for each in (stream, first.instead.track.stream)]
+            seeds = [each.shown_seed for each in (stream, first.instead.track.stream)]
             label = f"the seed is {seeds[0]} in the whole run, and {seeds[1]} after the resume"
         details = [
             *([_details.started_at(first.restored, "restored at")] if first.restored else []),

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from rngtrace.format.codec import show_seed
 from rngtrace.format.events import Origin
 from rngtrace.format.frames import Frame
 from rngtrace.model import blame
@@ -85,7 +84,7 @@ class StreamShifted(Cause):
             verb = "reseeds" if ours.source is Origin.SEED else "sets"
             message = f"{self._ours} {verb} {ours.title} here and {self._theirs} does not, which moves all later draws"
             return Wording(message, "leave this out, or seed a generator of its own", f"only in {self._ours}", details)
-        seeds = f"{show_seed(ours.seed)} in {self._ours} and {show_seed(theirs.seed)} in {self._theirs}"
+        seeds = f"{ours.shown_seed} in {self._ours} and {theirs.shown_seed} in {self._theirs}"
         message = f"{ours.title} is seeded otherwise in each command"
         return Wording(message, "give both the same seed here", f"the seed is {seeds}", details)
 

@@ -7,19 +7,21 @@ from collections.abc import Hashable, Iterator, Mapping
 
 from rngtrace.format.events import Action, Origin
 from rngtrace.format.frames import Frame
-from rngtrace.libraries.known import MACHINERY, SEEDERS
+from rngtrace.libraries.known import MACHINERY, SEEDERS, profile_of
+from rngtrace.libraries.profile import OWN_SEED
 from rngtrace.model import blame
+from rngtrace.model.sources import Source
 from rngtrace.model.trace import Slot, Stream, Trace
 from rngtrace.report.findings import Detail, Severity
 from rngtrace.report.text import file_line
-from rngtrace.rules import _details
+from rngtrace.rules import _details, _sources
 from rngtrace.rules._rule import Cause, Explanation, Rule, Wording
 from rngtrace.streams.discarded import Discards
 from rngtrace.streams.known import Varies
 from rngtrace.words import listing, plural, times
 
 CODE = "unseeded"
-_NO_EDIT = "`rngtrace run --seed 0 -- CMD` seeds it with no edit"
+_ITS_OWN = f"with a seed of its own, such as {OWN_SEED}"
 
 
 def _called_from(slot: Slot, place: blame.Place) -> Detail:
@@ -70,6 +72,12 @@ class _Unseeded(Cause):
     def _as_a_fault(self) -> Wording:
         raise NotImplementedError
 
+    def _or_with_no_edit(self, condition: str) -> str:
+        """`run --seed` seeds each worker or thread, and chance decides which of them gets a task."""
+        if any(stream.in_a_pool or stream.first_draw.thread for stream in self.streams):
+            return ""
+        return f". {condition}, `rngtrace run --seed 0 -- CMD` seeds it with no edit"
+
     @property
     def _first_draw(self) -> list[Detail]:
         return [_details.first_draw(self._root.first_draw), _called_from(self._root.first_draw, self.place)]
@@ -93,6 +101,13 @@ class NeverSeeded(_Unseeded):
             return root.seed_call, "at the start of the program"
         return f"{SEEDERS[name].call}, or {root.seed_call},", SEEDERS[name].when
 
+    def _for_a_pool(self) -> str:
+        packages = dict.fromkeys(frame.package for frame in blame.inside_the_call(self._root.first_draw.stack))
+        for package in packages:
+            for keyword in profile_of(package).spelling.keywords[:1]:
+                return f"pass {keyword.name}= to {package}'s object or call that draws; {_details.POOL_HELP}"
+        return f"{_details.POOL_HELP}: call {self._root.seed_call} as the task begins, with a seed such as {OWN_SEED}"
+
     def _as_a_fault(self) -> Wording:
         root, details, (call, when) = self._root, self._first_draw, self._seeder()
         later = (s for s in root.process.streams.values() if s.generator == root.generator and s.id > root.id)
@@ -104,15 +119,15 @@ class NeverSeeded(_Unseeded):
         help, call = f"call {call} {when}", root.seed_call
         if root.forked:
             message = f"{root.title} is reseeded from OS entropy by every fork, and was {self._drawn}"
-            help = f"call {call} at the start of each worker, with a seed of its own"
+            help = f"call {call} at the start of each worker, {_ITS_OWN}"
         elif root.process.parent:
-            help = (
-                f"a new process does not inherit its parent's seed: call {call} in each worker, with a seed of its own"
-            )
+            help = f"a new process does not inherit its parent's seed: call {call} in each worker, {_ITS_OWN}"
+        if root.process.pooled:
+            help = self._for_a_pool()
         if own := root.profile.advice.never_seeded_help:
             help = own.format(call)
         elif self.place.frame and not self.place.frame.user:
-            help += f". If you can't reach it there, {_NO_EDIT}"
+            help += self._or_with_no_edit("If you can't reach it there")
         return Wording(message, help, "first drawn here", details)
 
 
@@ -148,7 +163,7 @@ class FromEntropy(_Unseeded):
         if self._root.lazy and not self._built:
             return "made with no seed here", f"pass a seed where this {self._root.lazy} is built"
         if name := self.parameter:
-            return f"`{name}` is left as None here", f"pass {name}=, taken from a generator that is already seeded"
+            return f"`{name}` is left as None here", f"pass {name}=; if this line runs many times, give each its own"
         if self._root.action is Action.RESEED:
             return "reseeded with no seed here", "pass a seed, or leave the call out: it throws the earlier seed away"
         if self.place.frame and self.place.depth > blame.acting(self.place.stack).depth:
@@ -161,10 +176,13 @@ class FromEntropy(_Unseeded):
         if origin is None or origin.user:
             return help
         if self._root.owner_kind:
-            return f"{help}. If you can't reach it there, {_NO_EDIT}"
+            return help + self._or_with_no_edit("If you can't reach it there")
         if name := self.lack.offered:
-            return f"your call leaves `{name}` as None: pass {name}=. If that does not reach it, {_NO_EDIT}"
-        return f"this line is {origin.package}'s: use its own way to seed, if it has one, or {_NO_EDIT}. Its authors should {help}"
+            return (
+                f"your call leaves `{name}` as None: pass {name}={self._or_with_no_edit('If that does not reach it')}"
+            )
+        own_way = f"this line is {origin.package}'s: use its own way to seed, if it has one"
+        return f"{own_way}{self._or_with_no_edit('If not')}. Its authors should {help}"
 
     def _as_lost(self, wording: Wording, lost: Stream) -> Wording:
         root, owner = self._root, self._root.owner_kind
@@ -207,6 +225,22 @@ class FromEntropy(_Unseeded):
 
 def _line(frame: Frame, beside: blame.Place) -> str:
     return f"line {frame.line}" if beside.site and beside.site.file == frame.file else file_line(*frame.file_line)
+
+
+class UnseededInside(Cause):
+    """An env whose generators are in native code. With a seed for its first reset, the program has repeated."""
+
+    code = CODE
+
+    def __init__(self, source: Source) -> None:
+        processes = list(filter(None, [source.process]))
+        super().__init__(place=source.made or source.place, processes=processes, sources=[source])
+
+    def wording(self) -> Wording:
+        source = self.sources[0]
+        message = f"this {source.call} is given no seed, so its native code seeds itself anew in each run"
+        details = list(_sources.source_details(source, "reset at"))
+        return Wording(message, _sources.help_for(source), "made here", details)
 
 
 class Bookkeeping(Cause):

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 
-from rngtrace.format.codec import show_seed
 from rngtrace.format.events import Origin
 from rngtrace.model import blame
 from rngtrace.model.trace import Stream, Trace
@@ -21,7 +20,7 @@ from rngtrace.words import plural
 _LOOKS = {
     "clock": ("the clock", "take the seed from your configuration, not from the clock"),
     "pid": ("the process id", "use the worker's or the task's index, not the process id"),
-    "hash": ("hash(), which changes for strings in every run", "use a stable hash, such as zlib.crc32(text.encode())"),
+    "hash": ("hash(), which changes for strings in every run", _sources.STABLE_HASH_HELP),
     "address": ("an object's address", "use an index or a name, not id()"),
     "entropy": ("OS entropy", "take the seed from your configuration"),
 }
@@ -65,7 +64,7 @@ class UnstableSeed(Cause):
         noun, help = _LOOKS.get((shown.kind if shown else seeds.looks_like(first, other)) or "", unknown)
         if shown and not noun:
             help = _sources.help_for(shown)
-        values = [each.text or show_seed(each.seed) for each in (first, other) if each and each.seed is not None]
+        values = [each.shown_seed for each in (first, other) if each and each.seed is not None]
         differs = "a value that differs between runs" if other else "a value that won't be the same next time"
         guess = f"; it looks like {noun}" if noun else ""
         origin = f"; it comes from {_sources.noun_for(shown)}" if shown else guess

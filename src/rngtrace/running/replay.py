@@ -56,7 +56,7 @@ def _pinned(replay: Trace) -> list[str]:
         if stream.given is not None:
             overridden.setdefault(_at(stream), []).append(stream)
     for place, (stream, *others) in overridden.items():
-        given, recorded = show_seed(decode_seed(stream.given or [])), show_seed(stream.seed or 0)
+        given, recorded = show_seed(decode_seed(stream.given or [])), stream.shown_seed
         more = f" (and {len(others)} more there)" if others else ""
         lines.append(f"pinned the seed{place} to the recorded {recorded}; the program gave {given}{more}")
     return lines

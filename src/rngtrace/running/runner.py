@@ -224,9 +224,9 @@ class Runner:
         raise NotImplementedError
 
 
-def read_run(folder: str, ending: Ending | None) -> Trace:
+def read_run(folder: str, ending: Ending | None, keep_draws: bool = True) -> Trace:
     """Read a run that may be unfinished, with the ending that only its runner knows in full."""
     try:
-        return replace(read_trace(folder), ending=ending)
+        return replace(read_trace(folder, keep_draws=keep_draws), ending=ending)
     except RngtraceError as error:  # what a full disk leaves, or a run that has hardly begun
         return Trace(folder, ending=ending, damage=[str(error)])

@@ -10,6 +10,7 @@ from rngtrace.diagnosis.comparison import Comparison
 from rngtrace.rules._rule import Cause
 from rngtrace.rules.draw_order import TasksShareAStream
 from rngtrace.rules.result_differs import ResultDiffers, ResultFollows, in_the_draws
+from rngtrace.rules.unseeded import UnseededInside
 from rngtrace.search.sources import FoundSource
 
 
@@ -41,6 +42,8 @@ def with_sources(comparison: Comparison, found: Sequence[FoundSource]) -> Compar
             echoes[match[0]] += sum(other not in blamed for other in match)
             if match[0] not in (*comparison.causes, *added):
                 added.append(match[0])
+        elif each.source.made:
+            added.append(UnseededInside(each.source))
         elif each.source.is_in_a_pool:
             added.append(TasksShareAStream(each.source))
         else:

@@ -12,7 +12,7 @@ from functools import cached_property
 from rngtrace.diagnosis.comparison import causes_in_one_run, causes_in_two_runs
 from rngtrace.format.events import SourceKind
 from rngtrace.format.pins import SourcePins, Switch
-from rngtrace.libraries.known import DETERMINISTIC, DETERMINISTIC_SETTINGS, ONE_THREAD, THREAD_SETTINGS
+from rngtrace.libraries.known import DETERMINISTIC, DETERMINISTIC_SETTINGS, ONE_THREAD, THREAD_SETTINGS, profile_of
 from rngtrace.model.coverage import signal_name
 from rngtrace.model.trace import Stream, Trace
 from rngtrace.report.findings import Severity
@@ -25,7 +25,8 @@ from rngtrace.rules.result_differs import in_the_draws
 from rngtrace.running import holds, pinning
 from rngtrace.running.holds import Hold
 from rngtrace.running.plan import Condition, Plan, Trial, WhenToStop, unless_it_hangs
-from rngtrace.search.candidates import CLOCKS, HASH_SEED, Candidate, reading_counts
+from rngtrace.search.candidates import CLOCKS, HASH_SEED, Candidate, reading_counts, sites_of
+from rngtrace.search.switches import unseeded_envs
 from rngtrace.search.symptoms import Symptom
 from rngtrace.streams.divergence import OtherCount
 from rngtrace.streams.known import Varies
@@ -101,7 +102,7 @@ class Setup:
         hold = holds.entropy(self.runs[0], self.seeds, but=(stream for each in free for stream in each.streams))
         hold |= Hold(tracer={"secret": self.secret}, sources=pins)
         for switch in self.switches:
-            hold |= Hold(variables=_SWITCH_VARIABLES[switch])
+            hold |= Hold(variables=_SWITCH_VARIABLES.get(switch, {}))
         if self.hash_seed and HASH_SEED not in free:
             hold |= self.hash_seed
         delay = max(pins.shifts.values(), default=0) / 1e9
@@ -186,7 +187,10 @@ class Setup:
     def switches_to_try(self) -> list[Switch]:
         settings, one_thread = self.reference.settings, os.environ.get("OMP_NUM_THREADS") == "1"
         several = any(settings.get(name, 1) != 1 for name in THREAD_SETTINGS) or not one_thread
+        several |= any(profile_of(name).has_threads_of_its_own for name in self.reference.versions)
         wanted = {
+            Switch.ENV_SEEDS: bool(unseeded_envs(self.reference)),
+            Switch.POOLS: bool(sites_of(self.reference, SourceKind.THREADS)),
             Switch.KERNELS: any(settings.get(name) is False for name in DETERMINISTIC_SETTINGS)
             and Switch.STRICT_KERNELS not in self.switches,
             Switch.THREADS: several and (os.cpu_count() or 1) > 1,

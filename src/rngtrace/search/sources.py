@@ -34,10 +34,12 @@ from rngtrace.search import candidates, kernels
 from rngtrace.search.candidates import CLOCKS, HASH_SEED, Candidate, Samples
 from rngtrace.search.experiments import Setup
 from rngtrace.search.first_value import Watched, watch_values
+from rngtrace.search.switches import PURPOSES, one_thread_for, source_behind
 from rngtrace.search.symptoms import Symptom
 from rngtrace.streams.divergence import OtherCount
 from rngtrace.streams.known import Varies
 from rngtrace.streams.pools import race_for_tasks
+from rngtrace.usercode.syntax import names_on
 from rngtrace.words import listing, plural
 
 _SHIFTS_S = (1, 8)  # the longer one is for loops with long turns
@@ -277,7 +279,10 @@ class SourceSearch:
                 return None
         if not is_clocks:  # a set can be emptied or copied with no iteration to see
             value = self._watch(hit.symptom.far_enough, HASH_SEED).value
-            self._found[before] = hit.found(source_of_value(SourceKind.SET_ORDER, value))
+            # Native code calls `hash` unseen, if it is handed that as a function.
+            text = self._setup.reference.source_of(value.location.file) if value else ""
+            kind = SourceKind.HASH if value and "hash" in names_on(text, value.location.line) else SourceKind.SET_ORDER
+            self._found[before] = hit.found(source_of_value(kind, value))
         return None
 
     def _blame(self, hit: _Hit) -> Symptom | None:
@@ -296,7 +301,7 @@ class SourceSearch:
 
     def _repeats_with(self, switch: Switch, far_enough: Condition | None) -> bool:
         """Try a switch, and keep it if the program then repeats. It changes results, so it needs a new reference."""
-        purpose = "on one thread" if switch is Switch.THREADS else "with deterministic kernels"
+        purpose = PURPOSES[switch]
         loss, before = "that switch could not be tested", self._setup.switches
         self._setup = replace(self._setup, switches=[*before, switch])
         tries = (self._experiment(purpose, [], far_enough) for _ in range(2))
@@ -337,7 +342,8 @@ class SourceSearch:
             return self._record_reference("with deterministic kernels", "that switch could not be tested")
         if Switch.THREADS in self._setup.switches_to_try() and all(op.facts.device == "cpu" for op in ops):
             if self._repeats_with(Switch.THREADS, symptom.far_enough):
-                blame(source._replace(switch=Switch.THREADS) for source in sources)
+                how = one_thread_for(self._setup.reference)
+                blame(source._replace(switch=Switch.THREADS, one_thread=how) for source in sources)
                 return True
         return False
 
@@ -378,8 +384,7 @@ class SourceSearch:
             self._setup.switches_to_try() if watched.symptom and not pid and self._runner.starts_processes else ()
         ):
             if self._repeats_with(switch, symptom.far_enough):
-                kind = SourceKind.KERNELS if switch is Switch.KERNELS else SourceKind.THREADS
-                self._found[before:] = [FoundSource(source._replace(kind=kind, switch=switch), symptom)]
+                self._found[before:] = [FoundSource(source_behind(switch, source, self._setup.reference), symptom)]
                 return True
         return False
 

@@ -19,9 +19,9 @@ from typing import NamedTuple
 from rngtrace.diagnosis.evidence import Mending
 from rngtrace.diagnosis.ignores import Settings, faults_among
 from rngtrace.diagnosis.reporting import build_report, finding_for
-from rngtrace.mending.comparing import Lines, are_one, gives_one_seed_twice
+from rngtrace.mending.comparing import LineMap, are_one, gives_one_seed_twice
 from rngtrace.mending.patches import patched_files
-from rngtrace.mending.program import Program, Proposal
+from rngtrace.mending.program import Proposal, UserCode
 from rngtrace.mending.proposals import proposals_for, scripts_with, why_none
 from rngtrace.report.findings import Patch
 from rngtrace.rules._rule import Cause
@@ -32,21 +32,21 @@ from rngtrace.usercode.patched import reading_copies
 from rngtrace.words import plural
 
 
-class _Version(NamedTuple):
+class _Revision(NamedTuple):
     """The program with some edits, and its check."""
 
     contents: Mapping[str, bytes]  # of the files that were edited
     evidence: Progress
-    program: Program
+    program: UserCode
     faults: Sequence[Cause]
     sources: Mapping[str, str]  # the text of each file that its frames name
 
-    def like(self, cause: Cause, later: _Version) -> list[Cause]:
+    def like(self, cause: Cause, later: _Revision) -> list[Cause]:
         """Return what a later version has of one of this one's causes."""
-        lines = Lines(self.sources, later.sources)
+        lines = LineMap(self.sources, later.sources)
         return [each for each in later.faults if are_one(cause, each, lines)]
 
-    def new_in(self, later: _Version) -> list[Cause]:
+    def new_in(self, later: _Revision) -> list[Cause]:
         old = {each for cause in self.faults for each in self.like(cause, later)}
         return [each for each in later.faults if each not in old]
 
@@ -55,11 +55,11 @@ class _Failed(Exception):
     """Its text ends the sentence: an edit was tried, but..."""
 
 
-def _version(contents: Mapping[str, bytes], evidence: Progress, settings: Settings) -> _Version:
+def _version(contents: Mapping[str, bytes], evidence: Progress, settings: Settings) -> _Revision:
     trace = evidence.traces[0]
     faults = faults_among(evidence.causes, settings)
     sources = {file: trace.source_of(file) for file in trace.file_digests}
-    return _Version(contents, evidence, Program(trace, faults), faults, sources)
+    return _Revision(contents, evidence, UserCode(trace, faults), faults, sources)
 
 
 @contextmanager
@@ -72,18 +72,18 @@ def _patched(contents: Mapping[str, bytes]) -> Iterator[dict[str, str]]:
             yield copies
 
 
-def _judge_the_first_run(before: _Version, after: _Version, targets: Collection[Cause]) -> None:
+def _judge_the_first_run(before: _Revision, after: _Revision, targets: Collection[Cause]) -> None:
     old, new = before.evidence.traces[0], after.evidence.traces[0]
     statuses = [trace.ending.status if trace.ending and not trace.stopped else 0 for trace in (old, new)]
     if new.hung or not new.processes or statuses[1] not in (0, statuses[0]):
         raise _Failed("the program then failed")
     if any(before.like(cause, after) for cause in targets):
         raise _Failed("the finding stayed")
-    if gives_one_seed_twice(new, Lines(before.sources, after.sources)):
+    if gives_one_seed_twice(new, LineMap(before.sources, after.sources)):
         raise _Failed("two streams then had the same numbers")
 
 
-def _judge_the_check(before: _Version, after: _Version, targets: Collection[Cause]) -> None:
+def _judge_the_check(before: _Revision, after: _Revision, targets: Collection[Cause]) -> None:
     evidence = after.evidence
     _judge_the_first_run(before, after, targets)
     doubts = {doubt.text for doubt in evidence.all_doubts} - {doubt.text for doubt in before.evidence.all_doubts}
@@ -102,9 +102,9 @@ class _Search:
         self._runner, self._settings = runner, settings
         self.first = self.best = _version({}, progress, settings)
         self.originals: dict[str, bytes] = {}
-        self._failures: list[tuple[_Version, Cause, str]] = []
+        self._failures: list[tuple[_Revision, Cause, str]] = []
 
-    def _checked(self, before: _Version, contents: Mapping[str, bytes], targets: Collection[Cause]) -> _Version:
+    def _checked(self, before: _Revision, contents: Mapping[str, bytes], targets: Collection[Cause]) -> _Revision:
         runner, began = self._runner, len(self._runner.run_folders)
         with _patched(contents) as copies, runner.trying_a_patch(copies, before.evidence.traces[0]):
             evidence = take_steps(CHECK.steps[:1], CHECK.start, runner)
@@ -115,7 +115,7 @@ class _Search:
             _judge_the_check(before, after, targets)
         return after
 
-    def _with(self, before: _Version, picks: Mapping[Cause, Proposal], may_go_on: bool) -> _Version:
+    def _with(self, before: _Revision, picks: Mapping[Cause, Proposal], may_go_on: bool) -> _Revision:
         """Return the program with these edits, once they are proved."""
         if (scripts := scripts_with(before.program, list(picks.values()))) is None:
             raise _Failed("it did not fit the code")
@@ -123,14 +123,14 @@ class _Search:
             self.originals.setdefault(script.file, before.program.scripts[script.file].data)
         after = self._checked(before, {**before.contents, **{each.file: each.data for each in scripts}}, picks)
         if new := before.new_in(after):
-            lines = Lines(before.sources, after.sources)
+            lines = LineMap(before.sources, after.sources)
             if may_go_on and not any(lines.is_changed(cause.place.site) for cause in new):
                 after = self._better(after, new, may_go_on=False) or after
             if left := before.new_in(after):
                 raise _Failed(f"it gave a new `{left[0].code}` finding")
         return after
 
-    def _better(self, version: _Version, causes: Sequence[Cause], may_go_on: bool = True) -> _Version | None:
+    def _better(self, version: _Revision, causes: Sequence[Cause], may_go_on: bool = True) -> _Revision | None:
         """Return a version that lacks all of these causes, or at least the first."""
         together = {
             c: found[0] for at, c in enumerate(causes) if (found := proposals_for(version.program, c, causes[:at]))

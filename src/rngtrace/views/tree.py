@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from rngtrace.format.codec import encode_path_part, encode_seed, show_seed
+from rngtrace.format.codec import encode_path_part, encode_seed
 from rngtrace.format.events import Origin
 from rngtrace.format.frames import Frame, Location, Stack
 from rngtrace.libraries.bookkeeping import reason_for_draw
@@ -41,7 +41,7 @@ def seed_text(stream: Stream) -> str:
         return ""
     if stream.source is Origin.ENTROPY or (stream.derived and stream.unseeded):
         return "OS entropy"
-    return f"{'default ' * (stream.source is Origin.CONSTANT)}seed {stream.text or show_seed(stream.seed)}"
+    return f"{'default ' * (stream.source is Origin.CONSTANT)}seed {stream.shown_seed}"
 
 
 def path_text(path: tuple[int, ...]) -> str:

@@ -1,7 +1,10 @@
 from rngtrace.libraries.profile import Profile, Remedy
 from rngtrace.libraries.spelling import SeedKeyword, Spelling
 
-_IN_WORKERS = "give the DataLoader worker_init_fn=lambda _: transform.set_random_seed(torch.initial_seed())"
+_IN_WORKERS = (
+    "give the DataLoader worker_init_fn=seed_worker, with this at the top level of the module: "
+    "def seed_worker(_): transform.set_random_seed(torch.initial_seed() % 2**32)"
+)
 
 PROFILE = Profile(
     spelling=Spelling(keywords=[SeedKeyword("seed", ("albumentations.*Compose",))]),

@@ -19,6 +19,7 @@ from rngtrace.inside.record.results import record_result
 from rngtrace.inside.record.stacks import LiveStack, current_stack, program_frames, read_locals
 from rngtrace.isolation.stdlib import weakref
 from rngtrace.libraries.gymnasium.profile import ENV, ENV_SPACES, ENV_WITHOUT_SUPER, LONE_SPACE
+from rngtrace.libraries.gymnasium.sources import watch_first_reset
 from rngtrace.libraries.numpy.hooks import LIBRARY as NUMPY
 
 _SPACES = [space.name for space in ENV_SPACES]
@@ -109,6 +110,8 @@ class _Names:
 
         def watch_if_native(cls: Any) -> None:
             if not issubclass(cls, wrapper | vector.SyncVectorEnv | vector.AsyncVectorEnv):
+                if cls not in self._watched:
+                    watch_first_reset(cls, self._patches)
                 self.watch(cls)
             for subclass in cls.__subclasses__():
                 watch_if_native(subclass)

@@ -9,7 +9,7 @@ PROFILE = Profile(
             ("duplicate-stream",),
             ("lightning.fabric.utilities.seed:reset_seed", "lightning_fabric.utilities.seed:reset_seed"),
             "keep this seed for the first weights and the split. Lightning sets it again as it starts, so call "
-            "torch.manual_seed(seed + self.global_rank) in the module's on_fit_start, or after Fabric's setup",
+            "torch.manual_seed(seed + 1000 * self.global_rank) in the module's on_fit_start, or after Fabric's setup",
         )
     ],
     stateful=[

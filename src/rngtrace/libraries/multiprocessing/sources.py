@@ -17,6 +17,7 @@ from rngtrace.inside.record.sources.completion import first_done
 from rngtrace.inside.record.sources.keys import birth_numbers, numbered_types
 from rngtrace.inside.record.sources.sites import LiveSite, site_here
 from rngtrace.isolation.stdlib import re, time
+from rngtrace.libraries.threading.sources import watch_pool
 
 _births = count(1)
 
@@ -183,3 +184,4 @@ def install_pool(module: ModuleType, patches: Patches, fresh: bool) -> None:
     patches.add(unordered, "_set_length", _set_length)
     patches.replace(unordered, "_set", lambda _: lambda self, index, result: release(self, {index: result}))
     patches.add(unordered, "__init__", __init__)
+    watch_pool(module, patches)

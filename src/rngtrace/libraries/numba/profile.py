@@ -3,6 +3,8 @@ from rngtrace.libraries.profile import Advice, Profile
 PROFILE = Profile(
     hooks={"numba.core.dispatcher": "install"},
     machinery=["numba"],
+    source_hooks={"numba": "install"},
+    has_threads_of_its_own=True,
     one_thread={"NUMBA_NUM_THREADS": "1"},
     advice=Advice(
         seed_global="numba.njit(lambda seed: {type}.seed(seed))(seed)",

@@ -1,6 +1,9 @@
 from rngtrace.libraries.profile import Advice, Profile
 from rngtrace.libraries.spelling import ANY_TYPE, Spelling
 
+_AS_LISTS = "[np.asarray(part).tolist() for part in {}.get_state()]"
+_PICKLED = "pickle.dumps(rng.bit_generator.state)", "rng.bit_generator.state = pickle.loads(state)"
+
 PROFILE = Profile(
     spelling=Spelling(
         alias="np",
@@ -31,8 +34,12 @@ PROFILE = Profile(
     advice=Advice(
         own_generator="np.random.default_rng({})",
         seed_global="np.random.seed(seed)",
-        checkpoint_global=("np.random.get_state()", "np.random.set_state(state)"),
-        checkpoints={"MT19937": ("rng.get_state()", "rng.set_state(state)")},  # nearly always a RandomState's
+        # As plain values, since torch.load refuses an array.
+        checkpoint_global=(_AS_LISTS.format("np.random"), "np.random.set_state(tuple(state))"),
+        checkpoints={
+            "MT19937": (_AS_LISTS.format("rng"), "rng.set_state(tuple(state))"),  # nearly always a RandomState's
+            **dict.fromkeys(("Philox", "SFC64"), _PICKLED),
+        },
         checkpoint=("rng.bit_generator.state", "rng.bit_generator.state = state"),
     ),
 )

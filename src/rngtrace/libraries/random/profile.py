@@ -17,7 +17,6 @@ PROFILE = Profile(
     advice=Advice(
         own_generator="random.Random({})",
         seed_global="random.seed(seed)",
-        independent_seeds='seed with both numbers, as in random.Random(f"{seed} {rank}")',
         checkpoint_global=("random.getstate()", "random.setstate(state)"),
         checkpoint=("rng.getstate()", "rng.setstate(state)"),
     ),

@@ -11,6 +11,7 @@ PROFILE = Profile(
     hooks={"tensorflow": "install"},
     machinery=["tensorflow"],
     generated_files=["__autograph_generated_file"],
+    has_threads_of_its_own=True,
     one_thread=dict.fromkeys(("TF_NUM_INTEROP_THREADS", "TF_NUM_INTRAOP_THREADS"), "1"),
     # The hooks count these as draws from the global stream.
     bookkeeping={"tensorflow.python.eager.context": "the seeds of TensorFlow's ops"},

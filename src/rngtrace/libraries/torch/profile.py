@@ -107,7 +107,7 @@ _DATALOADER = Role(
     "dataloader",
     reads_ahead=True,
     seeded_in="_worker_loop",
-    copied_help="reseed it in a worker_init_fn, from torch.initial_seed(), which differs by worker and epoch",
+    copied_help="reseed it in a worker_init_fn, with torch.initial_seed() % 2**32, which differs by worker and epoch",
     own_seed="`torch.initial_seed`() % 2**32",
     initialiser=Initialiser(
         "DataLoader", "worker_init_fn", "seed_worker", "worker_id", (_DATASET, f"{_DATASET}.dataset")
@@ -189,6 +189,7 @@ PROFILE = Profile(
         )
     ],
     stateful=_STATEFUL,
+    objects_help="torch.load takes only tensors and plain values, so save any other object as pickle.dumps of it",
     examples={code: (_TWO_RANKS.format(training), fix) for code, (training, fix) in _EXAMPLES.items()},
     reorderings=["randperm"],
     masks=[
@@ -227,7 +228,7 @@ PROFILE = Profile(
         own_generator="torch.Generator().manual_seed({})",
         checkpoint=("rng.get_state()", "rng.set_state(state)"),
         constant_seed_reason="a new torch.Generator() always starts from the same seed",
-        constant_seed_help="call manual_seed on each, with a seed drawn from a seeded generator",
+        constant_seed_help="give each a seed of its own: torch.Generator().manual_seed(torch.randint(2**31, ()).item())",
     ),
     caches=[
         *("$TORCH_HOME/hub", "$TORCH_EXTENSIONS_DIR", "$TORCHINDUCTOR_CACHE_DIR", "$TMPDIR/torchinductor_*"),

@@ -19,7 +19,7 @@ def record(torch: Any) -> None:
         with Passing(AttributeError, RuntimeError):  # TF32 can't be read this way once it has been set in both ways
             settings[name] = getattr(torch._C, getter)()
     if settings[CUDA]:
-        with Passing(RuntimeError):
+        with Passing(AttributeError, RuntimeError):
             settings["the GPU"] = plain(torch.cuda.get_device_name())
     for name, value in settings.items():
         recorder.state_fact(SettingEvent(name=name, value=value))

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from rngtrace.mending.imports import code
 from rngtrace.mending.mender import Mender, Task
 from rngtrace.mending.own_seed import seedings_in
-from rngtrace.mending.program import Program, Proposal, UserCall
+from rngtrace.mending.program import Proposal, UserCall, UserCode
 from rngtrace.mending.scopes import binding_of, names_in
 from rngtrace.mending.starts import starts_before
 from rngtrace.model.trace import Slot, Stream
@@ -39,7 +39,7 @@ def _moved_up(seeding: UserCall, use: UserCall) -> Iterator[Proposal]:
             return
 
 
-def _late_seedings(program: Program, root: Stream) -> list[UserCall]:
+def _late_seedings(program: UserCode, root: Stream) -> list[UserCall]:
     same = (
         each for each in seedings_in(program) if (each.stream.process, each.stream.name) == (root.process, root.name)
     )

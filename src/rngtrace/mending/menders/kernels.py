@@ -10,7 +10,7 @@ from rngtrace.format.pins import Switch
 from rngtrace.libraries.known import DETERMINISTIC, KERNEL_SWITCHES
 from rngtrace.mending.imports import code, first_name_in, whole_name
 from rngtrace.mending.mender import Mender, Task
-from rngtrace.mending.program import Program, Proposal
+from rngtrace.mending.program import Proposal, UserCode
 from rngtrace.mending.script import Edit
 from rngtrace.mending.starts import starts_before
 from rngtrace.model.sources import Cure, Kernels, Source
@@ -31,7 +31,7 @@ def _switches(source: Source, kernels: Kernels) -> Iterator[str]:
         yield switches.lenient if kernels.also_refused else switches.deterministic
 
 
-def _in_place(program: Program, switch: str) -> list[Edit]:
+def _in_place(program: UserCode, switch: str) -> list[Edit]:
     """Return edits to the lines that set it otherwise."""
     edits = []
     for script in program.scripts.values():

@@ -9,7 +9,7 @@ from rngtrace.libraries.known import profile_of
 from rngtrace.libraries.spelling import SeedKeyword
 from rngtrace.mending.imports import code, whole_name
 from rngtrace.mending.mender import Mender, Task
-from rngtrace.mending.program import Program, Proposal, UserCall
+from rngtrace.mending.program import Proposal, UserCall, UserCode
 from rngtrace.mending.scopes import enclosing_loops
 from rngtrace.mending.seeds import Need
 from rngtrace.model import blame
@@ -17,7 +17,7 @@ from rngtrace.model.trace import Stream
 from rngtrace.rules.unseeded import FromEntropy, NeverSeeded
 
 
-def _calls_that_take_one(program: Program, root: Stream) -> list[tuple[UserCall, SeedKeyword]]:
+def _calls_that_take_one(program: UserCode, root: Stream) -> list[tuple[UserCall, SeedKeyword]]:
     """Return those that the library's draw may go back to. One that is named like the module that drew is likelier."""
     stack = blame.own_frames(root.stack or root.first_draw.stack)
     stack += () if blame.user_frame(stack) else blame.starting_frames(root.stack or root.first_draw.stack)

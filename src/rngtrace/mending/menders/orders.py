@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from rngtrace.format.events import SourceKind
 from rngtrace.format.frames import Frame
 from rngtrace.mending.mender import Mender, Task
-from rngtrace.mending.program import Program, Proposal
+from rngtrace.mending.program import Proposal, UserCode
 from rngtrace.mending.script import Edit, Script
 from rngtrace.model.sources import Source
 from rngtrace.rules._rule import Cause
@@ -34,7 +34,7 @@ _IGNORE_ORDER = {*_MAKE_SETS, "sorted", "len", "isinstance", "any", "all", "upda
 _LISTINGS = {"listdir", "glob", "iglob", "rglob", "iterdir", "scandir", "walk"}
 
 
-def _is_a_set(program: Program, script: Script, node: ast.AST, steps: int = 4) -> bool:
+def _is_a_set(program: UserCode, script: Script, node: ast.AST, steps: int = 4) -> bool:
     """Return whether the text shows it."""
     if isinstance(node, ast.BinOp):
         is_a_set_operation = isinstance(node.op, ast.BitOr | ast.BitAnd | ast.BitXor | ast.Sub)
@@ -67,7 +67,7 @@ def _may_be_a_set(node: ast.expr) -> bool:
     return isinstance(node, ast.Name | ast.Attribute | ast.Subscript | ast.BinOp | ast.Set | ast.SetComp)
 
 
-def _sets_at(program: Program, frame: Frame | None) -> list[tuple[Script, ast.expr]]:
+def _sets_at(program: UserCode, frame: Frame | None) -> list[tuple[Script, ast.expr]]:
     """Return what may be the set whose order a line uses, the likeliest first."""
     if not (script := program.script_of(frame)):
         return []
@@ -95,7 +95,7 @@ def _in_first_order(script: Script, node: ast.expr) -> Iterator[Proposal]:
         yield [script.replace(node, f"[{script.text_of(node)[1:-1]}]")]
 
 
-def _for_a_set(program: Program, source: Source) -> Iterator[Proposal]:
+def _for_a_set(program: UserCode, source: Source) -> Iterator[Proposal]:
     found = _sets_at(program, source.place.site)
     # Other lines may count on getting the set in the same order as this one.
     others = [each for at in source.also for each in _sets_at(program, Frame(*at, user=True))[:1]]
@@ -119,7 +119,7 @@ def _for_a_walk(script: Script, call: ast.Call) -> Sequence[Edit]:
     return [*edits, _sorted(script, call)] if folders == "_" else edits
 
 
-def _for_a_listing(program: Program, source: Source) -> Iterator[Proposal]:
+def _for_a_listing(program: UserCode, source: Source) -> Iterator[Proposal]:
     script = program.script_of(source.place.site)
     for call in program.nodes_at(source.place.site):
         if script and isinstance(call, ast.Call) and (name := name_of(call)) in _LISTINGS:

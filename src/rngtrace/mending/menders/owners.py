@@ -8,13 +8,13 @@ from collections.abc import Iterator
 from rngtrace.libraries.profile import Owner
 from rngtrace.mending.imports import code
 from rngtrace.mending.mender import Mender, Task
-from rngtrace.mending.own_seed import seedings_in
-from rngtrace.mending.program import Made, Program, Proposal, UserCall
+from rngtrace.mending.own_seed import constant_seed, named_seeds, seedings_in
+from rngtrace.mending.program import Made, Proposal, UserCall, UserCode
 from rngtrace.mending.scopes import class_around, enclosing_loops
 from rngtrace.mending.script import Script
 from rngtrace.mending.seeds import Need
 from rngtrace.model import blame
-from rngtrace.rules.unseeded import FromEntropy
+from rngtrace.rules.unseeded import FromEntropy, UnseededInside
 from rngtrace.usercode.syntax import Function, name_of
 
 
@@ -26,7 +26,7 @@ def _handing_it_on(calls: list[UserCall], owner: Owner) -> Iterator[Proposal]:
             yield [call.script.before(call.script.first_in(method.body), owner.seedings[0])]
 
 
-def _objects(program: Program, call: UserCall, owner: Owner) -> Iterator[tuple[Made, str]]:
+def _objects(program: UserCode, call: UserCall, owner: Owner) -> Iterator[tuple[Made, str]]:
     """Yield each variable that may lead to the object, with the attributes that go the rest of the way."""
     function, statement = call.node.func, call.script.statement_of(call.node)
     used = [function.value] if isinstance(function, ast.Attribute) and function.attr in owner.used_by else []
@@ -43,7 +43,7 @@ def _objects(program: Program, call: UserCall, owner: Owner) -> Iterator[tuple[M
         yield Made(call.script, statement, statement.targets[0], call.callers), ""
 
 
-def _last_seeding_of(program: Program, made: Made) -> ast.stmt:
+def _last_seeding_of(program: UserCode, made: Made) -> ast.stmt:
     """Return the statement after which to seed a part of it: the one that seeds the whole, or else its making."""
     for call, _ in (each for seeding in seedings_in(program) for each in seeding.calls):
         if call.script is made.script and ast.unparse(call.node.func).startswith(f"{made.name}."):
@@ -93,4 +93,17 @@ def propose(task: Task[FromEntropy]) -> Iterator[Proposal]:
             yield from list(_seeded_after(task, made.script, statement, made.name + rest, how))[:2]
 
 
-MENDERS = [Mender(FromEntropy, propose)]
+def for_a_native_env(task: Task[UnseededInside]) -> Iterator[Proposal]:
+    program, place = task.program, task.cause.sources[0].place
+    if not (reset := program.call_at(place.stack, place.depth, ["reset"])):
+        return
+    seeds = [*named_seeds(program, reset.script, reset.node)[:2], *filter(None, [constant_seed(program)])]
+    if not program.is_in_a_loop(reset):
+        yield from ([edit] for seed in seeds if (edit := reset.passing("seed", seed)))
+    variable = getattr(reset.node.func, "value", None)
+    if made := variable and program.where_made(reset.script, variable, reset.callers):
+        seeds = [*named_seeds(program, made.script, made.statement)[:2], *filter(None, [constant_seed(program)])]
+        yield from ([made.script.after(made.statement, f"{made.name}.reset(seed={seed})")] for seed in seeds)
+
+
+MENDERS = [Mender(FromEntropy, propose), Mender(UnseededInside, for_a_native_env)]

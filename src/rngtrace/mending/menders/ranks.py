@@ -10,7 +10,7 @@ from rngtrace.libraries.known import RANK_CALLS, SET_EPOCH
 from rngtrace.mending.imports import code
 from rngtrace.mending.mender import Mender, Task
 from rngtrace.mending.own_seed import constant_seed, named_seeds, seed_argument
-from rngtrace.mending.program import Program, Proposal
+from rngtrace.mending.program import Proposal, UserCode
 from rngtrace.mending.scopes import binding_of, enclosing_loops
 from rngtrace.mending.script import Edit, Script
 from rngtrace.mending.seeds import counters_around, mixed
@@ -28,14 +28,14 @@ def _rank_at(script: Script, node: ast.AST) -> str:
     return next((name for name in _RANK_NAMES if binding_of(script, name, node)), code(RANK_CALLS[0]))
 
 
-def _outermost_loop(program: Program, stack: Stack) -> tuple[Script, ast.AST] | None:
+def _outermost_loop(program: UserCode, stack: Stack) -> tuple[Script, ast.AST] | None:
     loops = [
         (call.script, loop) for call in program.calls_in(stack) for loop in enclosing_loops(call.script, call.node)[:1]
     ]
     return loops[-1] if loops else None
 
 
-def _reseeded(program: Program, stream: Stream, stack: Stack) -> Edit | None:
+def _reseeded(program: UserCode, stream: Stream, stack: Stack) -> Edit | None:
     """The first weights and the split keep the shared seed, so this comes just before the training loop."""
     template, loop = stream.profile.spelling.seed_global, _outermost_loop(program, stack)
     if not (template and loop):
@@ -45,7 +45,7 @@ def _reseeded(program: Program, stream: Stream, stack: Stack) -> Edit | None:
     return script.before(statement, code(template, mixed(seed, [_rank_at(script, statement)]))) if seed else None
 
 
-def _with_the_rank(program: Program, stream: Stream) -> Edit | None:
+def _with_the_rank(program: UserCode, stream: Stream) -> Edit | None:
     for call in program.calls_in(blame.own_frames(stream.stack), stream.profile.spelling.seeded_by):
         if seed := seed_argument(call, stream):
             return call.script.replace(seed, mixed(call.script.text_of(seed), [_rank_at(call.script, call.node)]))
@@ -62,7 +62,7 @@ def for_shared_numbers(task: Task[SharedByRanks]) -> Iterator[Proposal]:
         yield list(filter(None, edits))
 
 
-def _samplers(program: Program, script: Script, loader: ast.expr, loop: ast.AST) -> Iterator[str]:
+def _samplers(program: UserCode, script: Script, loader: ast.expr, loop: ast.AST) -> Iterator[str]:
     """Yield the names by which the loop can reach the sampler."""
     made = program.where_made(script, loader, ())
     for keyword in getattr(made and made.statement.value, "keywords", ()):
@@ -75,7 +75,7 @@ def _samplers(program: Program, script: Script, loader: ast.expr, loop: ast.AST)
     yield from (f"{script.text_of(loader)}.{attribute}" for attribute in ("sampler", "batch_sampler.sampler"))
 
 
-def _told_before(program: Program, script: Script, node: ast.AST, loaders: Sequence[ast.expr]) -> Iterator[Proposal]:
+def _told_before(program: UserCode, script: Script, node: ast.AST, loaders: Sequence[ast.expr]) -> Iterator[Proposal]:
     counters, renamings = counters_around(script, node)
     epoch = "epoch" if binding_of(script, "epoch", node) else counters[0] if len(counters) == 1 else None
     for loader in sorted(loaders, key=lambda each: "load" not in name_of(each))[:1] if epoch else ():

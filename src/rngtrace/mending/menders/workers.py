@@ -9,7 +9,7 @@ from rngtrace.format.events import Origin
 from rngtrace.libraries.spelling import Initialiser
 from rngtrace.mending.imports import code
 from rngtrace.mending.mender import Mender, Task
-from rngtrace.mending.program import Program, Proposal, UserCall
+from rngtrace.mending.program import Proposal, UserCall, UserCode
 from rngtrace.mending.scopes import Comprehension, enclosing_loops, unused_name
 from rngtrace.mending.script import Script
 from rngtrace.mending.seeds import Need
@@ -20,7 +20,7 @@ from rngtrace.rules.unseeded import NeverSeeded
 from rngtrace.usercode.syntax import Function, name_of
 
 
-def _entry_of(program: Program, stream: Stream) -> tuple[Script, ast.stmt] | None:
+def _entry_of(program: UserCode, stream: Stream) -> tuple[Script, ast.stmt] | None:
     """Return the first statement of the user's function that a worker runs."""
     for call in reversed(program.calls_in(blame.own_frames(stream.first_draw.stack))):
         if function := call.script.function_around(call.node):
@@ -28,7 +28,7 @@ def _entry_of(program: Program, stream: Stream) -> tuple[Script, ast.stmt] | Non
     return None
 
 
-def _original(program: Program, copy: Stream) -> tuple[UserCall, ast.expr] | None:
+def _original(program: UserCode, copy: Stream) -> tuple[UserCall, ast.expr] | None:
     """Return the call that made the generator which is copied, and the variable that it went into."""
     for call in program.calls_in(blame.own_frames(copy.root.stack), copy.profile.spelling.seeded_by)[:1]:
         statement = call.script.statement_of(call.node)
@@ -89,7 +89,7 @@ def _in_an_initialiser(task: Task[DuplicateStream], stream: Stream, how: Initial
                 yield [script.as_a_definition_before(top, f"def {name}({how.parameter}):{body}"), passing]
 
 
-def _with_children(program: Program, stream: Stream) -> Iterator[Proposal]:
+def _with_children(program: UserCode, stream: Stream) -> Iterator[Proposal]:
     """For a generator that is handed to each task or worker in a loop."""
     spelling, original = stream.profile.spelling, _original(program, stream)
     if not (original and (child := spelling.child_of(stream.type))):

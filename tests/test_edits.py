@@ -1,0 +1,203 @@
+"""The edit that is tried first, for the faults that one run shows. test_fix.py has the proofs."""
+
+import pytest
+from helpers import before_and_after, needs
+
+from rngtrace.diagnosis.ignores import Settings, faults_among
+from rngtrace.diagnosis.stored_runs import audit
+from rngtrace.mending.program import UserCode
+from rngtrace.mending.proposals import proposals_for, scripts_with
+from rngtrace.model.reader import read_trace
+
+EDITS = {
+    "beside the other seedings": """
+          import random
+        +
+        + import numpy as np
+          from numpy.random import rand
+
+          def set_seed(value):
+              random.seed(value)  # all of them
+        +     np.random.seed(value)
+
+          set_seed(3)
+          print(rand())
+    """,
+    "a program with no seed": """
+          \"""Roll a die.\"""
+        + import random
+          from random import randint
+
+          SIDES = 6
+        + random.seed(42)
+          print([randint(1, SIDES) for _ in range(20)])
+    """,
+    "as soon as the seed is known": """
+          import argparse, random
+
+          def main():
+              parser = argparse.ArgumentParser()
+              parser.add_argument("--seed", type=int, default=7)
+              args = parser.parse_args()
+        +     random.seed(args.seed)
+
+              for _ in range(3):
+                  print(random.random())
+
+          main()
+    """,
+    "a seed that defaults to none": """
+          import argparse, random
+          parser = argparse.ArgumentParser()
+        - parser.add_argument("--seed", type=int)
+        + parser.add_argument("--seed", type=int, default=42)
+          args = parser.parse_args()
+          if args.seed is not None:
+              random.seed(args.seed)
+          print(random.random())
+    """,
+    "zero is a seed": """
+          import random
+          seed = 0
+        - if seed:
+        + if seed is not None:
+              random.seed(seed)
+          print(random.random())
+    """,
+    "too late": """
+          import random, numpy as np
+        + random.seed(1)  # for the data
+        + np.random.seed(1)
+          # The weights.
+          weights = np.random.rand(3)
+        - random.seed(1)  # for the data
+        - np.random.seed(1)
+          print(weights)
+    """,
+    "two generators, and a loop": """
+          import numpy as np
+          cfg = {"seed": 1}
+        - noise = np.random.default_rng()
+        + noise = np.random.default_rng(cfg["seed"])
+          print(noise.random())
+        - order = np.random.default_rng(seed=None)
+        + order = np.random.default_rng(seed=[cfg["seed"], 1])
+          print(order.random())
+          for episode in range(3):
+        -     print(np.random.default_rng().random())
+        +     print(np.random.default_rng([cfg["seed"], 2, episode]).random())
+    """,
+    "made many times, out of the seed's sight": """
+          import random
+
+          def sample():
+        -     return random.Random().random()
+        +     return random.Random(random.getrandbits(32)).random()
+
+          def main(seed):
+        +     random.seed(seed)
+              print(sample(), sample())
+
+          main(3)
+    """,
+    "the caller that left it out": """
+          import numpy as np
+
+          def walk(steps, scale, rng=None):
+              return np.random.default_rng(rng).normal(0, scale, steps)
+
+          SEED = 4
+          path = walk(
+              3,
+              scale=(1 + 1),  # wide (for now)
+        +     rng=np.random.default_rng(SEED),
+          )
+          print(path)
+    """,
+    "a call that throws the seed away": """
+          import random
+          random.seed(0)
+          def shuffle(items):
+        -     random.seed()
+              random.shuffle(items)
+              return items
+          print(shuffle(list(range(20))))
+    """,
+    "the clock": """
+        - import random, time
+        + import random
+        - seed = int(time.time() * 1000) % 2**62
+        + seed = 42
+          random.seed(seed)
+          print(random.random())
+    """,
+    "an env and its space": """
+          import gymnasium as gym
+
+          def run(world):
+              return [(world.reset()[0], world.action_space.sample()) for _ in range(3)]
+
+          def main(seed):
+              env = gym.make("Pendulum-v1")
+        +     env.reset(seed=seed)
+        +     env.action_space.seed(seed)
+              print(run(env))
+
+          main(1)
+    """,
+    "a seed for each episode": """
+          import gymnasium as gym
+          env = gym.make("CartPole-v1")
+        - for _ in range(1, 5):
+        -     print(env.reset(seed=3))
+        + for i in range(1, 5):
+        +     print(env.reset(seed=3 if i == 1 else None))
+    """,
+    "copies for a pool's tasks": """
+          import multiprocessing, random
+
+          def work(rng):
+              return rng.random()
+
+          rng = random.Random(0)
+          with multiprocessing.get_context("fork").Pool(2) as pool:
+        -     print(pool.map(work, [rng for _ in range(4)], 1))
+        +     print(pool.map(work, [random.Random(rng.getrandbits(64)) for _ in range(4)], 1))
+    """,
+    "a forked global stream": """
+          import multiprocessing, numpy as np
+          SEED = 1
+
+          def work(worker_id):
+              \"""Draw.\"""
+        +     np.random.seed([SEED, worker_id])
+              print(np.random.rand())
+
+          np.random.seed(SEED)
+          for number in range(2):
+              worker = multiprocessing.get_context("fork").Process(target=work, args=(number,))
+              worker.start(), worker.join()
+    """,
+    "a name that is taken": """
+        + import random as random_module
+          from random import choice
+          random = "a word"
+        + random_module.seed(42)
+          print([choice(random) for _ in range(30)])
+    """,
+}
+
+
+@needs("gymnasium")
+@pytest.mark.parametrize("name", EDITS)
+def test_the_first_edit(project, name):
+    before, after = before_and_after(EDITS[name])
+    project.write(before)
+    project.python("program.py", env={"RNGTRACE_RUN": "run"})
+    trace = read_trace("run")
+    causes = faults_among(audit(trace).causes, Settings())
+    program = UserCode(trace, causes)
+    (script,) = scripts_with(program, [proposals_for(program, c, causes[:at])[0] for at, c in enumerate(causes)])
+    assert script.text == after
+    project.write(after)
+    assert project.python("program.py").stdout == project.python("program.py").stdout != ""

@@ -12,7 +12,6 @@ from rngtrace.model.reader import read_trace
 EDITS = {
     "beside the other seedings": """
           import random
-        +
         + import numpy as np
           from numpy.random import rand
 

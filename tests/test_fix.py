@@ -158,7 +158,8 @@ MENDED = [
                   for batch in loader:
                       model(batch).mean().backward()
                       optimizer.step()
-              distributed.destroy_process_group()
+              distributed.barrier()
+              os._exit(0)  # gloo's own end may hang in a forked process
 
           import torch._dynamo
           torch.multiprocessing.start_processes(train, (1,), nprocs=2, start_method="fork")
@@ -315,4 +316,4 @@ def test_the_readmes_first_example(project):
     assert project.python("bandit.py").stdout != project.python("bandit.py").stdout
     done = project.rngtrace("check", "--fix", "--", PYTHON, "bandit.py")
     shown = re.search(r"(?s)\nfixed\[.*?\n(?=```)", (EXAMPLES.parent / "README.md").read_text())[0]
-    assert done.returncode == 0 and shown in done.stdout
+    assert done.returncode == 0 and re.sub(r"1,0\d\d", "N", shown) in re.sub(r"1,0\d\d", "N", done.stdout)

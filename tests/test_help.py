@@ -180,7 +180,7 @@ CHECKED = [
         """
           from joblib import Parallel, delayed
           order = []
-          work = lambda index: time.sleep((index * int(os.environ["RNGTRACE_ATTEMPT"])) % 17 / 500) or order.append(index)
+          work = lambda index: time.sleep((index + int(os.environ["RNGTRACE_ATTEMPT"])) * 5 % 8 / 100) or order.append(index)
         - Parallel(n_jobs=8, prefer="threads")(delayed(work)(index) for index in range(8))
         + Parallel(n_jobs=1, prefer="threads")(delayed(work)(index) for index in range(8))
           print(order)
@@ -312,7 +312,7 @@ def test_states_that_are_saved_as_advised_pass_through_torch_load(project):
 
 
 def test_run_with_a_seed_says_when_that_will_not_do(project):
-    pooled = before_and_after(f"{HEAD}\n          def work(index): return random.random(){IN_A_POOL}")[0]
+    pooled = f"{HEAD}\n          def work(index): return random.random(){IN_A_POOL}"
     assert (
         "may not repeat: the draws at program.py:3 are in a pool" in project.record(pooled, "a", "--seed", "1").stderr
     )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from rngtrace.format.frames import Frame, Stack
@@ -60,10 +60,19 @@ def _begins_at(call: ast.Call, frame: Frame, line: int) -> bool:
     return (call.lineno, call.col_offset) == (line, frame.column)
 
 
+def _files_with_sources(causes: Sequence[Cause]) -> Iterator[str]:
+    for source in (source for cause in causes for source in cause.sources):
+        yield from (frame.file for frame in source.place.stack if frame.user)
+        yield from (location.file for location in source.also)
+
+
 class UserCode:
-    def __init__(self, trace: Trace, causes: Sequence[Cause]) -> None:
+    def __init__(self, trace: Trace, causes: Sequence[Cause], also: Iterable[str] = ()) -> None:
+        """`also` are further files of the user's. A trace names only those that led to a draw."""
         self.trace, self.causes = trace, causes
-        files = dict.fromkeys(split_cell_file(file)[0] for file in trace.file_digests if trace.source_of(file))
+        named = (*trace.file_digests, *_files_with_sources(causes), *also)
+        self.texts = {file: text for file in named if (text := trace.source_of(file))}  # by the name that frames use
+        files = dict.fromkeys(split_cell_file(file)[0] for file in self.texts)
         self.scripts = {script.file: script for script in map(Script.read, files) if script.nodes}
         self.varying: set[Stream] = {stream for cause in causes for stream in cause.streams}
 

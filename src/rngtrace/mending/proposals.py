@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from itertools import chain, islice
 
 from rngtrace.format.events import SourceKind
 from rngtrace.mending import menders
@@ -12,10 +13,13 @@ from rngtrace.mending.mender import Mender, Task
 from rngtrace.mending.own_seed import setting_the_seed
 from rngtrace.mending.program import Proposal, UserCode
 from rngtrace.mending.script import Script
+from rngtrace.model import blame
+from rngtrace.model.trace import Stream
 from rngtrace.plugins import load_all
 from rngtrace.rules._ranks import PartedRanks
 from rngtrace.rules._repeats import RepeatCause
 from rngtrace.rules._rule import Cause
+from rngtrace.rules.unseeded import FromEntropy
 from rngtrace.streams.known import Varies
 from rngtrace.usercode.files import is_edited
 
@@ -44,11 +48,28 @@ def _of_all_menders(task: Task[Cause]) -> Iterator[Proposal]:
         yield [setting, *proposal] if uses_it else proposal
 
 
+def _by_call(cause: Cause) -> list[Cause]:
+    """Return it once for each call that lacks a seed, since one line may have several."""
+    if not isinstance(cause, FromEntropy):
+        return [cause]
+    groups: dict[Hashable, list[Stream]] = defaultdict(list)
+    for stream in cause.streams:
+        frame = blame.nearest_user(stream.stack).frame
+        groups[frame.column if frame and frame.file_line == cause.place.file_line else None].append(stream)
+    if len(groups) == 1 or None in groups:
+        return [cause]
+    return [cause.revised(streams=each, place=blame.nearest_user(each[0].stack)) for each in groups.values()]
+
+
 def proposals_for(program: UserCode, cause: Cause, earlier: Sequence[Cause] = ()) -> Sequence[Proposal]:
     """Return them with the likeliest first. `earlier` are the causes that the same patch mends."""
-    seeded = [each.streams[0] for each in earlier if each.streams]
-    found = islice(_of_all_menders(Task(program, cause, seeded)), 4 * _MOST_PROPOSALS)
-    return list(dict.fromkeys(map(tuple, found)))[:_MOST_PROPOSALS]
+    seeded = [part.streams[0] for each in earlier if each.streams for part in _by_call(each)]
+    of_each = []
+    for part in _by_call(cause):
+        of_each.append(list(islice(_of_all_menders(Task(program, part, list(seeded))), 4 * _MOST_PROPOSALS)))
+        seeded += part.streams[:1]
+    joined = (tuple(chain.from_iterable(parts)) for parts in zip(*of_each, strict=False))
+    return list(dict.fromkeys(joined))[:_MOST_PROPOSALS]
 
 
 def scripts_with(program: UserCode, proposals: Sequence[Proposal]) -> list[Script] | None:

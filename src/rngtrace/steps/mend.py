@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import os
 import tempfile
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -39,11 +39,13 @@ class _Revision(NamedTuple):
     evidence: Progress
     program: UserCode
     faults: Sequence[Cause]
-    sources: Mapping[str, str]  # the text of each file that its frames name
+
+    def lines_in(self, later: _Revision) -> LineMap:
+        return LineMap(self.program.texts, later.program.texts)
 
     def like(self, cause: Cause, later: _Revision) -> list[Cause]:
         """Return what a later version has of one of this one's causes."""
-        lines = LineMap(self.sources, later.sources)
+        lines = self.lines_in(later)
         return [each for each in later.faults if are_one(cause, each, lines)]
 
     def new_in(self, later: _Revision) -> list[Cause]:
@@ -55,11 +57,11 @@ class _Failed(Exception):
     """Its text ends the sentence: an edit was tried, but..."""
 
 
-def _version(contents: Mapping[str, bytes], evidence: Progress, settings: Settings) -> _Revision:
-    trace = evidence.traces[0]
+def _version(
+    contents: Mapping[str, bytes], evidence: Progress, settings: Settings, files: Iterable[str] = ()
+) -> _Revision:
     faults = faults_among(evidence.causes, settings)
-    sources = {file: trace.source_of(file) for file in trace.file_digests}
-    return _Revision(contents, evidence, UserCode(trace, faults), faults, sources)
+    return _Revision(contents, evidence, UserCode(evidence.traces[0], faults, files), faults)
 
 
 @contextmanager
@@ -79,7 +81,7 @@ def _judge_the_first_run(before: _Revision, after: _Revision, targets: Collectio
         raise _Failed("the program then failed")
     if any(before.like(cause, after) for cause in targets):
         raise _Failed("the finding stayed")
-    if gives_one_seed_twice(new, LineMap(before.sources, after.sources)):
+    if gives_one_seed_twice(new, before.lines_in(after)):
         raise _Failed("two streams then had the same numbers")
 
 
@@ -105,13 +107,13 @@ class _Search:
         self._failures: list[tuple[_Revision, Cause, str]] = []
 
     def _checked(self, before: _Revision, contents: Mapping[str, bytes], targets: Collection[Cause]) -> _Revision:
-        runner, began = self._runner, len(self._runner.run_folders)
+        runner, began, files = self._runner, len(self._runner.run_folders), before.program.texts
         with _patched(contents) as copies, runner.trying_a_patch(copies, before.evidence.traces[0]):
             evidence = take_steps(CHECK.steps[:1], CHECK.start, runner)
-            _judge_the_first_run(before, _version(contents, evidence, self._settings), targets)
+            _judge_the_first_run(before, _version(contents, evidence, self._settings, files), targets)
             evidence = take_steps(CHECK.steps[1:], evidence, runner)
             runner.require_that_none_was_left_out()
-            after = _version(contents, replace(evidence, run_folders=runner.run_folders[began:]), self._settings)
+            after = _version(contents, replace(evidence, run_folders=runner.run_folders[began:]), self._settings, files)
             _judge_the_check(before, after, targets)
         return after
 
@@ -123,7 +125,7 @@ class _Search:
             self.originals.setdefault(script.file, before.program.scripts[script.file].data)
         after = self._checked(before, {**before.contents, **{each.file: each.data for each in scripts}}, picks)
         if new := before.new_in(after):
-            lines = LineMap(before.sources, after.sources)
+            lines = before.lines_in(after)
             if may_go_on and not any(lines.is_changed(cause.place.site) for cause in new):
                 after = self._better(after, new, may_go_on=False) or after
             if left := before.new_in(after):

@@ -16,6 +16,7 @@ from rngtrace.inside.record import moments
 from rngtrace.inside.record.imports import hide_frame
 from rngtrace.inside.record.recorder import guarded, recorder, thread_state
 from rngtrace.inside.record.results import record_result
+from rngtrace.inside.record.sources.sites import PASSING_ON
 from rngtrace.inside.record.stacks import LiveStack, current_stack, program_frames, read_locals
 from rngtrace.isolation.stdlib import weakref
 from rngtrace.libraries.gymnasium.profile import ENV, ENV_SPACES, ENV_WITHOUT_SUPER, LONE_SPACE
@@ -197,6 +198,9 @@ class _Watched:
             # The last item is `info`, which often holds timings.
             record_result(f"what {type(env).__name__}.{self.__wrapped__.__name__} returned", result[:-1])
         return result
+
+
+PASSING_ON.add(_Watched.__call__.__code__)
 
 
 def install(gymnasium: ModuleType, patches: Patches, fresh: bool) -> None:

@@ -12,23 +12,23 @@ from rngtrace.model.reader import read_trace
 EDITS = {
     "beside the other seedings": """
           import random
-        + import numpy as np
-          from numpy.random import rand
+        - from numpy.random import rand
+        + from numpy.random import rand, seed
 
           def set_seed(value):
               random.seed(value)  # all of them
-        +     np.random.seed(value)
+        +     seed(value)
 
           set_seed(3)
           print(rand())
     """,
     "a program with no seed": """
           \"""Roll a die.\"""
-        + import random
-          from random import randint
+        - from random import randint
+        + from random import randint, seed
 
           SIDES = 6
-        + random.seed(42)
+        + seed(42)
           print([randint(1, SIDES) for _ in range(20)])
     """,
     "as soon as the seed is known": """
@@ -177,12 +177,28 @@ EDITS = {
               worker = multiprocessing.get_context("fork").Process(target=work, args=(number,))
               worker.start(), worker.join()
     """,
+    "two on one line": """
+          import random
+        - first, second = random.Random(), random.Random()
+        + first, second = random.Random(42), random.Random(43)
+          print(first.random(), second.random())
+    """,
+    "a pool's tasks": """
+          import multiprocessing, random
+
+          def work(number):
+        +     random.seed(42 + 1000 * number)
+              return random.random()
+
+          with multiprocessing.get_context("fork").Pool(2) as pool:
+              print(pool.map(work, range(4), 1))
+    """,
     "a name that is taken": """
         + import random as random_module
           from random import choice
           random = "a word"
         + random_module.seed(42)
-          print([choice(random) for _ in range(30)])
+          print([choice(random) for seed in range(30)])
     """,
 }
 

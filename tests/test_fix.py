@@ -55,6 +55,19 @@ MENDED = [
           print(numbers["a"], numbers["b"], numbers["c"])
         """,
     ),
+    pytest.param(
+        """
+          import os, pathlib, tempfile
+          with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+              turn = int(os.environ["RNGTRACE_ATTEMPT"])
+              for name in "abcdefghijklmnopq"[turn:] + "abcdefghijklmnopq"[:turn]:
+                  pathlib.Path(folder, name).touch()
+        -     print(os.listdir(folder)[:3])
+        +     print(sorted(os.listdir(folder))[:3])
+        """,
+        id="a listing",
+        marks=pytest.mark.skipif(not os.path.isdir("/dev/shm"), reason="needs a file system that lists files by age"),
+    ),
     case(
         "a seed from hash()",
         """
@@ -142,12 +155,11 @@ MENDED = [
     case(
         "ranks with one dropout and one order",
         """
-          import os, torch
+          import tempfile, torch
           from torch import distributed, nn
           from torch.utils.data import DataLoader, DistributedSampler
 
           def train(rank, seed):
-              distributed.init_process_group("gloo", f"file://{os.path.abspath('store')}", rank=rank, world_size=2)
               torch.manual_seed(seed)
               model = nn.parallel.DistributedDataParallel(nn.Sequential(nn.Linear(4, 8), nn.Dropout(), nn.Linear(8, 1)))
               rows, optimizer = torch.randn(32, 4), torch.optim.SGD(model.parameters(), 0.1)
@@ -158,11 +170,16 @@ MENDED = [
                   for batch in loader:
                       model(batch).mean().backward()
                       optimizer.step()
+
+          def main(rank):
+              distributed.init_process_group("gloo", f"file://{folder}/store", rank=rank, world_size=2)
+              train(rank, 1)
               distributed.barrier()
-              os._exit(0)  # gloo's own end may hang in a forked process
+              distributed.destroy_process_group()
 
           import torch._dynamo
-          torch.multiprocessing.start_processes(train, (1,), nprocs=2, start_method="fork")
+          with tempfile.TemporaryDirectory() as folder:
+              torch.multiprocessing.start_processes(main, nprocs=2, start_method="fork")
         """,
         "torch",
     ),

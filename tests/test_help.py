@@ -316,7 +316,7 @@ def test_run_with_a_seed_says_when_that_will_not_do(project):
     assert (
         "may not repeat: the draws at program.py:3 are in a pool" in project.record(pooled, "a", "--seed", "1").stderr
     )
-    assert "run --seed" not in the_help(project.report("audit", "a"))
+    assert "run --seed" not in the_help(project.check(pooled))
     timed = "import random, time\nprint(random.Random(time.time_ns()).random())"
     assert "looks like the clock at program.py:2" in project.record(timed, "b", "--seed", "1").stderr
     assert "may not repeat" not in project.record("import random\nprint(random.random())", "c", "--seed", "1").stderr

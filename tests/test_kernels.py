@@ -19,7 +19,8 @@ def details(finding):
 
 @pytest.mark.skipif(os.cpu_count() == 1, reason="needs two cores")
 def test_all_that_race_are_found_in_six_runs_and_a_backward_op_at_its_forward(project):
-    report = project.expect("""
+    report = project.expect(
+        """
         import torch
         torch.set_num_threads(2)
         torch.use_deterministic_algorithms(False)
@@ -33,8 +34,18 @@ def test_all_that_race_are_found_in_six_runs_and_a_backward_op_at_its_forward(pr
             optimizer.zero_grad()
             ((rows * torch.randn(40_000, 1)).mean() + (norm(table) * totals).mean()).backward()
             optimizer.step()
-    """)
-    assert len(report["runs"]) == 6 and report["caveats"] == [] and report["result"]["size"]["starts_as_rounding"]
+    """,
+        "--diff",
+    )
+    assert (
+        "-torch.use_deterministic_algorithms(False)\n+torch.use_deterministic_algorithms(True)\n"
+        in report["patch"]["diff"]
+    )
+    assert (
+        len(report["runs"]) == 6 + report["patch"]["runs"]
+        and report["caveats"] == []
+        and report["result"]["size"]["starts_as_rounding"]
+    )
     for finding in errors(report):
         assert "deterministic kernels cure it" in details(finding) and "cost: a step took" in details(finding)
         assert finding["source"]["kind"] == "kernels" and "use_deterministic_algorithms" in finding["help"]

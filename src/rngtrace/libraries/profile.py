@@ -190,6 +190,7 @@ class Profile(NamedTuple):
     reads_for_its_caller: Sequence[str] = ()  # standard modules for which the caller's line is the site
     times_for_its_caller: Sequence[str] = ()  # the same, but only for clocks
     gauges: Mapping[str, Sequence[str]] = _NOTHING  # for each module, its functions that measure memory or the like
+    pool_size: str | None = None  # the parameter that sets how many threads its pools have
     one_thread: Mapping[str, str] = _NOTHING  # variables that keep its native code to one thread
     has_threads_of_its_own: bool = False  # which OMP_NUM_THREADS does not govern
     thread_settings: Sequence[str] = ()  # those that hold its number of threads

@@ -85,13 +85,26 @@ def _import(script: Script, package: str, alias: str, needed_at: int) -> Edit:
     return script.before(next(each for each in (*earlier, *body) if not is_a_docstring(each)), f"{text}\n")
 
 
+def _import_from(script: Script, module: str, needed_at: int) -> ast.ImportFrom | None:
+    """Return the line by which the file takes single names from a module."""
+    earlier = (each for each in script.body if isinstance(each, ast.ImportFrom) and script.start(each) < needed_at)
+    return next(
+        (each for each in earlier if each.module == module and not each.level and each.names[0].name != "*"), None
+    )
+
+
 def _spelt_out(script: Script, edits: Sequence[Edit]) -> list[Edit]:
     added: dict[str, Edit] = {}
     taken = bindings_in(script.nodes[0])
+    used = {*taken, *names_in(script.nodes[0]), *(each.arg for each in script.all(ast.arg))}
 
     def spell(name: str, at: int) -> str:
         if short := _shortened(name, _imports_at(script, at)):
             return short
+        module, _, last = name.rpartition(".")
+        if last not in used and (statement := _import_from(script, module, at)):
+            added.setdefault(name, script.insert(script.end(statement.names[-1]), f", {last}"))
+            return last
         package = name.partition(".")[0]
         alias = USUAL_ALIASES.get(package, package)
         alias = f"{package}_module" if alias in taken else alias

@@ -148,6 +148,7 @@ class _Chooser:
         function = need.script.function_around(need.node)
         if function and seeds and (need.stream.process.parent or need.stream.thread):
             for task in parameters_of(function)[:1]:
+                yield NewSeed(self._mixed(seeds[0], task))  # if that is a number
                 yield NewSeed(code("`zlib.crc32`(repr(({}, {})).encode())", seeds[0], task))
 
 

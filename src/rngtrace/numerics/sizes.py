@@ -90,7 +90,8 @@ def size_of_training(comparers: Sequence[Comparer], shown: StepGaps | None = Non
     rows = [f"it starts as {share(error)} in {what} {when}: {stands}"]
     last = next((each for each in reversed(comparer.steps) if each.weights), step)
     if last.number > step.number:
-        rows.append(f"and is {share(overall(last.weights))} in the weights by step {last.number:,}")
+        grown = share(at_last) if (at_last := overall(last.weights)) else "still too small to measure"
+        rows.append(f"and is {grown} in the weights by step {last.number:,}")
     shown = shown or step
     usual = usual_error(comparer.type)
     return Size(rows, error, is_rounding, list(_by_step(comparer)), by_module(shown), shown.number, usual)

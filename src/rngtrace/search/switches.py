@@ -45,9 +45,10 @@ def _with_its_pool(source: Source, trace: Trace) -> Source:
     """The pool that the first differing value's line has made, if that has made one."""
     pools = sites_of(trace, SourceKind.THREADS)
     pool = max(pools, key=lambda site: any(frame.file_line == source.place.file_line for frame in site.slot.stack))
-    named = [frame.threads for frame in blame.inside_the_call(pool.slot.stack) if frame.threads]
+    inside = blame.inside_the_call(pool.slot.stack)
+    names = filter(None, (frame.threads or profile_of(frame.package).pool_size for frame in reversed(inside)))
     place = source.place if source.place.frame else blame.nearest_user(pool.slot.stack)
-    return source._replace(place=place, one_thread=OneThread(parameter=named[-1] if named else pool.call))
+    return source._replace(place=place, one_thread=OneThread(parameter=next(names, pool.call)))
 
 
 def _in_an_env(trace: Trace) -> Source:

@@ -26,12 +26,12 @@ def _calls_that_take_one(program: UserCode, root: Stream) -> list[tuple[UserCall
         each for package in dict.fromkeys(f.package for f in inside) for each in profile_of(package).spelling.keywords
     ]
     found = []
-    for call in (each for outer in program.calls_in(stack)[:1] for each in program.calls_behind(outer)):
+    for call in (each for outer in program.calls_in(stack) for each in program.calls_behind(outer)):
         name = whole_name(call.script, call.node.func)
         nearness = sum(frame.module.startswith(name.rpartition(".")[0]) for frame in inside)
         fitting = (each for each in keywords if any(fnmatchcase(name, pattern) for pattern in each.of))
         found += [(nearness, call, keyword) for keyword in fitting][:1]
-    return [(call, keyword) for _, call, keyword in sorted(found, key=lambda each: -each[0])]
+    return [(call, keyword) for _, call, keyword in sorted(dict.fromkeys(found), key=lambda each: -each[0])]
 
 
 def _proposals(task: Task[NeverSeeded | FromEntropy], last_resorts: bool) -> Iterator[Proposal]:

@@ -35,9 +35,10 @@ ALBUMENTATIONS = """
         def __getitem__(self, index):
             return transform(image=image)["image"]{draw}
 
-    print([batch.sum() for batch in torch.utils.data.DataLoader(Data(range(4)), num_workers={workers})])
+    options = dict()
+    print([batch.sum() for batch in torch.utils.data.DataLoader(Data(range(4)), num_workers={workers}, **options)])
 """
-WORKER_INIT = "worker_init_fn=lambda _: transform.set_random_seed(torch.initial_seed())"
+SEED_WORKER = "def seed_worker(_): transform.set_random_seed(torch.initial_seed() % 2**32)"
 MODEL = """
     import {0}, torch
 
@@ -104,9 +105,9 @@ CASES = [
     case(
         "albumentations",
         ALBUMENTATIONS.format(compose=", seed=0)", draw="  # <- duplicate-stream", workers=2),
-        WORKER_INIT,
-        "num_workers=2",
-        f"num_workers=2, {WORKER_INIT}",
+        SEED_WORKER,
+        "options = dict()",
+        f"{SEED_WORKER}\n    options = dict(worker_init_fn=seed_worker)",
     ),
     case(
         "transformers",

@@ -163,6 +163,73 @@ CHECKED = [
         "its own generator",
     ),
     case(
+        "a timer",
+        "",
+        """
+          random.seed(seed)
+          start, draws = time.time(), []
+        - while time.time() < start + 0.02:
+        + while len(draws) < 100:
+              draws.append(random.random())
+          print(sum(draws))
+        """,
+        "count steps, not seconds",
+    ),
+    case(
+        "a thread in the background",
+        "",
+        """
+          random.seed(seed)
+          def beat():
+        -     for _ in range(int(os.environ["RNGTRACE_ATTEMPT"])):  # stands in for its timing
+        -         random.random()
+        +     own = random.Random(seed + 1000)
+        +     for _ in range(3):
+        +         own.random()
+          thread = threading.Thread(target=beat)
+          thread.start(), random.random(), thread.join()
+          print(random.random())
+        """,
+        "a generator of its own and a fixed amount of work",
+    ),
+    case(
+        "a seeding in a loop",
+        "",
+        """
+        + random.seed(seed)
+          for step in range(4):
+        -     random.seed(seed)
+              print(random.random())
+        """,
+        "seed it once, outside the loop",
+    ),
+    case(
+        "a spawned worker",
+        "np.random.seed(",
+        f"""
+          def work(index):
+        +     np.random.seed({OWN})
+              print(np.random.rand())
+          if __name__ == "__main__":
+              np.random.seed(seed)
+              worker = multiprocessing.get_context("spawn").Process(target=work, args=(1,))
+              worker.start(), worker.join()
+        """,
+        f"call np.random.seed(seed) in each worker, with a seed of its own, such as {OWN}",
+    ),
+    case(
+        "a key that is used again",
+        "key, sub = jax.random.split(key)",
+        """
+          import jax
+          key = sub = jax.random.key(seed)
+          for step in range(3):
+        +     key, sub = jax.random.split(key)
+              print(jax.random.normal(sub))
+        """,
+        library="jax",
+    ),
+    case(
         "tasks as they complete",
         "",
         """
@@ -278,6 +345,53 @@ def test_seeds_that_are_spread_out_share_no_stream(project):
     advised = re.search(r"as in (.*)", the_help(project.report("check-seeds", "--", PYTHON, "program.py", "{seed}")))
     project.write(source.format(advised[1]))
     assert project.report("check-seeds", "--", PYTHON, "program.py", "{seed}")["verdict"] == "clean"
+
+
+@pytest.mark.parametrize(
+    ("words", "marked"),
+    [
+        (
+            "derive this seed from the run's seed",
+            """
+        - rng = random.Random(5)
+        + rng = random.Random(seed)
+          print(rng.random())
+            """,
+        ),
+        (
+            "leave the call out",
+            """
+          random.seed(seed)
+        - random.seed(5)
+          print(random.random())
+            """,
+        ),
+    ],
+    ids=["a constant", "a later seeding"],
+)
+def test_the_help_for_a_seed_that_does_not_arrive(project, words, marked):
+    before, after = before_and_after(f"{HEAD}; seed = int(sys.argv[1]){marked}")
+    command = ("check-seeds", "--", PYTHON, "program.py", "{seed}")
+    project.write(before)
+    assert words in the_help(project.report(*command))
+    project.write(after)
+    assert project.report(*command)["verdict"] == "clean"
+
+
+def test_the_help_for_an_option_that_shifts_a_stream(project):
+    marked = """
+          random.seed(seed)
+          if sys.argv[1:]:
+        -     preview = random.random()
+        +     preview = random.Random(seed + 1).random()
+          print(random.random())
+    """
+    before, after = before_and_after(HEAD + marked)
+    command = ("compare", f"{PYTHON} program.py", f"{PYTHON} program.py --preview")
+    project.write(before)
+    assert "a generator of their own" in the_help(project.report(*command))
+    project.write(after)
+    assert project.report(*command)["verdict"] == "clean"
 
 
 RESUMED = """

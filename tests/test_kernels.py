@@ -37,15 +37,10 @@ def test_all_that_race_are_found_in_six_runs_and_a_backward_op_at_its_forward(pr
     """,
         "--diff",
     )
-    assert (
-        "-torch.use_deterministic_algorithms(False)\n+torch.use_deterministic_algorithms(True)\n"
-        in report["patch"]["diff"]
-    )
-    assert (
-        len(report["runs"]) == 6 + report["patch"]["runs"]
-        and report["caveats"] == []
-        and report["result"]["size"]["starts_as_rounding"]
-    )
+    patch = report["patch"]
+    assert "-torch.use_deterministic_algorithms(False)\n+torch.use_deterministic_algorithms(True)\n" in patch["diff"]
+    assert len(report["runs"]) - len(patch["runs"]) == 6
+    assert report["caveats"] == [] and report["result"]["size"]["starts_as_rounding"]
     for finding in errors(report):
         assert "deterministic kernels cure it" in details(finding) and "cost: a step took" in details(finding)
         assert finding["source"]["kind"] == "kernels" and "use_deterministic_algorithms" in finding["help"]

@@ -87,7 +87,7 @@ def test_shared_numbers_are_a_fault_only_where_they_may_differ(project):
     line = mixed["site"]["line"]
     draws = [(detail["label"], detail["location"]["line"] - line) for detail in mixed["details"][:2]]
     assert draws == [("same draw", 4), ("must agree", 5)] and mixed["help"].startswith("first give what must agree")
-    assert "and so the same batches" in batches["message"] and "manual_seed(seed + rank)" in batches["help"]
+    assert "and so the same batches" in batches["message"] and "manual_seed(seed + 1000 * rank)" in batches["help"]
 
 
 @with_gloo

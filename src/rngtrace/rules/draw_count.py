@@ -19,7 +19,7 @@ from rngtrace.words import times
 
 _TIME_HELP = "time-based stopping or pacing does this: count steps, not seconds"
 _THREAD_HELP = (
-    "a thread draws here as often as its timing allows: give it a generator of its own, or a fixed amount of work"
+    "a thread draws here as often as its timing allows: give it a generator of its own and a fixed amount of work"
 )
 
 

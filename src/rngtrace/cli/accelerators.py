@@ -21,8 +21,11 @@ from rngtrace.format.events import SlotEvent, StreamEvent
 from rngtrace.inside.record.speedups import PURE_PYTHON, speedups
 from rngtrace.libraries.torch import native
 from rngtrace.model.files import Line, find_run, read_lines
+from rngtrace.model.reader import read_trace
 
 _FILES_TO_READ, _LINES_TO_READ = 8, 2000
+_SAVED_ON_A_DRAW_S = 44e-6  # as `benchmarks/overhead.py` measures it
+_WORTH_A_TIP = 0.02
 _TRACING_VARIABLES = ("RNGTRACE", CONTEXT_VARIABLE, RUN_VARIABLE)
 _ABI = "import torch; print(int(torch.compiled_with_cxx11_abi()))"
 # In a process of its own, since a build that does not fit torch may crash.
@@ -77,14 +80,27 @@ def _draws_from_torch(trace_file: Path) -> bool:
     return False
 
 
-def would_help(run: str) -> bool:
-    """Whether the run drew from torch through the Python kernel, and the native one can be built here."""
+def _share_saved(run: str, seconds: float) -> float:
+    """Return how much of the run's time the native kernel would have saved, in the process that drew most."""
+    largest_first = sorted(find_run(run)[1], key=os.path.getsize, reverse=True)
+    for file in filter(_draws_from_torch, largest_first[:_FILES_TO_READ]):
+        streams = read_trace(str(file), keep_draws=False).streams
+        return sum(stream.draws for stream in streams if stream.library == "torch") * _SAVED_ON_A_DRAW_S / seconds
+    return 0
+
+
+def tip_after(run: str, seconds: float) -> str | None:
+    """Return the advice to build the native kernel, the first time that it would have made a run quicker."""
     folder = None if PURE_PYTHON or os.name != "posix" else _torch_folder()
     with suppress(RngtraceError, OSError):
-        if folder and not native.is_whole(native.path_for(folder)) and shutil.which(_compiler()[0]):
-            largest_first = sorted(find_run(run)[1], key=os.path.getsize, reverse=True)
-            return any(map(_draws_from_torch, largest_first[:_FILES_TO_READ]))
-    return False
+        if not folder or native.is_whole(path := native.path_for(folder)) or not shutil.which(_compiler()[0]):
+            return None
+        told = Path(path).with_suffix(".told")
+        if not told.exists() and (share := _share_saved(run, seconds)) >= _WORTH_A_TIP:
+            told.parent.mkdir(parents=True, exist_ok=True)
+            told.touch()
+            return f"tracing torch's draws took about {share:.0%} of this run; `rngtrace build-speedups` saves that"
+    return None
 
 
 def _run(command: list[str], failure: str) -> str:

@@ -95,10 +95,15 @@ def _show(report: Report, options: Namespace) -> int:
     return _EXIT_STATUS[report._verdict]
 
 
+def _limit_in(options: Namespace) -> str | None:
+    """Return the option that stops each run before its end."""
+    return "--for" if options.limit else "--steps" if options.steps else None
+
+
 def _runner(options: Namespace, settings: Settings) -> Runner:
-    if options.files and options.limit:
+    if options.files and (limit := _limit_in(options)):
         raise RngtraceError(
-            "a run that is stopped leaves its files half written, so --result-file can't be used with --for"
+            f"a run that is stopped leaves its files half written, so --result-file can't be used with {limit}"
         )
     configure()
     if options.output is None:
@@ -108,9 +113,11 @@ def _runner(options: Namespace, settings: Settings) -> Runner:
         if any(Path(folder).glob("run-[0-9]*")) or Path(folder, REPORT_FILE).exists():
             raise RngtraceError(f"{options.output} already holds a run; choose another folder")
     output = 1 if options.format == "text" and not getattr(options, "diff", False) else 2
-    capture = Capture(output, options.result, options.limit, options.files)
+    capture = Capture(output, options.result, options.limit, options.files, options.steps)
     keeper = Keeper(folder, [*options.keep, *settings.kept_paths], tell)
-    return CommandRunner(folder, keeper, options.program, capture, tell, getattr(options, "max_runs", sys.maxsize))
+    needs_whole_runs = options.files or options.command == "check-resume" or getattr(options, "prove", False)
+    max_runs = getattr(options, "max_runs", sys.maxsize)
+    return CommandRunner(folder, keeper, options.program, capture, tell, max_runs, can_be_cut=not needs_whole_runs)
 
 
 def _conclude(found: Report, runner: Runner, options: Namespace) -> int:
@@ -135,8 +142,8 @@ def _ask(options: Namespace, command: Command) -> int:
 
 def check(options: Namespace) -> int:
     require_command(options.program)
-    if options.prove and options.limit:
-        raise RngtraceError("--prove compares the results of whole runs, so it can't be used with --for")
+    if options.prove and (limit := _limit_in(options)):
+        raise RngtraceError(f"--prove compares the results of whole runs, so it can't be used with {limit}")
     settings, command = load_settings(), steps.CHECK_AND_PROVE if options.prove else steps.CHECK
     runner, wants_a_patch = _runner(options, settings), options.diff or options.fix
     if options.prove:
@@ -153,8 +160,9 @@ def check(options: Namespace) -> int:
 
 def _command_or_run(text: str, options: Namespace) -> list[str] | Trace:
     if os.path.isdir(text) or text.endswith(folders.TRACE_SUFFIXES):
-        if options.result or options.files or options.limit:
-            raise RngtraceError(f"{text} is a stored run, so --result, --result-file and --for come too late for it")
+        if options.result or options.files or _limit_in(options):
+            late = f"--result, --result-file and {_limit_in(options) or '--for'}"
+            raise RngtraceError(f"{text} is a stored run, so {late} come too late for it")
         return _read(text)
     try:
         command = expanded([text] if text.endswith(".ipynb") and os.path.isfile(text) else shlex.split(text))
@@ -208,17 +216,17 @@ def run(options: Namespace) -> int:
     context.runs = [folders.claim_run(options.output)]
     pins_hashes = context.seed is not None or options.pin_hash_seed or context.level is Level.SOURCES
     variables = holds.hash_seed(context.seed).variables if pins_hashes else {}
-    status = launch(options.program, context, variables).status
+    ending = launch(options.program, context, variables)
     if any(path.name != COMMAND_FILE for path in Path(context.runs[0]).glob("*.jsonl")):
-        if accelerators.would_help(context.runs[0]):
-            tell("`rngtrace build-speedups` would make tracing torch cheaper")
+        if tip := accelerators.tip_after(context.runs[0], ending.seconds):
+            tell(tip)
         if context.seed is not None:
             for reason in why_it_may_not_repeat(read_run(context.runs[0], None, keep_draws=False)):
                 tell(f"even with --seed, this program may not repeat: {reason}")
         tell(f"next: rngtrace audit {_typed(context.runs[0])}")
     else:
         tell("nothing was traced: the command ran no Python that has rngtrace installed")
-    return exit_status(status)
+    return exit_status(ending.status)
 
 
 def audit(options: Namespace) -> int:

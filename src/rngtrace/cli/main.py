@@ -53,6 +53,12 @@ def _run_count(text: str) -> int:
     return int(text)
 
 
+def _step_count(text: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,12}", text) or not int(text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of steps, such as 200")
+    return int(text)
+
+
 def _pattern(text: str) -> re.Pattern[str]:
     try:
         return re.compile(text)
@@ -74,7 +80,7 @@ def _add_report_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _add_question_options(parser: argparse.ArgumentParser) -> None:
+def _add_question_options(parser: argparse.ArgumentParser, counts_steps: bool = True) -> None:
     _add_report_options(parser)
     add = parser.add_argument
     add("-o", "--output", metavar="DIR", help="keep the runs here (default: a new folder in .rngtrace)")
@@ -84,6 +90,9 @@ def _add_question_options(parser: argparse.ArgumentParser) -> None:
     keep = "a file or folder that the runs write for real, such as a dataset to download once; may be repeated"
     add("--keep", type=_path, action="append", default=[], metavar="PATH", help=keep)
     add("--for", dest="limit", type=_duration, metavar="TIME", help="stop each run after, say, 60s")
+    parser.set_defaults(steps=None)
+    if counts_steps:
+        add("--steps", type=_step_count, metavar="N", help="stop each run after N optimizer or env steps")
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -134,7 +143,7 @@ def build_parser() -> argparse.ArgumentParser:
     for name in ("WHOLE", "FIRST", "SECOND"):
         sub.add_argument(name, help=_COMMAND_OR_RUN)
     sub.add_argument("LATER", nargs="*", default=[], help="further legs, each of which resumes the one before")
-    _add_question_options(sub)
+    _add_question_options(sub, counts_steps=False)  # a leg that is stopped would save no checkpoint
 
     sub = add("run", "trace one run, and exit with the program's status", "[options] -- CMD...")
     sub.add_argument("-o", "--output", metavar="RUN", help="the run's folder (default: a new one in .rngtrace)")

@@ -165,6 +165,7 @@ class CommandEvent(Event, kind="command"):
     status: int
     stopped: bool = False
     early: bool | None = None
+    steps: Count | None = None
     output: str | None = None
     lines: Sequence[str] | None = None
     files: dict[str, str] | None = None

@@ -152,6 +152,10 @@ def caveats(trace: Trace) -> list[str]:
     workers = [p for p in trace.processes if p.cut_off and not p.is_top]
     if trace.ending and trace.ending.early:
         found.append("the program was stopped once its result differed")
+    elif trace.ending and trace.ending.steps:
+        found.append(
+            f"the program was stopped after {plural(trace.ending.steps, 'step')}; what came after was not seen"
+        )
     elif trace.stopped and not trace.hung:
         found.append("the program was stopped at the time limit; what came after was not seen")
     elif cut := [p.name for p in workers if any(stream.draws for stream in p.streams.values())]:

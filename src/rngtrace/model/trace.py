@@ -436,13 +436,14 @@ class Ending(NamedTuple):
     """How a program or a function that rngtrace ran has ended."""
 
     status: int
-    stopped: bool = False  # at the time limit
+    stopped: bool = False  # by rngtrace, before its own end
     output: str | None = None  # a digest
     lines: Sequence[str] | None = None  # those that matched --result
     files: Mapping[str, str] | None = None  # digests of those that matched --result-file
     left: Sequence[str] | None = None  # the processes that outlived it, if rngtrace looked
     time: float = 0.0
     early: bool = False  # it was stopped because it had shown all that was asked
+    steps: int | None = None  # it was stopped after so many
 
     # Known only to the check that ran it: a user's data stays out of stored traces.
     seconds: float = 0.0

@@ -19,13 +19,23 @@ from rngtrace.format.events import CommandEvent
 from rngtrace.inside.record.context import Context
 from rngtrace.inside.tracing.commands import is_python
 from rngtrace.model.trace import Ending
+from rngtrace.running import pace
 from rngtrace.running.children import Supervisor
 from rngtrace.running.keeping import Keeper
 from rngtrace.running.notes import read_notes
+from rngtrace.running.pace import Length, Pace
 from rngtrace.running.pipes import OutputReader, SharedInput
 from rngtrace.running.plan import Plan, WhenToStop
 from rngtrace.running.result_files import ResultFiles
 from rngtrace.running.runner import Runner, read_run
+from rngtrace.running.step_limit import Arrivals
+
+_SHORTER_RUNS = (
+    "a check need not see whole runs: --steps 200 stops each after 200 steps, and --for 2m after two minutes"
+)
+_NO_STEP_YET = (
+    "no step of a torch optimizer or a gymnasium env has been seen, so --steps has no effect yet; try --for 2m"
+)
 
 
 @dataclass
@@ -36,6 +46,7 @@ class Capture:
     pattern: re.Pattern[str] | None = None
     limit: float | None = None
     files: Sequence[str] = ()
+    steps: int | None = None
     input: SharedInput = field(default_factory=SharedInput)
 
 
@@ -112,7 +123,10 @@ def _start(
 
 
 def _store(ending: Ending, run: str) -> None:
-    stored = {name: getattr(ending, name) for name in ("status", "stopped", "output", "lines", "files", "left", "time")}
+    stored = {
+        name: getattr(ending, name)
+        for name in ("status", "stopped", "output", "lines", "files", "left", "time", "steps")
+    }
     # A check has the ending in hand, and the trace of a full disk says so by itself.
     with suppress(OSError), open(os.path.join(run, COMMAND_FILE), "xb") as file:
         file.write(encode_event(CommandEvent(format=FORMAT, early=ending.early or None, **stored)))
@@ -149,8 +163,12 @@ def launch(
     stop: WhenToStop | None = None,
     keeper: Keeper | None = None,
     since: float = 0.0,
+    meanwhile: Callable[[Arrivals | None], None] = lambda _: None,
 ) -> Ending:
-    """Run `command` into `context.runs[0]`. The status is negative for a signal. `since` is as in `Notes`."""
+    """Run `command` into `context.runs[0]`. The status is negative for a signal. `since` is as in `Notes`.
+
+    `meanwhile` is called a few times a second.
+    """
     run, started = context.runs[0], time.monotonic()
     files = ResultFiles(capture.files, os.path.dirname(run)) if capture and capture.files else None
     readers = _Readers.of(capture) if capture else None
@@ -162,14 +180,20 @@ def launch(
 
     supervisor, watcher = Supervisor(process), _Watcher(stop, run, with_output) if stop else None
     patience = stop.limit if stop and capture and not capture.limit else None
-    stopped = supervisor.wait(patience or (capture.limit if capture else None), watcher)
+    arrivals = Arrivals(context.notes) if context.steps and context.notes else None
+
+    def may_be_stopped() -> bool:
+        meanwhile(arrivals)
+        return bool((arrivals and arrivals.are_complete()) or (watcher and watcher()))
+
+    stopped = supervisor.wait(patience or (capture.limit if capture else None), may_be_stopped if capture else None)
     ending = Ending(process.returncode, stopped, time=time.time(), seconds=time.monotonic() - started)
     if capture and readers:
         capture.input.require_whole()
         early = stopped and bool(watcher and watcher.is_sure)
-        ending = ending._replace(
-            left=supervisor.end_leftovers(run), early=early, hung=bool(stopped and patience and not early)
-        )
+        steps = context.steps if stopped and not early and arrivals and arrivals.has_one_arrived else None
+        hung = bool(stopped and patience and not (early or steps))
+        ending = ending._replace(left=supervisor.end_leftovers(run), early=early, steps=steps, hung=hung)
         readers.finish()
         ending = with_output(ending)
     if files:
@@ -192,13 +216,42 @@ class CommandRunner(Runner):
         capture: Capture,
         tell: Callable[[str], None],
         max_runs: int,
+        can_be_cut: bool = True,
     ) -> None:
+        """`can_be_cut` says whether the question allows `--steps` and `--for`."""
         super().__init__(folder, keeper, tell, max_runs)
-        self._command, self._capture = command, capture
+        self._command, self._capture, self._can_be_cut = command, capture, can_be_cut
+        self._first: Length | None = None
+        self._has_given_advice = False
+
+    def _advise(self, so_far: Length, arrivals: Arrivals | None) -> None:
+        """Say once how to make the runs shorter, if the first is long and nothing is going to stop it."""
+        will_stop = self._capture.limit or (arrivals and arrivals.saw_a_step)
+        if (
+            self.runs == 1
+            and self._can_be_cut
+            and so_far.seconds > pace.LONG_RUN_S
+            and not (will_stop or self._has_given_advice)
+        ):
+            self._has_given_advice = True
+            self.tell(_NO_STEP_YET if arrivals else _SHORTER_RUNS)
 
     def execute(self, context: Context, variables: dict[str, str], plan: Plan) -> Ending:
         capture = self._capture if plan.stop.is_shown else replace(self._capture, target=None)
-        return launch(plan.program or self._command, context, variables, capture, plan.stop, self.keeper, self.began)
+        first = None if self.runs == 1 or plan.program else self._first
+
+        def say(so_far: Length) -> None:
+            self.tell(pace.report_on(self.runs, so_far, first, logs_alike=not plan.hold.is_an_experiment))
+
+        def meanwhile(arrivals: Arrivals | None) -> None:
+            meter()
+            self._advise(meter.length, arrivals)
+
+        meter, context = Pace(context.runs[0], say, first), replace(context, steps=capture.steps)
+        command = plan.program or self._command
+        ending = launch(command, context, variables, capture, plan.stop, self.keeper, self.began, meanwhile)
+        self._first = meter.length if self.runs == 1 else self._first
+        return ending
 
 
 def exit_status(status: int) -> int:

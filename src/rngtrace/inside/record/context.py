@@ -31,6 +31,7 @@ class Context:
     jitter: float = 0.0  # move each first weight by this share of itself, to see what rounding can do
     forced: dict[str, bool | int | str] = field(default_factory=dict)  # settings, whatever the program sets
     doubles_ops: bool = False  # run each op twice for a while, to see which don't repeat
+    steps: int | None = None  # each process waits to be stopped after so many
     strict: bool = False
     debug: bool = False  # break into the debugger where a replay leaves its recording
     log: str | None = None

@@ -12,7 +12,7 @@ from rngtrace.format.events import LabelEvent
 from rngtrace.format.notes import Occasion
 from rngtrace.inside.hooks.patching import Patches
 from rngtrace.inside.hooks.wrappers import observe
-from rngtrace.inside.record import moments
+from rngtrace.inside.record import moments, step_limit
 from rngtrace.inside.record.imports import hide_frame
 from rngtrace.inside.record.recorder import guarded, recorder, thread_state
 from rngtrace.inside.record.results import record_result
@@ -197,6 +197,8 @@ class _Watched:
         if outermost and recorder.on and recorder.context.results and type(result) is tuple:
             # The last item is `info`, which often holds timings.
             record_result(f"what {type(env).__name__}.{self.__wrapped__.__name__} returned", result[:-1])
+            if self.__wrapped__.__name__ == "step":
+                step_limit.end_step(Occasion.ENV)
         return result
 
 

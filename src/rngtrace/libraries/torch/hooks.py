@@ -11,9 +11,10 @@ from xxhash import xxh3_64_hexdigest
 
 from rngtrace.format.codec import encode_seed
 from rngtrace.format.events import Action, Level, Origin, SettingEvent, StreamEvent
+from rngtrace.format.notes import Occasion
 from rngtrace.inside.hooks.patching import Patches
 from rngtrace.inside.hooks.wrappers import is_nested, observe, outermost
-from rngtrace.inside.record import moments, streams
+from rngtrace.inside.record import moments, step_limit, streams
 from rngtrace.inside.record.draws import leave_stream
 from rngtrace.inside.record.imports import hide_frame
 from rngtrace.inside.record.recorder import guarded, recorder, thread_state
@@ -249,11 +250,13 @@ def _after_optimizer_step(optimizer: Any, args: Any, kwargs: Any) -> None:
     if recorder.context.results:
         if can_record_here("optimizer steps"):
             _record_parameters(optimizer)
+            _end_step(Occasion.OPTIMIZER)
     elif not graphs.is_being_compiled():
         _count_step(optimizer, ())
 
 
 _count_step = guarded(replicas.end_step)
+_end_step = graphs.run_outside_graphs(step_limit.end_step)
 
 
 @graphs.run_outside_graphs

@@ -93,10 +93,8 @@ def grow(name):
     size, program = GROWING[name]
     small, large = (measure(CHECK, HEAD + program(each)) for each in (size, 10 * size))
     verdicts = (f"{each['verdict']} in {len(each['runs'])} runs" for each in map(json.loads, (small[3], large[3])))
-    figures = (
-        f"{a:.1f} to {b:.1f} {unit} ({b / a:.1f} times)"
-        for a, b, unit in zip(small, large, ("s", "CPU s", "MB"), strict=False)
-    )
+    pairs = zip(small, large, ("s", "CPU s", "MB"), strict=False)
+    figures = (f"{a:.1f} to {b:.1f} {unit} ({b / a:.1f} times)" for a, b, unit in pairs)
     print(f"{name}, {size:,} to {10 * size:,}:", "; ".join((*figures, *verdicts)), flush=True)
 
 

@@ -6,7 +6,7 @@ from helpers import before_and_after, needs
 from rngtrace.diagnosis.ignores import Settings, faults_among
 from rngtrace.diagnosis.stored_runs import audit
 from rngtrace.mending.program import UserCode
-from rngtrace.mending.proposals import proposals_for, scripts_with
+from rngtrace.mending.proposals import proposals_for, scripts_with, why_none
 from rngtrace.model.reader import read_trace
 
 EDITS = {
@@ -177,6 +177,68 @@ EDITS = {
               worker = multiprocessing.get_context("fork").Process(target=work, args=(number,))
               worker.start(), worker.join()
     """,
+    "a seed in the settings that it is given": """
+          import dataclasses, numpy as np
+
+          @dataclasses.dataclass
+          class Config:
+              seed: int = 7
+
+          def noise(cfg):
+        -     return np.random.default_rng().normal()
+        +     return np.random.default_rng(cfg.seed).normal()
+
+          print(noise(Config()))
+    """,
+    "a loop that ran once": """
+          import numpy as np
+          seed, epochs = 0, 1
+          for epoch in range(epochs):
+        -     print(np.random.default_rng().random())
+        +     print(np.random.default_rng([seed, epoch]).random())
+    """,
+    "a sweep over seeds": """
+          import numpy as np
+
+          def train(seed):
+        -     return np.random.default_rng(seed).random() + np.random.default_rng().random()
+        +     return np.random.default_rng(seed).random() + np.random.default_rng([seed, 1]).random()
+
+          print([train(seed) for seed in (0, 1, 2)])
+    """,
+    "too late to be moved": """
+          import random
+
+          def train(seed):
+              random.seed(seed)
+              return random.random()
+
+          seed = 3
+        + random.seed(seed + 1000)
+          print(random.random(), train(seed))
+    """,
+    "a method that replaces a seeded generator": """
+          import random
+
+          class Walk:
+              def reset(self, seed=None):
+        -         self.rng = random.Random(seed)
+        +         if seed is not None:
+        +             self.rng = random.Random(seed)
+                  return self.rng.random()
+
+          walk = Walk()
+          print(walk.reset(0), walk.reset())
+    """,
+    "a vector env": """
+          import gymnasium as gym
+          seed = 5
+          envs = gym.vector.SyncVectorEnv([lambda: gym.make("CartPole-v1")] * 2)
+        + envs.reset(seed=seed)
+        + envs.action_space.seed(seed)
+          for _ in range(2):
+              print(envs.reset()[0], [envs.action_space.sample() for _ in range(9)])
+    """,
     "two on one line": """
           import random
         - first, second = random.Random(), random.Random()
@@ -203,15 +265,54 @@ EDITS = {
 }
 
 
+def traced(project, source):
+    project.write(source)
+    project.python("program.py", env={"RNGTRACE_RUN": "run"})
+    trace = read_trace("run")
+    causes = faults_among(audit(trace).causes, Settings())
+    return UserCode(trace, causes), causes
+
+
+IN_A_POOL = """
+    import multiprocessing, numpy as np
+
+    def trial(n):
+        return np.random.default_rng().random(n).mean()
+
+    {}
+        seed = 0
+        np.random.seed(seed)
+        with multiprocessing.get_context("fork").Pool(2) as pool:
+            print(pool.map(trial, {}))
+"""
+OUT_OF_REACH = """
+    import argparse, random
+    rng = random.Random()
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--seed", type=int, default=0)
+    print(rng.random(), parser.parse_args())
+"""
+
+
+@pytest.mark.parametrize(
+    ("source", "why"),
+    [
+        (IN_A_POOL.format("if True:", "[10, 20] * 1"), "each of the pool's tasks needs a seed"),
+        (IN_A_POOL.format('if __name__ == "__main__":', "range(1, 5)"), "each of the pool's tasks needs a seed"),
+        (OUT_OF_REACH, "your seed can't be read at this line"),
+    ],
+    ids=["replicates", "a seed that a spawned worker would lack", "a constant in the place of --seed"],
+)
+def test_an_edit_that_would_be_right_only_for_this_command_is_not_tried(project, source, why):
+    program, (cause,) = traced(project, source)
+    assert proposals_for(program, cause) == [] and why in why_none(program, cause)
+
+
 @needs("gymnasium")
 @pytest.mark.parametrize("name", EDITS)
 def test_the_first_edit(project, name):
     before, after = before_and_after(EDITS[name])
-    project.write(before)
-    project.python("program.py", env={"RNGTRACE_RUN": "run"})
-    trace = read_trace("run")
-    causes = faults_among(audit(trace).causes, Settings())
-    program = UserCode(trace, causes)
+    program, causes = traced(project, before)
     (script,) = scripts_with(program, [proposals_for(program, c, causes[:at])[0] for at, c in enumerate(causes)])
     assert script.text == after
     project.write(after)

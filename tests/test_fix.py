@@ -82,6 +82,19 @@ MENDED = [
         """,
     ),
     case(
+        "too late, and only if it is not zero",
+        """
+          import random
+          seed = 0
+        + if seed is not None:
+        +     random.seed(seed)
+          data = random.random()
+        - if seed:
+        -     random.seed(seed)
+          print(data, random.random())
+        """,
+    ),
+    case(
         "a cause behind a cause",
         """
           import gymnasium as gym

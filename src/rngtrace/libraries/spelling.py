@@ -19,7 +19,6 @@ class SeedKeyword(NamedTuple):
     name: str
     of: tuple[str, ...]  # shell patterns for their whole names
     value: str = "{}"
-    is_a_last_resort: bool = False  # outside workers, seeding the global stream is the smaller edit
 
 
 class Initialiser(NamedTuple):

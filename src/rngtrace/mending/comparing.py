@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping
 from difflib import SequenceMatcher
-from itertools import combinations, permutations
+from itertools import combinations
 
 from rngtrace.format.events import Origin, SourceKind
 from rngtrace.format.frames import Frame
@@ -63,10 +63,9 @@ def are_one(before: Cause, after: Cause, lines: LineMap) -> bool:
 def _may_be_alike(one: Stream, other: Stream) -> bool:
     if one.owner_kind != other.owner_kind:  # it is the custom to give an env and its spaces one seed
         return True
-    if any(
-        a.name and not b.name and not any(frame.user for frame in b.stack[:1]) for a, b in permutations((one, other))
-    ):
-        return True  # nor is a global stream kept apart from one that a library seeds for itself
+    inside = [() if each.name else blame.inside_the_call(each.stack) for each in (one, other)]
+    if inside[0] != inside[1] and all(frames or each.name for frames, each in zip(inside, (one, other), strict=True)):
+        return True  # and to give one seed to the global streams and to each kind of a library's calls
     if one.process is other.process:  # whether a global stream is reseeded too often is for the rules to say
         return bool(one.name and other.name) or (one.call is not None and one.call == other.call)
     return is_importing_again(one) or is_importing_again(other)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from rngtrace.format.events import Origin
 from rngtrace.mending.program import UserCall, UserCode, is_none
-from rngtrace.mending.scopes import binding_of, class_around, home_of, names_in, scopes_around
+from rngtrace.mending.scopes import binding_of, class_around, home_of, names_in, parameters_of, scopes_around
 from rngtrace.mending.script import Edit, Script
 from rngtrace.model import blame
 from rngtrace.model.trace import Stream
@@ -18,6 +18,7 @@ from rngtrace.usercode.syntax import name_of
 
 NEW_SEED = "42"  # for a program that has none. It is not 0, which `if seed:` takes for none
 _SEED = re.compile(r"(?i)(?:\w*seed(?:_?(?:val|value|num|number))?|random_state)")
+_SETTINGS = re.compile(r"(?i)(?:\w+_)?(?:cfg|conf|config|args|opts?|options|h?params|settings|flags)")
 
 
 class GivenSeed(NamedTuple):
@@ -73,6 +74,29 @@ def _seed_options(script: Script) -> Iterator[tuple[ast.Call, str]]:
         yield from ((call, name) for name in names if names_a_seed(name))
 
 
+def _seed_fields(script: Script) -> Iterator[tuple[str, ast.expr | None]]:
+    """Yield the seeds that classes declare, as a dataclass does, each with its default."""
+    for statement in (each for owner in script.all(ast.ClassDef) for each in owner.body):
+        if isinstance(statement, ast.AnnAssign) and names_a_seed(name := last_name(statement.target)):
+            yield name, statement.value
+
+
+def _in_settings_at_hand(program: UserCode, script: Script, node: ast.AST) -> Iterator[str]:
+    """Yield guesses such as `cfg.seed`, where a function is given settings. A run will show whether they have one."""
+    scripts = program.scripts.values()
+    attributes = [name for each in scripts for _, name in _seed_options(each)]
+    attributes += (name for each in scripts for name, _ in _seed_fields(each))
+    keys = (key for each in scripts for table in each.all(ast.Dict) for key in table.keys)
+    ways = [f".{name}" for name in attributes]
+    ways += (f'["{key.value!s}"]' for key in keys if isinstance(key, ast.Constant) and names_a_seed(str(key.value)))
+    function, owner = script.function_around(node), class_around(script, node)
+    holders = parameters_of(function) if function else []
+    if owner and function and function.name != "__init__":
+        holders += (script.text_of(each) for each in ast.walk(owner) if isinstance(each, ast.Attribute))
+    for holder in (each for each in holders if _SETTINGS.fullmatch(each.removeprefix("self."))):
+        yield from (holder + way for way in ways)
+
+
 def _settings_in(program: UserCode, script: Script) -> Iterator[str]:
     """Yield the seeds among the program's settings, which it may never have read."""
     options = [name for each in program.scripts.values() for _, name in _seed_options(each)]
@@ -107,6 +131,14 @@ def _is_none_there(script: Script, text: str, node: ast.AST) -> bool:
     return False
 
 
+def _is_set_only_in_main(script: Script, name: str, node: ast.AST) -> bool:
+    """Return whether a function would lack this variable in a worker that is spawned, and so imports the script."""
+    binding = binding_of(script, name, node)
+    if not (binding and script.function_around(node)) or script.function_around(binding):
+        return False
+    return any(isinstance(outer, ast.If) and "__name__" in names_in(outer.test) for outer in script.around(binding))
+
+
 def _can_be_read(script: Script, text: str, mentions: list[ast.AST], node: ast.AST) -> bool:
     names = names_in(ast.parse(f"({text})"))
     if "self" in names and not any(class_around(script, each) is class_around(script, node) for each in mentions):
@@ -124,11 +156,15 @@ def _used_as_seeds(program: UserCode, script: Script, node: ast.AST) -> Iterator
                     yield script.text_of(argument)
 
 
-def named_seeds(program: UserCode, script: Script, node: ast.AST) -> list[str]:
+def named_seeds(program: UserCode, script: Script, node: ast.AST, in_a_worker: bool = False) -> list[str]:
     """Return the seeds that can be read at a node: those that are called just that first, and then the nearest."""
     scopes, used = scopes_around(script, node), list(_used_as_seeds(program, script, node))
     mentioned = (each for other in (script, *program.scripts.values()) for each in _mentions(program, other).items())
     texts = [*used, *(text for text, places in mentioned if _can_be_read(script, text, places, node))]
+    texts += _in_settings_at_hand(program, script, node)
+    if in_a_worker:
+        names = {text: names_in(ast.parse(f"({text})")) for text in texts}
+        texts = [text for text in texts if not any(_is_set_only_in_main(script, name, node) for name in names[text])]
 
     def rank(text: str) -> tuple[bool, int]:
         expression = ast.parse(f"({text})", mode="eval").body
@@ -142,6 +178,10 @@ def named_seeds(program: UserCode, script: Script, node: ast.AST) -> list[str]:
 def constant_seed(program: UserCode) -> str | None:
     """Return the number to write where no seed has a name. There is none if the program's seed is a setting."""
     constants = []
+    for script in program.scripts.values():
+        defaults = [UserCall(script, call).keyword("default") for call, _ in _seed_options(script)]
+        if any(each and not is_none(each) for each in (*defaults, *(value for _, value in _seed_fields(script)))):
+            return None
     for seeding in seedings_in(program):
         given = [call.script.text_of(argument) for call, argument in seeding.calls if not names_in(argument)]
         if not given:

@@ -10,7 +10,7 @@ from rngtrace.format.events import SourceKind
 from rngtrace.mending import menders
 from rngtrace.mending.imports import with_edits
 from rngtrace.mending.mender import Mender, Task
-from rngtrace.mending.own_seed import setting_the_seed
+from rngtrace.mending.own_seed import constant_seed, named_seeds, setting_the_seed
 from rngtrace.mending.program import Proposal, UserCode
 from rngtrace.mending.script import Script
 from rngtrace.model import blame
@@ -99,4 +99,8 @@ def why_none(program: UserCode, cause: Cause) -> str:
         return "only you can say whether these numbers should be fixed or fresh"
     if any(stream.in_a_pool for stream in cause.streams):
         return "each of the pool's tasks needs a seed, and there is no place here to pass one"
+    script = program.script_of(place.frame)
+    if script and isinstance(cause, FromEntropy) and constant_seed(program) is None:
+        if not any(named_seeds(program, script, node) for node in program.nodes_at(place.frame)[:1]):
+            return "your seed can't be read at this line; hand it in, or hand in a generator that is made from it"
     return "no edit is known for code of this shape"

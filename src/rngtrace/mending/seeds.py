@@ -9,6 +9,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from rngtrace.format.events import Origin
@@ -20,7 +21,7 @@ from rngtrace.mending.scopes import counter_of, enclosing_loops, parameters_of, 
 from rngtrace.mending.script import Edit, Script
 from rngtrace.mending.starts import starts_before
 from rngtrace.model.trace import Stream
-from rngtrace.usercode.syntax import Function
+from rngtrace.usercode.syntax import Function, name_of
 
 _NUMBERS_ITS_CALL = re.compile(r"(?i)(?:\w+_)?(?:rank|i|idx|index|id|task|worker|shard|epoch|episode|trial|fold|run)")
 _SEEDS_TRIED = 2
@@ -42,6 +43,7 @@ class Need(NamedTuple):
     base: str | None = None  # the seed that it has, if that only lacks a number of its own
     is_handed_on: bool = False  # to a library, which makes streams of its own from it
     but: str = ""  # a seed that has turned out to be None
+    ran_once: bool = False  # though it is in a loop, which other arguments may make longer
 
 
 def mixed(seed: str, parts: Sequence[str], takes_a_list: bool = False) -> str:
@@ -52,10 +54,13 @@ def mixed(seed: str, parts: Sequence[str], takes_a_list: bool = False) -> str:
     if takes_a_list:
         return f"[{', '.join((seed.strip('[]') if seed.startswith('[') else seed, *parts))}]"
     steps = [1000 ** (len(parts) - at) for at in range(len(parts))]
-    terms = (
+    terms = [
         str(int(part) * step) if part.isdigit() else f"{step} * {part}" for part, step in zip(parts, steps, strict=True)
-    )
-    return " + ".join((seed, *terms))
+    ]
+    constant = sum(int(term) for term in (seed, *terms) if term.isdigit())
+    rest = [term for term in (seed, *terms) if not term.isdigit()]
+    at = 0 if seed.isdigit() else 1
+    return " + ".join((*rest[:at], *([str(constant)] if constant else []), *rest[at:]))
 
 
 def counters_around(script: Script, node: ast.AST) -> tuple[list[str], list[Edit]]:
@@ -76,10 +81,21 @@ def _numbering_parameters(script: Script, node: ast.AST) -> Iterator[str]:
     yield from filter(_NUMBERS_ITS_CALL.fullmatch, names)
 
 
+def _is_given_replicates(script: Script, function: Function) -> bool:
+    """Return whether it is mapped over something like `[size] * repeats`, so that its argument tells no task apart."""
+    for call in (each for each in script.all(ast.Call) if function.name in map(name_of, each.args)):
+        for node in ast.walk(call):
+            if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult) and isinstance(node.left, ast.List):
+                return True
+            if isinstance(node, ast.comprehension) and name_of(node.target) == "_":
+                return True
+    return False
+
+
 class _Chooser:
     def __init__(self, program: UserCode, need: Need, earlier: Sequence[Stream]) -> None:
-        self._program, self._need = program, need
-        named = [need.base] if need.base else named_seeds(program, need.script, need.node)
+        self._program, self._need, in_a_worker = program, need, bool(need.stream.process.parent)
+        named = [need.base] if need.base else named_seeds(program, need.script, need.node, in_a_worker)
         self._named = [seed for seed in named if seed != need.but][:_SEEDS_TRIED]
         self._constant = [] if need.base else list(filter(None, [constant_seed(program)]))
         seeded = [each for each in program.trace.streams if each.source is Origin.SEED and each.first_use]
@@ -141,13 +157,15 @@ class _Chooser:
         counters, renamings = counters_around(need.script, need.node)
         if counters and (need.takes_a_list or len(counters) + bool(self._number) <= 2):
             yield from (NewSeed(self._mixed(seed, *counters), renamings) for seed in seeds[:1])
+        function = need.script.function_around(need.node)
+        if function and not (counters or need.base or need.ran_once):  # each call may be given a seed of its own
+            yield from (NewSeed(self._mixed(seed)) for seed in self._named[:1] if seed in parameters_of(function))
         yield from self._drawn()
         for number in _numbering_parameters(need.script, need.node):
             yield from (NewSeed(self._mixed(seed, number, *counters), renamings) for seed in seeds)
         yield from self._drawn_once_seeded()
-        function = need.script.function_around(need.node)
         if function and seeds and (need.stream.process.parent or need.stream.thread):
-            for task in parameters_of(function)[:1]:
+            for task in () if _is_given_replicates(need.script, function) else parameters_of(function)[:1]:
                 yield NewSeed(self._mixed(seeds[0], task))  # if that is a number
                 yield NewSeed(code("`zlib.crc32`(repr(({}, {})).encode())", seeds[0], task))
 
@@ -155,4 +173,6 @@ class _Chooser:
 def seeds_for(program: UserCode, need: Need, earlier: Sequence[Stream] = ()) -> Iterator[NewSeed]:
     """Yield seeds to try. `earlier` are the streams that get theirs from the same patch."""
     chooser = _Chooser(program, need, earlier)
+    if need.ran_once:
+        return chain(chooser.for_many(), chooser.for_one())
     return chooser.for_many() if need.is_one_of_many else chooser.for_one()

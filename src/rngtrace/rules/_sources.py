@@ -128,7 +128,9 @@ def context_of(source: Source) -> Iterator[Detail]:
         if value.texts[0] != value.texts[1]:
             yield from (Detail(f"value {run + 1}", None, value.texts[run], DetailKind.PRIVATE) for run in (0, 1))
         elif value.name:
-            yield Detail("value 1", None, f"{value.texts[0]}; the other run's differs further in", DetailKind.PRIVATE)
+            yield Detail(
+                "value 1", None, f"{value.texts[0]}; the runs differ in a part that is not shown", DetailKind.PRIVATE
+            )
         if value.may_be_late:
             yield Detail("or earlier", None, "a long loop before this line was followed only for its first turns")
     yield from (Detail("same set", location) for location in source.also[:3])

@@ -1,4 +1,4 @@
 from rngtrace.libraries.profile import Profile
 from rngtrace.libraries.spelling import SeedKeyword, Spelling
 
-PROFILE = Profile(spelling=Spelling(keywords=[SeedKeyword("seed", ("networkx.*",), is_a_last_resort=True)]))
+PROFILE = Profile(spelling=Spelling(keywords=[SeedKeyword("seed", ("networkx.*",))]))

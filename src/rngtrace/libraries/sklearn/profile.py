@@ -14,7 +14,7 @@ PROFILE = Profile(
                     "sklearn.*.resample",
                 ),
             ),
-            SeedKeyword("random_state", ("sklearn.*.[A-Z]*",), is_a_last_resort=True),
+            SeedKeyword("random_state", ("sklearn.*.[A-Z]*",)),
         ],
     ),
     hooks={"sklearn.base": "install"},

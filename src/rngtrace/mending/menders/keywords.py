@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
+from itertools import islice
 
+from rngtrace.format.frames import Stack
 from rngtrace.libraries.known import profile_of
 from rngtrace.libraries.spelling import SeedKeyword
 from rngtrace.mending.imports import code, whole_name
@@ -13,14 +15,15 @@ from rngtrace.mending.program import Proposal, UserCall, UserCode
 from rngtrace.mending.scopes import enclosing_loops
 from rngtrace.mending.seeds import Need
 from rngtrace.model import blame
-from rngtrace.model.trace import Stream
 from rngtrace.rules.unseeded import FromEntropy, NeverSeeded
 
+_MOST_CALLERS = 2  # with more, one seeding of the global stream is the smaller edit
 
-def _calls_that_take_one(program: UserCode, root: Stream) -> list[tuple[UserCall, SeedKeyword]]:
+
+def _calls_that_take_one(program: UserCode, whole: Stack) -> list[tuple[UserCall, SeedKeyword]]:
     """Return those that the library's draw may go back to. One that is named like the module that drew is likelier."""
-    stack = blame.own_frames(root.stack or root.first_draw.stack)
-    stack += () if blame.user_frame(stack) else blame.starting_frames(root.stack or root.first_draw.stack)
+    stack = blame.own_frames(whole)
+    stack += () if blame.user_frame(stack) else blame.starting_frames(whole)
     inside = blame.inside_the_call(stack) if not stack[0].user else ()
     keywords = [
         each for package in dict.fromkeys(f.package for f in inside) for each in profile_of(package).spelling.keywords
@@ -34,33 +37,30 @@ def _calls_that_take_one(program: UserCode, root: Stream) -> list[tuple[UserCall
     return [(call, keyword) for _, call, keyword in sorted(dict.fromkeys(found), key=lambda each: -each[0])]
 
 
-def _proposals(task: Task[NeverSeeded | FromEntropy], last_resorts: bool) -> Iterator[Proposal]:
-    root = task.cause.streams[0]
-    for call, keyword in _calls_that_take_one(task.program, root):
-        if last_resorts == (keyword.is_a_last_resort and not root.process.parent):
-            yield from _passed(task, call, keyword)
-
-
 def _passed(task: Task[NeverSeeded | FromEntropy], call: UserCall, keyword: SeedKeyword) -> Iterator[Proposal]:
     root = task.cause.streams[0]
     need = Need(call.script, call.node, root, bool(enclosing_loops(call.script, call.node)), is_handed_on=True)
     return task.with_each_seed(need, lambda seed: call.passing(keyword.name, code(keyword.value, seed)))
 
 
+def _for_each_caller(task: Task[NeverSeeded | FromEntropy], stacks: Iterable[Stack]) -> Iterator[Proposal]:
+    of_each = [
+        [proposal for found in _calls_that_take_one(task.program, stack) for proposal in _passed(task, *found)]
+        for stack in stacks
+    ]
+    return ([edit for proposal in together for edit in proposal] for together in zip(*of_each, strict=False))
+
+
 def propose(task: Task[NeverSeeded | FromEntropy]) -> Iterator[Proposal]:
     """A global stream that the user draws from too needs a seed anyway, and then the library needs none."""
     root = task.cause.streams[0]
-    callers = {blame.nearest_user(slot.stack).file_line for slot in root.drawn_slots}
+    if isinstance(task.cause, FromEntropy) or root.process.parent:
+        return _for_each_caller(task, [root.stack or root.first_draw.stack])
+    callers = {blame.nearest_user(slot.stack).file_line: slot.stack for slot in reversed(root.drawn_slots)}
     is_only_the_librarys = not any(slot.stack[0].user for slot in root.drawn_slots if slot.stack)
-    if isinstance(task.cause, FromEntropy) or (is_only_the_librarys and len(callers) <= 2):
-        yield from _proposals(task, last_resorts=False)
+    if is_only_the_librarys and len(callers) <= _MOST_CALLERS:
+        return islice(_for_each_caller(task, callers.values()), 2)
+    return iter(())
 
 
-def propose_last(task: Task[NeverSeeded | FromEntropy]) -> Iterator[Proposal]:
-    return _proposals(task, last_resorts=True)
-
-
-MENDERS = [
-    Mender(NeverSeeded | FromEntropy, propose, rank=20),
-    Mender(NeverSeeded | FromEntropy, propose_last, rank=90),
-]
+MENDERS = [Mender(NeverSeeded | FromEntropy, propose, rank=20)]

@@ -56,7 +56,8 @@ def _last_seeding_of(program: UserCode, made: Made) -> ast.stmt:
 def _seeded_after(
     task: Task[FromEntropy], script: Script, statement: ast.AST, name: str, how: str
 ) -> Iterator[Proposal]:
-    need = Need(script, statement, task.cause.streams[0], len(task.cause.streams) > 1)
+    may_run_again = bool(enclosing_loops(script, statement) or script.function_around(statement))
+    need = Need(script, statement, task.cause.streams[0], may_run_again and len(task.cause.streams) > 1)
     return task.with_each_seed(need, lambda seed: script.after(statement, code(how, name, seed)))
 
 
@@ -69,7 +70,11 @@ def _after_its_loss(task: Task[FromEntropy], calls: list[UserCall], owner: Owner
 
 
 def _by_its_first_call(task: Task[FromEntropy], call: UserCall, name: str) -> Iterator[Proposal]:
-    if enclosing_loops(call.script, call.node) or len(task.cause.streams) == 1:
+    variable, loops = getattr(call.node.func, "value", None), enclosing_loops(call.script, call.node)
+    made = variable and task.program.where_made(call.script, variable, call.callers)
+    if made and loops and loops != enclosing_loops(made.script, made.statement):  # it is to be seeded only once
+        return
+    if loops or len(task.cause.streams) == 1:
         need = Need(call.script, call.node, task.cause.streams[0], len(task.cause.streams) > 1)
         if need.is_one_of_many or not task.program.is_in_a_loop(call):
             yield from task.with_each_seed(need, lambda seed: call.passing(name, seed))
@@ -87,7 +92,9 @@ def propose(task: Task[FromEntropy]) -> Iterator[Proposal]:
     blamed = program.call_at(cause.place.stack, cause.place.depth, owner.used_by)
     if blamed and (cause.parameter or name_of(blamed.node) == owner.seeded_by):
         yield from list(_by_its_first_call(task, blamed, cause.parameter or "seed"))[:2]
-    for made, rest in [each for call in calls for each in _objects(program, call, owner)][:2]:
+    # A vector env's space is a copy, so where it is drawn from says more than where its generator was made.
+    uses = program.calls_in(root.first_draw.stack, owner.used_by)[:1] if root.first_draw.stream is not root else []
+    for made, rest in [each for call in (*uses, *calls) for each in _objects(program, call, owner)][:2]:
         for how in owner.seedings:
             statement = _last_seeding_of(program, made)
             yield from list(_seeded_after(task, made.script, statement, made.name + rest, how))[:2]

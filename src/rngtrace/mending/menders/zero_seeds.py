@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from rngtrace.mending.mender import Mender, Task
 from rngtrace.mending.own_seed import last_name, names_a_seed, setting_the_seed
@@ -18,8 +18,8 @@ def _is_a_seed(node: ast.AST) -> bool:
     return names_a_seed(last_name(node))
 
 
-def _tests_for_none(script: Script) -> Iterator[Edit]:
-    for node in script.nodes:
+def tests_for_none(script: Script, nodes: Iterable[ast.AST]) -> Iterator[Edit]:
+    for node in nodes:
         if isinstance(node, ast.If | ast.IfExp):
             test = node.test
             if _is_a_seed(test):
@@ -34,7 +34,7 @@ def _tests_for_none(script: Script) -> Iterator[Edit]:
 
 def propose(task: Task[Cause]) -> Iterator[Proposal]:
     if not setting_the_seed(task.program):
-        yield from ([edit] for script in task.program.scripts.values() for edit in _tests_for_none(script))
+        yield from ([edit] for script in task.program.scripts.values() for edit in tests_for_none(script, script.nodes))
 
 
 MENDERS = [Mender(NeverSeeded | FromEntropy | UnstableSeed, propose, rank=10)]

@@ -205,6 +205,9 @@ def test_it_is_mended(project, marked):
     report = project.check(before, "--fix", env={"GLOO_SOCKET_IFNAME": "lo"})
     assert (project.folder / "program.py").read_text() == after, report["stderr"]
     assert (report["verdict"], faults(report), report["patch"]["applied"]) == ("clean", [], True)
+    if "random_state=" in after:
+        (help,) = (finding["help"] for finding in report["patch"]["mends"])
+        assert help.startswith("pass random_state=") and "run --seed" not in help
 
 
 def test_the_programs_own_seed_still_reaches_everything(project):

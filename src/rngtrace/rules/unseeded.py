@@ -74,7 +74,9 @@ class _Unseeded(Cause):
 
     def _or_with_no_edit(self, condition: str) -> str:
         """`run --seed` seeds each worker or thread, and chance decides which of them gets a task."""
-        if any(stream.in_a_pool or stream.first_draw.thread for stream in self.streams):
+        if any(
+            stream.in_a_pool or stream.first_draw.process.pooled or stream.first_draw.thread for stream in self.streams
+        ):
             return ""
         return f". {condition}, `rngtrace run --seed 0 -- CMD` seeds it with no edit"
 
@@ -122,7 +124,7 @@ class NeverSeeded(_Unseeded):
             help = f"call {call} at the start of each worker, {_ITS_OWN}"
         elif root.process.parent:
             help = f"a new process does not inherit its parent's seed: call {call} in each worker, {_ITS_OWN}"
-        if root.process.pooled:
+        if root.first_draw.process.pooled:  # a forked worker draws from its copy of the parent's stream
             help = self._for_a_pool()
         if own := root.profile.advice.never_seeded_help:
             help = own.format(call)

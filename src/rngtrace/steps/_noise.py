@@ -33,13 +33,13 @@ def may_hold_noise(first: Trace, outcome: Outcome) -> bool:
     return bool(outcome.unproven or any(reads_a_clock(first) or each.is_in_unknown_bytes for each in in_text))
 
 
-def _stretch(first: Trace, second: Trace, known: NoiseEvidence) -> int:
+def _stretch(first: Trace, second: Trace, known: NoiseEvidence, so_far: Outcome | None) -> int:
     """Return how many times as long the third run's durations are to be.
 
     Stretching them tells a timing from a result that the clock only steers. But it spoils a digest of timings, and
     changes which lines come by the clock. So it is done only if there are numbers that look like no noise.
     """
-    unlabelled = outcome_of(first, second, known).differences
+    unlabelled = (so_far or outcome_of(first, second, known)).differences
     if not any(each.token and each.token.form is Form.NUMBER for each in unlabelled):
         return 1
     rest = outcome_of(first, second, known._replace(trust=Trust.ALL))
@@ -149,11 +149,21 @@ def _steering(first: Trace, second: Trace) -> tuple[Steering, frozenset[tuple[in
     return Steering.BRANCHES, frozenset(each for each in restarts if max(each) > 1)  # once, any line may be printed
 
 
-def tell_noise(runner: Runner, first: Trace, second: Trial, known: NoiseEvidence, on_purpose: bool = False) -> Outcome:
-    """Run the second again with the first's timings, and return how the two differ in the light of that."""
+def tell_noise(
+    runner: Runner,
+    first: Trace,
+    second: Trial,
+    known: NoiseEvidence,
+    on_purpose: bool = False,
+    so_far: Outcome | None = None,
+) -> Outcome:
+    """Run the second again with the first's timings, and return how the two differ in the light of that.
+
+    `so_far` is how they differ by what is `known`, if the caller has that.
+    """
     with runner.until_stopped():
         steering, restarts = _steering(first, second.trace)
-        stretch = _stretch(first, second.trace, known) if steering is Steering.NONE else 1
+        stretch = _stretch(first, second.trace, known, so_far) if steering is Steering.NONE else 1
         third = runner.run(_plan(first, second, stretch)).trace
         if third.ending and third.processes and third.interrupted == second.trace.interrupted and not third.hung:
             ahead = stretch * (first.ending.seconds if first.ending else 0)  # how far its clocks may have got

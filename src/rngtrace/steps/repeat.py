@@ -54,7 +54,7 @@ def repeat(runner: Runner, progress: Progress) -> Progress:
         cause.streams and not cause.looks_thrown_away for cause in comparison.faults
     )
     if may_hold_noise(first, outcome) and not (has_more_to_pin or trial.trace.hung):
-        outcome = tell_noise(runner, first, trial, progress.noise)
+        outcome = tell_noise(runner, first, trial, progress.noise, so_far=outcome)
         comparison = compare_free_runs(first, trial.trace, outcome)[0]
     progress = replace(progress.with_trial(trial), hold=hold, noise=progress.noise.with_spots(outcome.spots))
     return replace(progress, comparison=comparison, outcome=outcome, settled=not outcome.differs)

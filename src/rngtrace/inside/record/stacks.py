@@ -7,7 +7,7 @@ import threading
 from _thread import get_ident
 from collections.abc import Callable, Hashable, Iterator
 from functools import cached_property
-from itertools import count, islice
+from itertools import count
 from sys import _getframe, getrefcount, gettrace
 from types import CodeType, FrameType
 from typing import Any
@@ -86,6 +86,16 @@ class Code:
         return read_hints(self.code) if self.user else {}
 
     @cached_property
+    def _columns(self) -> list[int | None]:
+        positions = getattr(self.code, "co_positions", None)  # since Python 3.11
+        return [position[2] for position in positions()] if positions else []
+
+    def column_at(self, offset: int) -> int | None:
+        """Return where on its line an instruction's expression begins."""
+        index = max(offset, 0) // 2
+        return self._columns[index] if index < len(self._columns) else None
+
+    @cached_property
     def thread_count(self) -> str | None:
         """The parameter by which a library's function is told how many threads to start."""
         names = self.code.co_varnames[: self.code.co_argcount + self.code.co_kwonlyargcount]
@@ -157,12 +167,6 @@ class LiveStack:
         return signature(self.frames)
 
 
-def _column(frame: FrameType) -> int | None:
-    positions = getattr(frame.f_code, "co_positions", None)
-    position = next(islice(positions(), max(frame.f_lasti, 0) // 2, None), None) if positions else None
-    return position[2] if position else None
-
-
 def _describe(frame: FrameType, code: Code) -> Frame:
     line, names = frame.f_lineno or 0, code.code.co_names
     return Frame(
@@ -171,7 +175,7 @@ def _describe(frame: FrameType, code: Code) -> Frame:
         plain(code.code.co_name),
         plain(code.module),
         code.user,
-        column=_column(frame) if code.user else None,
+        column=code.column_at(frame.f_lasti) if code.user else None,
         generated=code.generated,
         threads=code.thread_count,
         reads=code.hints.get(line),

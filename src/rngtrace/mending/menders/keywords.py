@@ -54,7 +54,7 @@ def _for_each_caller(task: Task[NeverSeeded | FromEntropy], stacks: Iterable[Sta
 def propose(task: Task[NeverSeeded | FromEntropy]) -> Iterator[Proposal]:
     """A global stream that the user draws from too needs a seed anyway, and then the library needs none."""
     root = task.cause.streams[0]
-    if isinstance(task.cause, FromEntropy) or root.process.parent:
+    if isinstance(task.cause, FromEntropy) or root.first_draw.process.parent:
         return _for_each_caller(task, [root.stack or root.first_draw.stack])
     callers = {blame.nearest_user(slot.stack).file_line: slot.stack for slot in reversed(root.drawn_slots)}
     is_only_the_librarys = not any(slot.stack[0].user for slot in root.drawn_slots if slot.stack)

@@ -10,6 +10,7 @@ from rngtrace.results.text.kinds_of_noise import NoiseKind
 from rngtrace.results.text.tokens import SLOT, Form, Token
 from rngtrace.usercode.evaluation import words_of
 
+_CORES = os.cpu_count() or 1
 _BY_WORD = {
     **dict.fromkeys(
         "time wall wallclock tottime cumtime percall times timer timers timing elapsed duration dur took runtime walltime "
@@ -68,7 +69,7 @@ def looks_like(token: Token, label: NoiseKind | None, run_seconds: float) -> Noi
     kind = _BY_FORM.get(token.form, label)
     if token.form is Form.CLOCK_FACE and label in (NoiseKind.TIMINGS, NoiseKind.DATES):  # it may lie ahead
         return kind
-    is_too_long = kind is NoiseKind.TIMINGS and token.seconds > (run_seconds + 0.05) * (os.cpu_count() or 1)
+    is_too_long = kind is NoiseKind.TIMINGS and token.seconds > (run_seconds + 0.05) * _CORES
     return None if is_too_long else kind
 
 

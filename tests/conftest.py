@@ -1,10 +1,13 @@
 import os
 
 import pytest
-from helpers import Project
+from helpers import ROOT, Project
 
 # Small models are no faster on more threads, and tests run side by side.
 os.environ["OMP_NUM_THREADS"] = "1"
+os.environ["PYTHONPATH"] = os.pathsep.join(
+    filter(None, (str(ROOT / "tests" / "startup"), os.environ.get("PYTHONPATH")))
+)
 for name in [name for name in os.environ if name.startswith("RNGTRACE") or name == "PYTHONHASHSEED"]:
     if name != "RNGTRACE_PURE_PYTHON":
         del os.environ[name]

@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 from textwrap import dedent
 
+import command_line
 import pytest
 
 ROOT = Path(__file__).parent.parent
@@ -70,7 +71,10 @@ class Project:
         return self.execute(PYTHON, *arguments, **options)
 
     def rngtrace(self, *arguments, **options):
-        result = self.python("-m", "rngtrace", *arguments, **options)
+        if options or not command_line.IS_POSSIBLE:  # some variables are read as the interpreter starts
+            result = self.python("-m", "rngtrace", *arguments, **options)
+        else:
+            result = command_line.run(list(map(str, arguments)), self.folder)
         assert not re.search(r'File ".*rngtrace.cli.\w+\.py"', result.stderr), result.stderr
         return result
 

@@ -86,8 +86,16 @@ def test_both_kernels_write_the_same_trace(project, built, unbuilt):
         python = project.record(None, f"python-{level}", "--level", level, env=unbuilt)
         assert (native.stdout, python.stdout) == (untraced + "True\n", untraced + "False\n"), native.stderr
         assert comparable(project, f"native-{level}") == comparable(project, f"python-{level}")
-        assert "build-speedups" in python.stderr and "build-speedups" not in native.stderr
     assert project.report("audit", "native-draws")["draws"] > 41 * 20
+
+
+def test_only_a_user_who_would_gain_is_told_of_it_and_only_once(project, built, unbuilt):
+    def is_told(run, draws, env):
+        source = f"import torch\nfor _ in range({draws}): torch.rand(1)"
+        return "`rngtrace build-speedups` saves that" in project.record(source, run, env=env).stderr
+
+    runs = [("few", 10, unbuilt), ("native", 20_000, built), ("many", 20_000, unbuilt), ("again", 20_000, unbuilt)]
+    assert [is_told(*each) for each in runs] == [False, False, True, False]
 
 
 def test_blocks_forks_and_a_strict_error(project, built):

@@ -164,7 +164,7 @@ def test_a_command_that_differs_by_itself_is_not_put_down_to_its_setting(project
 def test_other_output_from_the_same_draws_is_not_clean(project):
     project.write(PRELUDE + "print(random.Random(0).random() * len(mode))")
     report = project.report("compare", command("a"), command("bb"))
-    assert faults(report) == [("result-differs", PRELUDE.count("\n"))]
+    assert faults(report) == [("result-differs", PRELUDE.count("\n") + 1)]
 
 
 @needs("torch")

@@ -140,7 +140,7 @@ def test_streams_seeded_from_a_repeat_only_echo_it():
     ("name", "role", "help"),
     [
         (None, None, "give each its own stream"),
-        ("global", None, "seed it at the start"),
+        ("global", None, "call np.random.seed(seed) at the start"),
         (None, "dataloader", "reseed it"),
     ],
 )

@@ -1,0 +1,56 @@
+"""Run the command line in a fork of a process that has imported it already, which saves a quarter of a second."""
+
+import multiprocessing
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+
+IS_POSSIBLE = sys.platform == "linux"
+
+
+@cache
+def _context():
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["rngtrace.cli.main", "rngtrace.mending.proposals"])
+    return context
+
+
+def _main(arguments, folder, variables, ends):
+    from rngtrace.cli.entry import main
+
+    os.chdir(folder)
+    os.environ.clear()
+    os.environ.update(variables)
+    for number, end in enumerate(ends):
+        os.dup2(end.fileno(), number)
+        end.close()
+    sys.stdin, sys.stdout, sys.stderr = (open(number, mode, closefd=False) for number, mode in enumerate("rww"))
+    sys.argv[:] = ["rngtrace", *arguments]
+    sys.exit(main())
+
+
+def _read(end):
+    with end, open(end.fileno(), closefd=False) as file:
+        return file.read()
+
+
+def run(arguments, folder, timeout=300):
+    """Like `subprocess.run`, with captured text and an empty pipe for input."""
+    (stdin, feed), (output, stdout), (errors, stderr) = (multiprocessing.Pipe(duplex=False) for _ in range(3))
+    feed.close()
+    ends = stdin, stdout, stderr
+    process = _context().Process(target=_main, args=(arguments, folder, dict(os.environ), ends))
+    process.start()
+    for end in ends:
+        end.close()
+    with ThreadPoolExecutor(2) as readers:
+        texts = readers.map(_read, (output, errors))
+        try:
+            process.join(timeout)
+            if process.exitcode is None:
+                raise subprocess.TimeoutExpired(arguments, timeout)
+        finally:
+            process.kill()
+        return subprocess.CompletedProcess(arguments, process.exitcode, *texts)

@@ -102,3 +102,16 @@ def test_a_literal_that_is_todays_date_even_beside_the_clock(project):
         SEED = {time.strftime("%Y%m%d")}
         print(train(SEED, started=time.time()))
     """)
+
+
+def test_a_pools_pid_needs_no_search_which_chance_would_lead_astray(project):
+    report = project.expect("""
+        import multiprocessing, os, random
+
+        def work(task):
+            return random.Random(f"{task} {os.getpid()}").random()  # <- unstable-seed
+
+        with multiprocessing.get_context("fork").Pool(2) as pool:
+            print(pool.map(work, range(4), 1))
+    """)
+    assert len(report["runs"]) <= 4 and "process id" in report["findings"][0]["message"]

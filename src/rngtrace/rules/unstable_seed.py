@@ -42,6 +42,11 @@ class UnstableSeed(Cause):
             streams=streams,
         )
 
+    @property
+    def follows_the_worker(self) -> bool:
+        """Whether it holds the pid of a pool's worker. That can be held still, but not which worker gets the task."""
+        return self._first.in_a_pool and seeds.looks_like(self._first, self._other) == "pid"
+
     def _context(self) -> Iterator[Detail]:
         reading = seeds.taken_in(self._first)
         if self.sources:

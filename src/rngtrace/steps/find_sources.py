@@ -8,6 +8,7 @@ from rngtrace.results.outcome import outcome_of
 from rngtrace.results.text.noise import WORDS, NoiseEvidence, Standing, Trust
 from rngtrace.rules._rule import Cause
 from rngtrace.rules.result_differs import ResultDiffers
+from rngtrace.rules.unstable_seed import UnstableSeed
 from rngtrace.running import holds
 from rngtrace.running.plan import Trial
 from rngtrace.running.runner import Runner
@@ -19,12 +20,16 @@ from rngtrace.steps._step import Progress, Step
 from rngtrace.streams.known import Varies
 
 
+def _lets_no_experiment_repeat(cause: Cause) -> bool:
+    return cause.varies is Varies.THREADS or (isinstance(cause, UnstableSeed) and cause.follows_the_worker)
+
+
 def _left_to_explain(progress: Progress) -> Trial | None:
     """Return a run that differs from the first for a cause that experiments may find."""
     faults = progress.comparison.faults
     if not progress.was_repeated or progress.traces[0].is_asynchronous:
         return None
-    if any(cause.varies is Varies.THREADS for cause in faults):  # no experiment would repeat
+    if any(map(_lets_no_experiment_repeat, faults)):
         return None
     if progress.settled and all(isinstance(cause, ResultDiffers) for cause in faults):
         return progress.trials[1] if progress.outcome.differs else None

@@ -24,6 +24,7 @@ from rngtrace.inside.record.reachable import (
 )
 from rngtrace.inside.record.streams import LIBRARIES
 from rngtrace.inside.record.walker import is_array, is_users, opened, plain_leaf, reader_of, rough_digest
+from rngtrace.isolation.stdlib import re
 from rngtrace.libraries.known import STATEFUL, stateful_kind
 from rngtrace.libraries.profile import StateRole
 from rngtrace.libraries.reading import HowToRead, Leaf
@@ -31,6 +32,7 @@ from rngtrace.words import plural
 
 _MOST_PARTS = 20_000
 _HOW = HowToRead(may_wait=True, shown=2, sampled=True)
+_MAY_BE_A_FRACTION = re.compile(r"-?(?:[\d.][\d.e+-]*|inf|nan)")
 
 
 def _short(number: Any) -> str:
@@ -41,8 +43,8 @@ def _of_leaf(leaf: Leaf) -> Part:
     digest = xxh3_64_intdigest(leaf.data) >> 12
     if leaf.first:
         return Part(digest, f"[{', '.join(map(_short, leaf.first))}, ...]", is_a_measure=True)
-    with Passing(ValueError):
-        if not leaf.text.lstrip("-").isdigit():
+    if _MAY_BE_A_FRACTION.fullmatch(leaf.text) and not leaf.text.lstrip("-").isdigit():
+        with Passing(ValueError):
             return Part(digest, _short(float(leaf.text)), is_a_measure=True)
     return Part(digest, leaf.text[:24])
 

@@ -5,16 +5,25 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from multiprocessing import forkserver
 
-IS_POSSIBLE = sys.platform == "linux"
+_started_with = {}
 
 
-@cache
-def _context():
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["rngtrace.cli.main", "rngtrace.mending.proposals"])
-    return context
+def _variables():
+    return {name: value for name, value in os.environ.items() if name != "PYTEST_CURRENT_TEST"}
+
+
+def start():
+    if sys.platform == "linux":
+        forkserver.set_forkserver_preload(["rngtrace.cli.main", "rngtrace.mending.proposals"])
+        forkserver.ensure_running()
+        _started_with.update(_variables())
+
+
+def can_run():
+    """Some variables are read as the interpreter starts, so with others it has to be a new one."""
+    return _variables() == _started_with
 
 
 def _main(arguments, folder, variables, ends):
@@ -41,7 +50,9 @@ def run(arguments, folder, timeout=300):
     (stdin, feed), (output, stdout), (errors, stderr) = (multiprocessing.Pipe(duplex=False) for _ in range(3))
     feed.close()
     ends = stdin, stdout, stderr
-    process = _context().Process(target=_main, args=(arguments, folder, dict(os.environ), ends))
+    process = multiprocessing.get_context("forkserver").Process(
+        target=_main, args=(arguments, folder, dict(os.environ), ends)
+    )
     process.start()
     for end in ends:
         end.close()

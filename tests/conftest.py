@@ -1,5 +1,6 @@
 import os
 
+import command_line
 import pytest
 from helpers import ROOT, Project
 
@@ -13,8 +14,13 @@ for name in [name for name in os.environ if name.startswith("RNGTRACE") or name 
         del os.environ[name]
 
 
+@pytest.fixture(scope="session")
+def _command_line():
+    command_line.start()
+
+
 @pytest.fixture
-def project(tmp_path, monkeypatch):
+def project(tmp_path, monkeypatch, _command_line):
     """An empty folder to write programs in, which is also the current one."""
     monkeypatch.chdir(tmp_path)
     return Project(tmp_path)

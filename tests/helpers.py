@@ -71,7 +71,7 @@ class Project:
         return self.execute(PYTHON, *arguments, **options)
 
     def rngtrace(self, *arguments, **options):
-        if options or not command_line.IS_POSSIBLE:  # some variables are read as the interpreter starts
+        if options or not command_line.can_run():
             result = self.python("-m", "rngtrace", *arguments, **options)
         else:
             result = command_line.run(list(map(str, arguments)), self.folder)

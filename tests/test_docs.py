@@ -1,39 +1,53 @@
-"""The README's examples and the notebook really run."""
+"""The manual's examples and the notebook really run, and print what is shown."""
 
 import re
 import shlex
 import shutil
 
+import pytest
 from helpers import EXAMPLES, PYTHON, ROOT, needs
 
-README = (ROOT / "README.md").read_text()
+PAGES = [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md"))]
+NUMBERS_THAT_VARY = re.compile(r"\d+\.\d+|\d,\d{3}")
 
 
-def blocks(language):
-    return re.findall(rf"^```{language}\n(.*?)^```", README, re.DOTALL | re.MULTILINE)
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+def session(page, text):
+    library = "torch" if re.search("examples/(resume|ranks|port)", text) else "numpy"
+    return pytest.param(text, id=page.stem, marks=needs(library))
+
+
+@pytest.mark.parametrize("text", [session(page, text) for page in PAGES for text in blocks(page, "console")])
+def test_a_session_prints_what_is_shown(project, monkeypatch, text):
+    """A line of three dots stands for lines that are left out."""
+    shutil.copytree(EXAMPLES, "examples")
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    for command, shown in re.findall(r"(?m)^\$ (.*)\n((?:[^$].*\n|\n)*)", text):
+        command = re.sub(r"\bpython\b", PYTHON, command)
+        words = shlex.split(command)
+        result = project.rngtrace(*words[1:]) if words[0] == "rngtrace" else project.execute("sh", "-c", command)
+        printed = NUMBERS_THAT_VARY.sub("N", result.stdout + result.stderr)
+        assert [part for part in NUMBERS_THAT_VARY.sub("N", shown).split("...\n") if part not in printed] == []
 
 
 def test_the_python_example(project):
-    (source,) = blocks("python")
+    (source,) = blocks(ROOT / "docs" / "reference.md", "python")
     result = project.python(project.write(source))
-    assert result.stdout.count("error[unseeded]") == 2 and "`seed` is left as None" in result.stdout, result.stderr
+    assert result.stdout.count("error[unseeded]") == 2 and result.returncode == 0, result.stderr
 
 
-@needs("matplotlib")
-def test_the_commands(project):
-    shutil.copytree(EXAMPLES, "examples")
-    lines = [line for block in blocks("sh") for line in block.splitlines() if line.startswith("rngtrace")]
-    assert len(lines) >= 6
-    for line in lines:
-        words = [re.sub(r"^python\b", PYTHON, word) for word in shlex.split(line, comments=True)[1:]]
-        result = project.rngtrace(*words)
-        assert result.returncode in (0, 1) and "rngtrace: error" not in result.stderr, line
+def anchors_in(page):
+    headings = re.findall(r"(?m)^#+ (.*)", page.read_text()) if page.suffix == ".md" else []
+    return {"", *(re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings)}
 
 
 def test_links_lead_somewhere():
-    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
-    links = [page.parent / link for page in pages for link in re.findall(r"\]\(([^)#]+)", page.read_text())]
-    assert links and [link for link in links if not link.exists()] == []
+    found = ((page, link) for page in PAGES for link in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()))
+    links = [(page.parent / file if file else page, anchor) for page, (file, anchor) in found]
+    assert links and [link for link in links if not link[0].exists() or link[1] not in anchors_in(link[0])] == []
 
 
 @needs("nbclient")

@@ -1,4 +1,4 @@
-"""A step, a kind of result, a rule and a library are each added by adding files, as docs/design.md shows."""
+"""A step, a kind of result, a rule and a library are each added by adding files, as CONTRIBUTING.md shows."""
 
 import re
 import shutil
@@ -8,7 +8,7 @@ from helpers import NO_SEARCH, ROOT, faults
 
 import rngtrace
 
-DESIGN = (ROOT / "docs" / "design.md").read_text()
+DESIGN = (ROOT / "CONTRIBUTING.md").read_text()
 
 
 def extended_copy(project):

@@ -8,7 +8,7 @@ import shutil
 import subprocess
 
 import pytest
-from helpers import EXAMPLES, PYTHON, before_and_after, faults, needs
+from helpers import PYTHON, before_and_after, faults, needs
 
 UNSEEDED = "import random\nprint(random.Random().random())\n"
 SEEDED = UNSEEDED.replace("Random()", "Random(42)")
@@ -342,11 +342,3 @@ def test_a_notebook_gets_the_new_text_of_its_cells(project):
     before, done = path.read_text(), project.rngtrace("check", "--fix", "n.ipynb")
     assert "# n.ipynb, cell 2 should read:\nrng = random.Random(seed)\nrng.random()\n" in done.stdout
     assert (done.returncode, path.read_text()) == (1, before)
-
-
-def test_the_readmes_first_example(project):
-    shutil.copy(EXAMPLES / "bandit.py", "bandit.py")
-    assert project.python("bandit.py").stdout != project.python("bandit.py").stdout
-    done = project.rngtrace("check", "--fix", "--", PYTHON, "bandit.py")
-    shown = re.search(r"(?s)\nfixed\[.*?\n(?=```)", (EXAMPLES.parent / "README.md").read_text())[0]
-    assert done.returncode == 0 and re.sub(r"1,0\d\d", "N", shown) in re.sub(r"1,0\d\d", "N", done.stdout)

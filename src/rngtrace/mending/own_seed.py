@@ -81,14 +81,17 @@ def _seed_fields(script: Script) -> Iterator[tuple[str, ast.expr | None]]:
             yield name, statement.value
 
 
+def _ways_into_settings(script: Script) -> Iterator[str]:
+    """Yield the likes of `.seed` and `["seed"]`, as a script declares them."""
+    yield from (f".{name}" for _, name in _seed_options(script))
+    yield from (f".{name}" for name, _ in _seed_fields(script))
+    keys = (str(key.value) for table in script.all(ast.Dict) for key in table.keys if isinstance(key, ast.Constant))
+    yield from (f'["{key}"]' for key in keys if names_a_seed(key))
+
+
 def _in_settings_at_hand(program: UserCode, script: Script, node: ast.AST) -> Iterator[str]:
     """Yield guesses such as `cfg.seed`, where a function is given settings. A run will show whether they have one."""
-    scripts = program.scripts.values()
-    attributes = [name for each in scripts for _, name in _seed_options(each)]
-    attributes += (name for each in scripts for name, _ in _seed_fields(each))
-    keys = (key for each in scripts for table in each.all(ast.Dict) for key in table.keys)
-    ways = [f".{name}" for name in attributes]
-    ways += (f'["{key.value!s}"]' for key in keys if isinstance(key, ast.Constant) and names_a_seed(str(key.value)))
+    ways = [way for each in program.scripts.values() for way in _ways_into_settings(each)]
     function, owner = script.function_around(node), class_around(script, node)
     holders = parameters_of(function) if function else []
     if owner and function and function.name != "__init__":

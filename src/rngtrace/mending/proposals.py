@@ -7,6 +7,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from itertools import chain, islice
 
 from rngtrace.format.events import SourceKind
+from rngtrace.format.frames import Frame
 from rngtrace.mending import menders
 from rngtrace.mending.imports import with_edits
 from rngtrace.mending.mender import Mender, Task
@@ -80,6 +81,11 @@ def scripts_with(program: UserCode, proposals: Sequence[Proposal]) -> list[Scrip
     return list(filter(None, scripts)) if all(scripts) else None
 
 
+def _is_out_of_the_seeds_reach(program: UserCode, frame: Frame | None) -> bool:
+    script, nodes = program.script_of(frame), program.nodes_at(frame)
+    return bool(script and nodes and constant_seed(program) is None and not named_seeds(program, script, nodes[0]))
+
+
 def why_none(program: UserCode, cause: Cause) -> str:
     """Return why a cause has no proposal."""
     source = cause.sources[0] if cause.sources else None
@@ -99,8 +105,6 @@ def why_none(program: UserCode, cause: Cause) -> str:
         return "only you can say whether these numbers should be fixed or fresh"
     if any(stream.in_a_pool for stream in cause.streams):
         return "each of the pool's tasks needs a seed, and there is no place here to pass one"
-    script = program.script_of(place.frame)
-    if script and isinstance(cause, FromEntropy) and constant_seed(program) is None:
-        if not any(named_seeds(program, script, node) for node in program.nodes_at(place.frame)[:1]):
-            return "your seed can't be read at this line; hand it in, or hand in a generator that is made from it"
+    if isinstance(cause, FromEntropy) and _is_out_of_the_seeds_reach(program, place.frame):
+        return "your seed can't be read at this line; hand it in, or hand in a generator that is made from it"
     return "no edit is known for code of this shape"

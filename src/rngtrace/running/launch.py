@@ -30,6 +30,7 @@ from rngtrace.running.result_files import ResultFiles
 from rngtrace.running.runner import Runner, read_run
 from rngtrace.running.step_limit import Arrivals
 
+Meanwhile = Callable[[Arrivals | None], None]
 _SHORTER_RUNS = (
     "a check need not see whole runs: --steps 200 stops each after 200 steps, and --for 2m after two minutes"
 )
@@ -135,24 +136,38 @@ def _store(ending: Ending, run: str) -> None:
 class _Watcher:
     """Looks at a run that is under way to see whether it may be stopped, for a fifth of the time at most."""
 
-    def __init__(self, stop: WhenToStop, run: str, so_far: Callable[[Ending], Ending]) -> None:
-        self._stop, self._run, self._so_far = stop, run, so_far
+    def __init__(
+        self, stop: WhenToStop, context: Context, so_far: Callable[[Ending], Ending], meanwhile: Meanwhile
+    ) -> None:
+        self._stop, self._context, self._so_far, self._meanwhile = stop, context, so_far, meanwhile
+        self._arrivals = Arrivals(context.notes) if context.steps and context.notes else None
         self._started = self._next = time.monotonic()
         self._answers = 0
 
     @property
-    def is_sure(self) -> bool:
+    def _is_sure(self) -> bool:
         """Whether two looks in a row said so. A file that is being written can mislead once."""
         return self._answers >= 2
 
     def __call__(self) -> bool:
+        self._meanwhile(self._arrivals)
+        if self._arrivals and self._arrivals.are_complete():
+            return True
         began = time.monotonic()
         if self._stop.once and self._next <= began < self._started + self._stop.within:
             ending = Ending(0, True, time=time.time(), early=True, seconds=began - self._started)
-            trace = read_run(self._run, self._so_far(ending))
+            trace = read_run(self._context.runs[0], self._so_far(ending))
             self._answers = self._answers + 1 if trace.processes and self._stop.once(trace) else 0
             self._next = began + 5 * (time.monotonic() - began)
-        return self.is_sure
+        return self._is_sure
+
+    def with_the_reason(self, stopped: Ending, was_out_of_patience: bool) -> Ending:
+        """Return the ending of a run that was stopped, with why it was."""
+        if self._is_sure:
+            return stopped._replace(early=True)
+        if self._arrivals and self._arrivals.has_one_arrived:
+            return stopped._replace(steps=self._context.steps)
+        return stopped._replace(hung=was_out_of_patience)
 
 
 def launch(
@@ -163,7 +178,7 @@ def launch(
     stop: WhenToStop | None = None,
     keeper: Keeper | None = None,
     since: float = 0.0,
-    meanwhile: Callable[[Arrivals | None], None] = lambda _: None,
+    meanwhile: Meanwhile = lambda _: None,
 ) -> Ending:
     """Run `command` into `context.runs[0]`. The status is negative for a signal. `since` is as in `Notes`.
 
@@ -178,22 +193,14 @@ def launch(
         ending = readers.added_to(ending, bool(capture and capture.pattern)) if readers else ending
         return ending._replace(notes=read_notes(context.notes, since))
 
-    supervisor, watcher = Supervisor(process), _Watcher(stop, run, with_output) if stop else None
+    supervisor, watcher = Supervisor(process), _Watcher(stop, context, with_output, meanwhile) if stop else None
     patience = stop.limit if stop and capture and not capture.limit else None
-    arrivals = Arrivals(context.notes) if context.steps and context.notes else None
-
-    def may_be_stopped() -> bool:
-        meanwhile(arrivals)
-        return bool((arrivals and arrivals.are_complete()) or (watcher and watcher()))
-
-    stopped = supervisor.wait(patience or (capture.limit if capture else None), may_be_stopped if capture else None)
+    stopped = supervisor.wait(patience or (capture.limit if capture else None), watcher)
     ending = Ending(process.returncode, stopped, time=time.time(), seconds=time.monotonic() - started)
     if capture and readers:
         capture.input.require_whole()
-        early = stopped and bool(watcher and watcher.is_sure)
-        steps = context.steps if stopped and not early and arrivals and arrivals.has_one_arrived else None
-        hung = bool(stopped and patience and not (early or steps))
-        ending = ending._replace(left=supervisor.end_leftovers(run), early=early, steps=steps, hung=hung)
+        ending = watcher.with_the_reason(ending, bool(patience)) if stopped and watcher else ending
+        ending = ending._replace(left=supervisor.end_leftovers(run))
         readers.finish()
         ending = with_output(ending)
     if files:

@@ -86,19 +86,22 @@ def _is_out_of_the_seeds_reach(program: UserCode, frame: Frame | None) -> bool:
     return bool(script and nodes and constant_seed(program) is None and not named_seeds(program, script, nodes[0]))
 
 
+def _why_it_cannot_be_edited(program: UserCode, frame: Frame) -> str:
+    if not frame.user:
+        return f"the line is inside {frame.package or 'a library'}, and no argument is known that reaches it"
+    if is_edited(frame.file, program.trace.file_digests):
+        return "the file has changed since the check began"
+    return "the line is in no file that can be edited"
+
+
 def why_none(program: UserCode, cause: Cause) -> str:
     """Return why a cause has no proposal."""
     source = cause.sources[0] if cause.sources else None
     place = source.place if source else cause.place
     if cause.varies is Varies.THREADS or (source and source.kind in _BY_SOURCE and not cause.streams):
         return _BY_SOURCE[source.kind] if source else _A_RACE
-    if place.frame and not place.frame.user:
-        return f"the line is inside {place.frame.package or 'a library'}, and no argument is known that reaches it"
     if place.frame and not program.script_of(place.frame):
-        has_changed = is_edited(place.frame.file, program.trace.file_digests)
-        return (
-            "the file has changed since the check began" if has_changed else "the line is in no file that can be edited"
-        )
+        return _why_it_cannot_be_edited(program, place.frame)
     if isinstance(cause, PartedRanks):
         return "only you can say how the ranks are meant to divide the work"
     if isinstance(cause, RepeatCause) and cause.twins.processes == 1:

@@ -77,6 +77,7 @@ def measure(command, source):
     """Return the wall time, the CPU time, the peak memory in MB of the largest process, and the output."""
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "program.py").write_text(source)
+        time.sleep(os.urandom(1)[0] / 256)  # a check's second run waits for the next whole second
         began, env = time.perf_counter(), {**os.environ, "OMP_NUM_THREADS": "1"}
         process = subprocess.Popen(command, cwd=folder, env=env, stdin=-3, stdout=-1, stderr=subprocess.DEVNULL)
         output, usage = process.stdout.read(), os.wait4(process.pid, 0)[2]
@@ -111,7 +112,7 @@ def against_plain_runs(source, rounds):
 if __name__ == "__main__":
     for part in sys.argv[1:] or ("growth", "small", "checkpoint"):
         if part in ("small", "checkpoint"):
-            against_plain_runs(*{"small": (SMALL, 15), "checkpoint": (CHECKPOINT, 3)}[part])
+            against_plain_runs(*{"small": (SMALL, 31), "checkpoint": (CHECKPOINT, 3)}[part])
         else:
             for name in GROWING if part == "growth" else [part]:
                 grow(name)

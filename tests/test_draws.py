@@ -319,3 +319,12 @@ def test_files_directly_in_a_temporary_folder_in_a_sets_order(project):
         import random
         random.Random(0).shuffle(list({f"/tmp/image{index}.png" for index in range(30)}))  # <- draw-input
     """)
+
+
+def test_the_two_free_runs_pause_to_write_after_other_draws(project):
+    """Or a loop against the clock would now and then end in the same pause in both, and look steady."""
+    report = project.expect(
+        "import random\nrandom.seed(0)\nprint(sum(random.choice(range(99)) for _ in range(50_000)))"
+    )
+    pauses = [{e["at"] for e in project.events(run) if e["event"] == "draws"} for run in report["runs"]]
+    assert min(map(len, pauses)) > 3 and pauses[0] & pauses[1] <= {50_000}

@@ -6,6 +6,7 @@ import re
 import signal
 import subprocess
 import time
+from functools import partial
 from textwrap import dedent
 
 import pytest
@@ -319,7 +320,8 @@ def test_ctrl_c_gives_what_is_known(project):
         + "print(list(set(NAMES)))\nif os.environ['RNGTRACE_ATTEMPT'] == '5':\n    open('5', 'w'), time.sleep(60)"
     )
     command = [PYTHON, "-m", "rngtrace", "check", "--json", "--", PYTHON, "program.py"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as check:
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a job in the background ignores it
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, preexec_fn=heed) as check:
         wait_until((project.folder / "5").exists)
         check.send_signal(signal.SIGINT)
         report = json.loads(check.communicate(timeout=60)[0])

@@ -159,7 +159,7 @@ class ProcessReader:
     def _on_draws(self, block: events.DrawsEvent) -> None:
         if block.first + block.count - self.process.header.at > MAX_DRAWS:
             raise RngtraceError(f"{self.process.path} holds more than the limit of {MAX_DRAWS:,} draws for a process")
-        if (block.first, block.count) == self._last_block and block.count == tail.BLOCK_DRAWS:
+        if (block.first, block.count) == self._last_block and block.count >= tail.SHORT_BLOCK_DRAWS:
             return  # a signal handler raised after this block was written, and before the log was cleared
         if block.first < self._position:
             raise ValueError("these draws were already given")

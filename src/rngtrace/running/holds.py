@@ -61,9 +61,11 @@ def other_orders(first: Trace) -> Hold:
     """Give a run that is otherwise free the reverse of each order of a set that the first run had.
 
     Its hash seed and its OS entropy are as new as ever. But they are chosen here, so that a later run can have them too.
+    It also writes its draw log at other moments. That takes a while, so a timed loop would too often end there in both.
     """
     sources = SourcePins(first_orders=first.notes.orders, salt=secrets.token_hex(32))
-    return Hold(tracer={"secret": secrets.token_hex(32), "hidden_hash_seed": str(_new_hash_seed())}, sources=sources)
+    tracer = {"secret": secrets.token_hex(32), "hidden_hash_seed": str(_new_hash_seed()), "short_blocks": True}
+    return Hold(tracer=tracer, sources=sources)
 
 
 def recorded_hash_seed(recording: Trace) -> Hold | None:

@@ -535,7 +535,7 @@ static PyObject *use_log(PyObject *module, PyObject *args) {
     }
     log_count = (uint64_t *)((char *)log_memory.buf + count_at);
     log_slots = (uint32_t *)((char *)log_memory.buf + slots_at);
-    log_digests = (uint16_t *)(log_slots + capacity);
+    log_digests = (uint16_t *)(log_slots + (log_memory.len - slots_at) / 6);  /* a block may end before the tail is full */
     log_capacity = (uint64_t)capacity;
     Py_RETURN_NONE;
 }

@@ -32,6 +32,7 @@ class Context:
     forced: dict[str, bool | int | str] = field(default_factory=dict)  # settings, whatever the program sets
     doubles_ops: bool = False  # run each op twice for a while, to see which don't repeat
     steps: int | None = None  # each process waits to be stopped after so many
+    short_blocks: bool = False  # write the draw log after other draws than usual
     strict: bool = False
     debug: bool = False  # break into the debugger where a replay leaves its recording
     log: str | None = None

@@ -18,7 +18,7 @@ from rngtrace.errors import UnseededError
 from rngtrace.format import FORMAT, events
 from rngtrace.format.codec import plain
 from rngtrace.format.short_lines import Pattern
-from rngtrace.format.tail import BLOCK_DRAWS, COUNT, FAULT, FIRST, HEADER_BYTES, IDLE
+from rngtrace.format.tail import BLOCK_DRAWS, COUNT, FAULT, FIRST, HEADER_BYTES, IDLE, SHORT_BLOCK_DRAWS
 from rngtrace.inside.record import live
 from rngtrace.inside.record.context import Context, program_name
 from rngtrace.inside.record.drawlog import DrawLog
@@ -98,6 +98,10 @@ class Recorder:
     def is_a_rank(self) -> bool:
         return self.context.role == RANK.name or self.joined_as == self.process_id
 
+    @property
+    def _block_draws(self) -> int:
+        return SHORT_BLOCK_DRAWS if self.context.short_blocks else BLOCK_DRAWS
+
     def emit(self, event: events.Event, to: Sequence[TraceFile] | None = None) -> None:
         with self.lock:
             event.at, event.time = self.log.position, time.time()
@@ -146,7 +150,7 @@ class Recorder:
                 self.tick(now)
             log = self.log
             index = log.header[COUNT]
-            if index == BLOCK_DRAWS:
+            if index >= self._block_draws:
                 self.flush()
                 index = 0
             log.slots[index] = slot
@@ -168,7 +172,7 @@ class Recorder:
             self.fail(error)
 
     def _share_log(self, memory: memoryview | None) -> None:
-        speedups.use_log(memory, 8 * COUNT, HEADER_BYTES, BLOCK_DRAWS, self._first_id, self._log_for_speedups)
+        speedups.use_log(memory, 8 * COUNT, HEADER_BYTES, self._block_draws, self._first_id, self._log_for_speedups)
 
     def _start_log(self, first: int) -> None:
         """Nothing that was declared before is known to the open files."""
@@ -212,6 +216,7 @@ class Recorder:
             self.files += opened
             self._start_log(self.log.position)
             self.context = context
+            self._share_log(self.log.memory)  # again, since the size of a block goes by the context
             if opened:
                 self.set_idle(role_named(context.role).serves)  # until its first task
                 self.pins = PinLookup(context.pins, opened[-1].name)

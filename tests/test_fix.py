@@ -235,7 +235,7 @@ def test_the_diff_is_all_that_is_printed_and_fits_a_file_as_it_was_saved(project
     path.write_bytes(before.encode("latin-1"))
     path.chmod(0o750)
     untouched = path.stat().st_ctime_ns
-    hint = project.rngtrace("check", "-o", "runs", "--", PYTHON, path.name).stderr.rpartition("proved: ")[2]
+    hint = project.rngtrace("check", "-o", "runs", "--", PYTHON, path.name).stderr.rpartition("apply it): ")[2]
     assert shlex.split(hint) == ["rngtrace", "check", "--diff", "--", PYTHON, path.name]
     printed = subprocess.run([PYTHON, "-m", *shlex.split(hint)], capture_output=True)
     assert (printed.returncode, path.stat().st_ctime_ns) == (1, untouched)

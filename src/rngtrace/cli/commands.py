@@ -125,6 +125,8 @@ def _conclude(found: Report, runner: Runner, options: Namespace) -> int:
     tell(f"the {'runs are' if runner.runs else 'report is'} in {_typed(runner.folder)}")
     if options.format == "text" and getattr(options, "diff", False):
         patching.show_diff(found, options.notes)
+        if found.patch and sys.stdout.isatty():
+            tell("nothing was edited; check with --fix to apply this, or pipe the check to `git apply`")
     else:
         if options.format == "text":
             print()
@@ -154,7 +156,9 @@ def check(options: Namespace) -> int:
         found = patching.with_the_patch_applied(found, evidence, runner.began)
     status = _conclude(found, runner, options)
     if not wants_a_patch and found._verdict is Verdict.FAULTY and patching.may_have_one(evidence, settings):
-        tell(f"next, for a patch that has been proved: {patching.command_to_get_it(options.typed)}")
+        tell(
+            f"next, to look for a patch and prove it (--fix would also apply it): {patching.command_to_get_it(options.typed)}"
+        )
     return status
 
 

@@ -103,7 +103,7 @@ def why_none(program: UserCode, cause: Cause) -> str:
     if place.frame and not program.script_of(place.frame):
         return _why_it_cannot_be_edited(program, place.frame)
     if isinstance(cause, PartedRanks):
-        return "only you can say how the ranks are meant to divide the work"
+        return "this takes more than a small edit, so follow the help by hand"
     if isinstance(cause, RepeatCause) and cause.twins.processes == 1:
         return "only you can say whether these numbers should be fixed or fresh"
     if any(stream.in_a_pool for stream in cause.streams):

@@ -195,7 +195,8 @@ class _Pairer:
         ours, theirs = ({each.name: Sketch.parse(each.sketch) for each in event.arrays} for event in (first, second))
         for name in (name for name in ours if name in theirs and ours[name] != theirs[name]):
             one, other = ours[name], theirs[name]
-            where = f"{f'`{name}` in ' if name else ''}{first.result}, at step {first.step:,}"
+            part = f"item {name} of " if name.isdigit() else f"`{name}` in " if name else ""
+            where = f"{part}{first.result}, at step {first.step:,}"
             error, kind = one.error(other) if one.size == other.size else LARGEST, coarsest((one.type, other.type))
             size = hypot(one.norm, other.norm) / max(2 * one.size, 1) ** 0.5
             gap = NumberGap((first.result, name), where, min(error, LARGEST), size, kind, None, one.size > 1, is_named)

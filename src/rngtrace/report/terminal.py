@@ -223,7 +223,7 @@ def summary(report: ReportData, hidden: int = 0) -> str:
             text += "; counts, order and most unstable seeds show only against a second run"
     extras = [f"{len(report.ignored)} ignored"] if report.ignored else []
     if hidden:
-        extras.append(f"{plural(hidden, 'note')} not shown")
+        extras.append(f"{plural(hidden, 'note')} not shown without --notes")
     return f"{text} ({', '.join(extras)})" if extras else text
 
 

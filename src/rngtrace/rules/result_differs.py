@@ -111,8 +111,9 @@ class ResultFollows(Cause):
 
     code = CODE
 
-    def __init__(self, source: Source, shown: ResultDiffers | None) -> None:
-        self._shown = shown
+    def __init__(self, source: Source, shown: ResultDiffers | None, is_alone: bool = True) -> None:
+        """Beside other causes, `shown` is from an experiment, and its step may not be the one that heads the report."""
+        self._shown, self._subject = shown, shown.subject if shown and is_alone else "the result differs"
         super().__init__(
             place=source.place if source.place.frame or not shown else shown.place,
             processes=[source.process] if source.process else [],
@@ -121,8 +122,8 @@ class ResultFollows(Cause):
         )
 
     def wording(self) -> Wording:
-        source, subject = self.sources[0], self._shown.subject if self._shown else "the result differs"
-        message = f"{subject}: it follows {_sources.noun_for(source)}"
+        source = self.sources[0]
+        message = f"{self._subject}: it follows {_sources.noun_for(source)}"
         details = [
             *_sources.context_of(source),
             Detail("shows at", self._shown.place.location if self._shown else None),

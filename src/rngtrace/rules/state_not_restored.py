@@ -19,7 +19,7 @@ from rngtrace.rules._lost import CODE, with_objects_help
 from rngtrace.rules._rule import Cause, Explanation, Rule, Wording
 from rngtrace.streams.resume import Lapse, Misplaced, Resumption
 from rngtrace.usercode.files import source_line
-from rngtrace.words import at_resume, plural
+from rngtrace.words import at_resume, plural, times
 
 _SAYS = {
     Lapse.NEVER_SAVED: ("was never saved", "{calls}"),
@@ -107,7 +107,7 @@ class StateNotRestored(Cause):
         says = says.format(own=stream.process.name, other=first.saved_by and first.saved_by.name) + self._resume
         subject = f"`{self._name}` ({stream.title})" if self._name and not stream.name else stream.title
         subject += f", like {plural(count - 1, 'other')}," if count > 1 else ""
-        label = f"the whole run had drawn {first.due.number:,} from it by the checkpoint"
+        label = f"the whole run had drawn from it {times(first.due.number)} by the checkpoint"
         if first.lapse is Lapse.OTHER_KEY:
             label = ""
         elif first.lapse is Lapse.OTHER_SEED:

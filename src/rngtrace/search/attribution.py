@@ -49,7 +49,9 @@ def with_sources(comparison: Comparison, found: Sequence[FoundSource]) -> Compar
         else:
             # With one source, the first runs show its effect as it is by itself.
             shown = [*(comparison.causes if len(found) == 1 else ()), *each.symptom.causes]
-            added.append(ResultFollows(each.source, next((c for c in shown if isinstance(c, ResultDiffers)), None)))
+            first = next((cause for cause in shown if isinstance(cause, ResultDiffers)), None)
+            is_alone = len(found) == 1 and not any(cause.streams for cause in comparison.faults)
+            added.append(ResultFollows(each.source, first, is_alone))
 
     def revised(cause: Cause) -> Cause | None:
         if cause in blamed:

@@ -45,7 +45,7 @@ def repeat(runner: Runner, progress: Progress) -> Progress:
     seconds = first.ending.seconds if first.ending and not first.stopped and first.ending.files is None else 0
     stop = unless_it_hangs(first)._replace(once=has_parted_for_good, within=seconds - _WORTH_STOPPING_S)
     hold = holds.other_orders(first)
-    trial = runner.run(Plan("again, with nothing pinned", hold, stop=stop))
+    trial = runner.run(Plan("again, to see whether it repeats", hold, stop=stop))
     comparison, outcome = compare_free_runs(first, trial.trace)
     if outcome.differs and all(isinstance(cause, ResultDiffers) for cause in comparison.faults):
         runner.start_again_if_warmed_up(counts_caches=_lacks_only_lines(first, trial.trace, outcome))

@@ -29,7 +29,7 @@ _MOST_TRIED_ALONE = 4
 
 def _redrawn(runner: Runner, first: Trace, draws: Iterable[RankDraw], for_each_rank: bool) -> Trace:
     sites = dict.fromkeys((draw.site for draw in draws), for_each_rank)
-    purpose = "each rank's own numbers, to see whether they must be shared"
+    purpose = "other random numbers on each rank, to see whether that would break the job"
     if not for_each_rank:
         purpose = "the same numbers on every rank, to find the draw that parts them"
     hold = holds.entropy(first) | Hold(tracer={"redrawn": sites})

@@ -230,6 +230,13 @@ EDITS = {
           walk = Walk()
           print(walk.reset(0), walk.reset())
     """,
+    "beside an env that has the seed": """
+          import gymnasium as gym, numpy as np
+          seed = 5
+          print(gym.make("CartPole-v1").reset(seed=seed))
+        - print(np.random.default_rng().random())
+        + print(np.random.default_rng([seed, 1]).random())
+    """,
     "a vector env": """
           import gymnasium as gym
           seed = 5

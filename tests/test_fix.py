@@ -95,6 +95,18 @@ MENDED = [
         """,
     ),
     case(
+        "an env beside a generator that has the seed",
+        """
+          import gymnasium as gym, numpy as np
+          def main(seed):
+              print(np.random.default_rng(seed).random())
+        -     print(gym.make("CartPole-v1").reset())
+        +     print(gym.make("CartPole-v1").reset(seed=seed + 1000))
+          main(seed=int("5"))
+        """,
+        "gymnasium",
+    ),
+    case(
         "a cause behind a cause",
         """
           import gymnasium as gym

@@ -61,8 +61,8 @@ def are_one(before: Cause, after: Cause, lines: LineMap) -> bool:
 
 
 def _may_be_alike(one: Stream, other: Stream) -> bool:
-    if one.owner_kind != other.owner_kind:  # it is the custom to give an env and its spaces one seed
-        return True
+    if one.owner_kind and other.owner_kind and one.owner_kind != other.owner_kind:
+        return True  # it is the custom to give an env and its spaces one seed
     inside = [() if each.name else blame.inside_the_call(each.stack) for each in (one, other)]
     if inside[0] != inside[1] and all(frames or each.name for frames, each in zip(inside, (one, other), strict=True)):
         return True  # and to give one seed to the global streams and to each kind of a library's calls

@@ -109,8 +109,8 @@ class _Chooser:
     def _is_alike(self, other: Stream) -> bool:
         """Return whether one seed would give both the same numbers. An env and its spaces have one by custom."""
         stream = self._need.stream
-        kinds = [(each.library, each.is_sequence or each.type, each.owner_kind) for each in (stream, other)]
-        return kinds[0] == kinds[1] and not stream.name
+        kinds = [(each.library, each.is_sequence or each.type) for each in (stream, other)]
+        return kinds[0] == kinds[1] and stream.owner_kind in (None, other.owner_kind) and not stream.name
 
     def _mixed(self, seed: str, *parts: str, number: int = 0) -> str:
         number += self._number

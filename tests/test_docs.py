@@ -29,8 +29,16 @@ def test_a_session_prints_what_is_shown(project, monkeypatch, text):
         command = re.sub(r"\bpython\b", PYTHON, command)
         words = shlex.split(command)
         result = project.rngtrace(*words[1:]) if words[0] == "rngtrace" else project.execute("sh", "-c", command)
+        assert result.returncode in (0, 1) and "rngtrace: error" not in result.stderr, command
         printed = NUMBERS_THAT_VARY.sub("N", result.stdout + result.stderr)
         assert [part for part in NUMBERS_THAT_VARY.sub("N", shown).split("...\n") if part not in printed] == []
+
+
+def test_the_readmes_script_differs_until_it_is_fixed(project):
+    shutil.copy(EXAMPLES / "bandit.py", "bandit.py")
+    assert project.python("bandit.py").stdout != project.python("bandit.py").stdout
+    assert project.rngtrace("check", "--fix", "--", PYTHON, "bandit.py").returncode == 0
+    assert project.python("bandit.py").stdout == project.python("bandit.py").stdout
 
 
 def test_the_python_example(project):

@@ -24,7 +24,7 @@ from rngtrace.model.files import Line, find_run, read_lines
 from rngtrace.model.reader import read_trace
 
 _FILES_TO_READ, _LINES_TO_READ = 8, 2000
-_SAVED_ON_A_DRAW_S = 44e-6  # as `benchmarks/overhead.py` measures it
+_SAVED_ON_A_DRAW_S = 44e-6  # from the timings in docs/performance.md
 _WORTH_A_TIP = 0.02
 _TRACING_VARIABLES = ("RNGTRACE", CONTEXT_VARIABLE, RUN_VARIABLE)
 _ABI = "import torch; print(int(torch.compiled_with_cxx11_abi()))"
@@ -81,12 +81,11 @@ def _draws_from_torch(trace_file: Path) -> bool:
 
 
 def _share_saved(run: str, seconds: float) -> float:
-    """Return how much of the run's time the native kernel would have saved, in the process that drew most."""
+    """Return how much of the run's time the native kernel would have saved, in the largest process that uses torch."""
     largest_first = sorted(find_run(run)[1], key=os.path.getsize, reverse=True)
-    for file in filter(_draws_from_torch, largest_first[:_FILES_TO_READ]):
-        streams = read_trace(str(file), keep_draws=False).streams
-        return sum(stream.draws for stream in streams if stream.library == "torch") * _SAVED_ON_A_DRAW_S / seconds
-    return 0
+    file = next(filter(_draws_from_torch, largest_first[:_FILES_TO_READ]), None)
+    streams = read_trace(str(file), keep_draws=False).streams if file else []
+    return sum(stream.draws for stream in streams if stream.library == "torch") * _SAVED_ON_A_DRAW_S / seconds
 
 
 def tip_after(run: str, seconds: float) -> str | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 BLOCK_DRAWS = 16384
-SHORT_BLOCK_DRAWS = 12007  # a prime, so that two runs with the two sizes never end a block together
+SHORT_BLOCK_DRAWS = 12007  # a prime, so that runs with the two sizes hardly ever end a block together
 HEADER_BYTES = 32
 _DIGESTS_START = HEADER_BYTES + 4 * BLOCK_DRAWS
 TAIL_BYTES = _DIGESTS_START + 2 * BLOCK_DRAWS

@@ -10,7 +10,15 @@ from typing import NamedTuple
 
 from rngtrace.format.events import Origin
 from rngtrace.mending.program import UserCall, UserCode, is_none
-from rngtrace.mending.scopes import binding_of, class_around, home_of, names_in, parameters_of, scopes_around
+from rngtrace.mending.scopes import (
+    binding_of,
+    class_around,
+    home_of,
+    is_the_main_part,
+    names_in,
+    parameters_of,
+    scopes_around,
+)
 from rngtrace.mending.script import Edit, Script
 from rngtrace.model import blame
 from rngtrace.model.trace import Stream
@@ -139,7 +147,7 @@ def _is_set_only_in_main(script: Script, name: str, node: ast.AST) -> bool:
     binding = binding_of(script, name, node)
     if not (binding and script.function_around(node)) or script.function_around(binding):
         return False
-    return any(isinstance(outer, ast.If) and "__name__" in names_in(outer.test) for outer in script.around(binding))
+    return any(map(is_the_main_part, script.around(binding)))
 
 
 def _can_be_read(script: Script, text: str, mentions: list[ast.AST], node: ast.AST) -> bool:

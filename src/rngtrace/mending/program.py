@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from rngtrace.format.frames import Frame, Stack
@@ -46,6 +47,11 @@ class Made(NamedTuple):
     @property
     def name(self) -> str:
         return self.script.text_of(self.target)
+
+
+def side_by_side(of_each: Iterable[Iterable[Proposal]]) -> Iterator[Proposal]:
+    """Join the first proposals for several places into one, then the second ones, and so on."""
+    return (tuple(chain.from_iterable(parts)) for parts in zip(*of_each, strict=False))
 
 
 def is_none(node: ast.AST | None) -> bool:

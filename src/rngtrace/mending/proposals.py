@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import islice
 
 from rngtrace.format.events import SourceKind
 from rngtrace.format.frames import Frame
@@ -12,7 +12,7 @@ from rngtrace.mending import menders
 from rngtrace.mending.imports import with_edits
 from rngtrace.mending.mender import Mender, Task
 from rngtrace.mending.own_seed import constant_seed, named_seeds, setting_the_seed
-from rngtrace.mending.program import Proposal, UserCode
+from rngtrace.mending.program import Proposal, UserCode, side_by_side
 from rngtrace.mending.script import Script
 from rngtrace.model import blame
 from rngtrace.model.trace import Stream
@@ -69,8 +69,7 @@ def proposals_for(program: UserCode, cause: Cause, earlier: Sequence[Cause] = ()
     for part in _by_call(cause):
         of_each.append(list(islice(_of_all_menders(Task(program, part, list(seeded))), 4 * _MOST_PROPOSALS)))
         seeded += part.streams[:1]
-    joined = (tuple(chain.from_iterable(parts)) for parts in zip(*of_each, strict=False))
-    return list(dict.fromkeys(joined))[:_MOST_PROPOSALS]
+    return list(dict.fromkeys(side_by_side(of_each)))[:_MOST_PROPOSALS]
 
 
 def scripts_with(program: UserCode, proposals: Sequence[Proposal]) -> list[Script] | None:

@@ -67,6 +67,11 @@ def names_in(expression: ast.AST) -> set[str]:
     return {node.id for node in ast.walk(expression) if isinstance(node, ast.Name)}
 
 
+def is_the_main_part(node: ast.AST) -> bool:
+    """Return whether it is the `if __name__ == "__main__":` of a script."""
+    return isinstance(node, ast.If) and "__name__" in names_in(node.test)
+
+
 def class_around(script: Script, node: ast.AST) -> ast.ClassDef | None:
     return next((each for each in script.around(node) if isinstance(each, ast.ClassDef)), None)
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from rngtrace.format.frames import Stack
 from rngtrace.mending.own_seed import constant_seed, named_seeds, seedings_in
 from rngtrace.mending.program import UserCall, UserCode
-from rngtrace.mending.scopes import enclosing_loops, names_in
+from rngtrace.mending.scopes import enclosing_loops, is_the_main_part
 from rngtrace.mending.script import Edit, Script, is_a_docstring
 from rngtrace.model import blame
 from rngtrace.model.trace import Process
@@ -44,8 +44,7 @@ def _statements_up_to(script: Script, node: ast.AST) -> list[ast.stmt]:
     """Return those of its function, or of the module's main part, that do some work before it, and then its own."""
     own = script.statement_of(node)
     for outer in script.around(own):
-        is_the_main_part = isinstance(outer, ast.If) and "__name__" in names_in(outer.test)
-        if isinstance(outer, Function | ast.Module) or is_the_main_part:
+        if isinstance(outer, Function | ast.Module) or is_the_main_part(outer):
             break
         own = outer if isinstance(outer, ast.stmt) else own
     block = script.block_of(own)

@@ -17,9 +17,10 @@ _taken: Counter[tuple[int, Occasion]] = Counter()  # by pid too, since a forked 
 
 
 def end_step(occasion: Occasion) -> None:
-    context, key = recorder.context, (os.getpid(), occasion)
+    context = recorder.context
     if not (context.steps and context.notes and recorder.on):
         return
+    key = os.getpid(), occasion
     _taken[key] += 1
     is_the_last = _taken[key] >= context.steps
     if is_the_last or _taken[key] == 1:

@@ -62,16 +62,19 @@ def _at_the_making(task: Task[FromEntropy], call: UserCall) -> Iterator[Proposal
         yield from task.with_each_seed(need, edit_for)
 
 
+def _is_handed_on_as_it_is(parameter: str, making: UserCall) -> bool:
+    """Return whether a parameter goes straight to the making of the generator, and has no annotation to obey."""
+    function = making.script.function_around(making.node)
+    plain = [each.arg for each in function.args.args if not each.annotation] if function else []
+    return parameter in plain and parameter in map(name_of, making.node.args)
+
+
 def _at_a_caller(
     task: Task[FromEntropy], call: UserCall, parameter: str, making: UserCall | None
 ) -> Iterator[Proposal]:
     root = task.cause.streams[0]
     generator = root.profile.spelling.generator_of(root.type) if _HOLDS_A_GENERATOR.fullmatch(parameter) else None
-    function = making and making.script.function_around(making.node)
-    plain = (each.arg for each in function.args.args if not each.annotation) if function else ()
-    goes_straight_in = (
-        bool(making) and parameter in plain and parameter in map(name_of, making.node.args if making else ())
-    )
+    goes_straight_in = making and _is_handed_on_as_it_is(parameter, making)
     need = _need_at(task, call, bool(generator or goes_straight_in) and root.profile.spelling.mixes_lists)
     return task.with_each_seed(need, lambda seed: call.passing(parameter, code(generator or "{}", seed)))
 

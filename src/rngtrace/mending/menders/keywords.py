@@ -11,7 +11,7 @@ from rngtrace.libraries.known import profile_of
 from rngtrace.libraries.spelling import SeedKeyword
 from rngtrace.mending.imports import code, whole_name
 from rngtrace.mending.mender import Mender, Task
-from rngtrace.mending.program import Proposal, UserCall, UserCode
+from rngtrace.mending.program import Proposal, UserCall, UserCode, side_by_side
 from rngtrace.mending.scopes import enclosing_loops
 from rngtrace.mending.seeds import Need
 from rngtrace.model import blame
@@ -48,7 +48,7 @@ def _for_each_caller(task: Task[NeverSeeded | FromEntropy], stacks: Iterable[Sta
         [proposal for found in _calls_that_take_one(task.program, stack) for proposal in _passed(task, *found)]
         for stack in stacks
     ]
-    return ([edit for proposal in together for edit in proposal] for together in zip(*of_each, strict=False))
+    return side_by_side(of_each)
 
 
 def propose(task: Task[NeverSeeded | FromEntropy]) -> Iterator[Proposal]:

@@ -109,6 +109,23 @@ def test_the_end_of_an_interval_is_blamed_and_not_its_start():
     assert sources(check(seeded(program))) == [("result-differs", "clock", 2)]
 
 
+def test_a_clock_line_that_stands_alone_takes_a_reference_a_test_and_a_control():
+    runner = Scripted(seeded(lambda world: (world.read("clock", 2), world.read("set-order", 3) * 0)))
+    assert sources(check(runner)) == [("result-differs", "clock", 2)]
+    assert [plan.purpose for plan in runner.plans[2:]] == [
+        "holding every source still",
+        "freeing clock at program.py:2",
+        "freeing the hash seed and set-order at program.py:3",
+    ]
+
+
+@pytest.mark.parametrize("kind", ["entropy", "set-order"])
+@pytest.mark.parametrize("clock_matters", [False, True])
+def test_the_likeliest_clock_line_is_not_blamed_for_another_cause_and_does_not_hide_it(kind, clock_matters):
+    report = check(seeded(lambda world: (world.read("clock", 2) * clock_matters, world.read(kind, 3))))
+    assert sorted(line for _, _, line in sources(report)) == [2] * clock_matters + [3]
+
+
 def test_a_symptom_in_the_draws_keeps_its_code_and_gains_its_source():
     def program(main, world):
         main.seed(0, at=1).draw(3, times=1 + world.read("clock", 2) % 97)

@@ -26,6 +26,7 @@ class Candidate:
     keys: tuple[str, ...] = ()
     streams: tuple[Stream, ...] = ()
     shift: int = 0  # for a clock's site, how far it is put forward
+    is_carried: bool = False  # all later times follow it
     sites: tuple[SourceSite, ...] = field(default=(), compare=False)
     weight: float = field(default=1.0, compare=False)  # how likely it is to blame
 
@@ -61,6 +62,10 @@ CLOCKS, HASH_SEED = Candidate(SourceKind.CLOCK, weight=4), Candidate(SourceKind.
 def _candidate_for(sites: Sequence[SourceSite], shift: int = 0, likely: bool = False) -> Candidate:
     weight = 1 if likely or any(site.is_users for site in sites) else _LIBRARY_WEIGHT
     return Candidate(sites[0].kind, tuple(site.key for site in sites), shift=shift, sites=tuple(sites), weight=weight)
+
+
+def users_first(listed: Sequence[Candidate]) -> list[list[Candidate]]:
+    return [[each for each in listed if each.is_users == is_users] for is_users in (True, False)]
 
 
 def sites_of(recording: Trace, *kinds: SourceKind) -> list[SourceSite]:

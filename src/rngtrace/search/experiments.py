@@ -81,7 +81,6 @@ class Setup:
         purpose: str,
         free: Collection[Candidate] = (),
         once: Condition | None = None,
-        carry: bool = False,
         values: str | None = None,
     ) -> Plan:
         """Return the plan that holds all but `free`, and stops `once` that is met. The rest is as in `SourcePins`."""
@@ -96,7 +95,7 @@ class Setup:
             shuffle=self.shuffle,
             pace=self._pace,
             switches=self.switches,
-            carry=carry,
+            carry=any(each.is_carried for each in free),
             values=values,
         )
         hold = holds.entropy(self.runs[0], self.seeds, but=(stream for each in free for stream in each.streams))

@@ -1,9 +1,8 @@
 """Find the line at which a variation comes in, by running the program.
 
 A reference run holds every source still. Each experiment frees the first so many candidates of a list, and either
-repeats the reference or differs from it. Halving finds a candidate such that freeing all before it changes nothing,
-and freeing it too does. So nothing is blamed on a hunch, and two that matter only together are still found. That one
-is held from then on, and all the others are freed for one whole run: if it repeats, there is no other cause.
+repeats the reference or differs from it. Halving finds one that matters. That one is held from then on, and all the
+others are freed for one whole run: if it repeats, there is no other cause.
 
 The list is tried in tiers. Values come first, so that clocks, pids and entropy are real again in all later runs unless
 they are to blame. Then come the user's orders, and then the libraries'. All clocks are one candidate, and so is the
@@ -17,7 +16,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import accumulate
+from itertools import chain
 from typing import NamedTuple
 
 from rngtrace.format.events import Origin, SourceKind
@@ -25,26 +24,24 @@ from rngtrace.format.pins import Switch
 from rngtrace.model import blame
 from rngtrace.model.numerics import UnsteadyOp
 from rngtrace.model.sources import Source, source_at, source_of_value
-from rngtrace.rules.draw_count import DrawCount
 from rngtrace.running import pinning
 from rngtrace.running.holds import Hold
 from rngtrace.running.plan import Condition, Plan, Trial
 from rngtrace.running.runner import Runner
-from rngtrace.search import candidates, kernels
-from rngtrace.search.candidates import CLOCKS, HASH_SEED, Candidate, Samples
+from rngtrace.search import candidates, kernels, lines
+from rngtrace.search.candidates import CLOCKS, HASH_SEED, Candidate
 from rngtrace.search.experiments import Setup
 from rngtrace.search.first_value import Watched, watch_values
+from rngtrace.search.halving import Experimenter, Hit, ProgramBroke
 from rngtrace.search.switches import PURPOSES, one_thread_for, source_behind
 from rngtrace.search.symptoms import Symptom
 from rngtrace.streams.divergence import OtherCount
 from rngtrace.streams.known import Varies
 from rngtrace.streams.pools import race_for_tasks
 from rngtrace.usercode.syntax import names_on
-from rngtrace.words import listing, plural
+from rngtrace.words import listing
 
-_SHIFTS_S = (1, 8)  # the longer one is for loops with long turns
 _SHUFFLES = (1, 2)
-_HELD = "with its sources held still"
 
 
 class FoundSource(NamedTuple):
@@ -63,28 +60,8 @@ class SearchResult(NamedTuple):
     remarks: Sequence[str]
 
 
-class _Hit(NamedTuple):
-    """Freeing `candidate` gave `symptom`.
-
-    Where a method returns a bare symptom in its place, the program differed with only harmless candidates free.
-    """
-
-    candidate: Candidate
-    harmless: list[Candidate]  # what was free beside it
-    symptom: Symptom
-
-    def found(self, source: Source | None = None) -> FoundSource:
-        return FoundSource(source or self.candidate.source, self.symptom, self.candidate)
-
-
-class _ProgramBroke(Exception):
-    """The program fails because its sources are held, so no experiment can tell anything."""
-
-
-def _middle(suspects: Sequence[Candidate]) -> int:
-    """Return how many of two or more hold half the suspicion."""
-    sums = list(accumulate(each.weight for each in suspects))
-    return min(range(1, len(suspects)), key=lambda count: abs(2 * sums[count - 1] - sums[-1]))
+def _found(hit: Hit, source: Source | None = None) -> FoundSource:
+    return FoundSource(source or hit.candidate.source, hit.symptom, hit.candidate)
 
 
 def _race_in(symptom: Symptom) -> Source | None:
@@ -98,22 +75,18 @@ def _race_in(symptom: Symptom) -> Source | None:
     return Source(SourceKind.THREADS, blame.acting(threaded.stack)) if threaded else None
 
 
-def _users_first(listed: Sequence[Candidate]) -> list[list[Candidate]]:
-    return [[each for each in listed if each.is_users == is_users] for is_users in (True, False)]
-
-
 class SourceSearch:
     def __init__(self, runner: Runner, setup: Setup, last_plan: Plan) -> None:
         """`last_plan` made the second of the setup's runs."""
-        self._runner, self._setup, self._last_plan = runner, setup, last_plan
+        self._runner, self._experimenter, self._last_plan = runner, Experimenter(runner, setup), last_plan
         self._found: list[FoundSource] = []
         self._blamed: set[Candidate] = set()
-        self._suspects: list[Candidate] = []  # while halving, those that are left
-        self._harmless_sets: list[frozenset[Candidate]] = []  # each was free for a whole run that repeated
-        self._samples: Samples | None = None  # from the first experiment
-        self._breakages: list[str] = []
         self._unsteady: list[UnsteadyOp] | None = None  # once a run has looked for them
         self._settled = self._first_run_only = self._is_finished = False
+
+    @property
+    def _setup(self) -> Setup:
+        return self._experimenter.setup
 
     def _values(self) -> list[Candidate]:
         """Return the candidates that are values: pids, entropy, the hash seed and the clocks."""
@@ -132,149 +105,43 @@ class SourceSearch:
 
     def _orders(self) -> list[list[Candidate]]:
         """Return the user's orders and the libraries'. Which can vary at all is known only after an experiment."""
-        listed = candidates.order_candidates(self._setup.reference, self._samples or {})
-        return _users_first([each for each in listed if each not in self._blamed])
+        listed = candidates.order_candidates(self._setup.reference, self._experimenter.samples or {})
+        return candidates.users_first([each for each in listed if each not in self._blamed])
 
     def _not_blamed(self) -> list[Candidate]:
         return [each for tier in (self._values(), *self._orders()) for each in tier]
 
-    def _experiment(
-        self, purpose: str, free: Sequence[Candidate], far_enough: Condition | None, carry: bool = False
-    ) -> tuple[Symptom | None, Trial]:
-        setup = self._setup
-        trial = self._runner.run(setup.plan(purpose, free, setup.has_answered(setup.reference, far_enough), carry))
-        if self._samples is None:
-            self._samples = candidates.samples_of(trial.trace)
-        return setup.symptom(setup.reference, setup.by_its_clocks(trial)), trial
-
-    def _broke(self, trial: Trial, doing: str, loss: str) -> bool:
-        """Return whether the run failed because of the experiment, and if so note that for the report."""
-        if breakage := self._setup.breakage(trial, doing, loss):
-            self._breakages.append(breakage)
-        return breakage is not None
-
     def _watch(self, far_enough: Condition | None, *free: Candidate, fills_memory: bool = False) -> Watched:
         watched = watch_values(self._runner, self._setup, far_enough, free, fills_memory)
         if watched.breakage:
-            self._breakages.append(watched.breakage)
+            self._experimenter.breakages.append(watched.breakage)
         return watched
 
-    def _record_reference(self, doing: str = _HELD, loss: str = "no cause could be tested") -> bool:
-        """Make the run that later experiments are compared with. Return whether it ended as the program does."""
-        self._harmless_sets.clear()
-        setup = replace(self._setup, reference=self._setup.runs[0])
-        trial = self._runner.run(setup.plan("holding every source still"))
-        self._setup = replace(setup, reference=setup.by_its_clocks(trial))
-        self._runner.wait_for_the_next_second()
-        return not self._broke(trial, doing, loss)
-
-    def _free(self, freed: list[Candidate], more: list[Candidate], far_enough: Condition | None) -> Symptom | None:
-        """Return what differs with `more` free beside `freed`."""
-        free = frozenset((*freed, *more))
-        if any(free <= harmless for harmless in self._harmless_sets):
-            return None
-        names = listing(each.name for each in more) if len(more) <= 2 else plural(len(more), "source")
-        symptom, trial = self._experiment(f"freeing {names}", [*freed, *more], far_enough)
-        if symptom is None and not (trial.trace.ending and trial.trace.ending.early):
-            self._harmless_sets.append(free)
-        return symptom
-
-    def _differs_anyway(self, harmless: list[Candidate], far_enough: Condition | None) -> Symptom | None:
-        """Return what differs with only harmless candidates free."""
-        symptom, trial = self._experiment("again, to see that it repeats", harmless, far_enough)
-        if self._broke(trial, _HELD, "the search could not go on"):
-            raise _ProgramBroke
-        return symptom
-
-    def _halve(self, freed: list[Candidate], suspects: list[Candidate], symptom: Symptom) -> _Hit | Symptom:
-        """Return the first of `suspects` that matters. Freeing them all beside `freed` gave `symptom`."""
-        self._suspects = suspects
-        while len(self._suspects) > 1:
-            middle = _middle(self._suspects)
-            first, rest = self._suspects[:middle], self._suspects[middle:]
-            if shown := self._free(freed, first, symptom.far_enough):
-                self._suspects, symptom = first, shown
-            else:
-                self._suspects, freed = rest, [*freed, *first]
-        is_in_doubt = not freed or symptom.failed  # a failure may come from what is held, and not from what is free
-        anyway = self._differs_anyway(freed, symptom.far_enough) if is_in_doubt else None
-        return anyway or _Hit(self._suspects[0], freed, symptom)
-
-    def _first_among(
-        self, freed: list[Candidate], tiers: Iterable[list[Candidate]], far_enough: Condition | None
-    ) -> _Hit | Symptom | None:
-        for tier in filter(None, tiers):
-            if symptom := self._free(freed, tier, far_enough):
-                return self._halve(freed, tier, symptom)
-            freed = [*freed, *tier]
-        return None
-
-    def _first_of_all(self, far_enough: Condition | None) -> _Hit | Symptom | None:
+    def _first_of_all(self, far_enough: Condition | None) -> Hit | Symptom | None:
         values = self._values()
-        if not values and self._samples is None and (anyway := self._differs_anyway([], far_enough)):
+        if (
+            not values
+            and self._experimenter.samples is None
+            and (anyway := self._experimenter.differs_anyway([], far_enough))
+        ):
             return anyway
-        return self._first_among([], [values], far_enough) or self._first_among(values, self._orders(), far_enough)
+        return (
+            lines.by_the_likeliest_clock(self._experimenter, values, lambda: list(chain(*self._orders())))
+            or self._experimenter.first_among([], [values], far_enough)
+            or self._experimenter.first_among(values, self._orders(), far_enough)
+        )
 
-    def _confirmed(self, hit: _Hit) -> _Hit | Symptom:
-        """Return the hit if both sides of it recur. With threads or workers, a run can differ or repeat by chance."""
-        if not self._setup.reference.has_workers:
-            return hit
-        if anyway := self._differs_anyway(hit.harmless, hit.symptom.far_enough):
-            return anyway
-        purpose, free = f"freeing {hit.candidate.name} again", [*hit.harmless, hit.candidate]
-        return hit if self._experiment(purpose, free, hit.symptom.far_enough)[0] else hit.symptom
-
-    def _acts_through(self, hit: _Hit, check: _Hit) -> bool:
-        """Return whether a reading only sets the deadline of a time check that has been found."""
-        counts = candidates.reading_counts(self._setup.reference)
-        moved = hit.symptom.is_whole and any(hit.symptom.readings[key] != counts[key] for key in check.candidate.keys)
-        counted = [
-            {cause.place.file_line for cause in each.symptom.causes if isinstance(cause, DrawCount)}
-            for each in (hit, check)
-        ]
-        return moved or hit.symptom.crashed or bool(counted[0] & counted[1])
-
-    def _clock_lines(self, clocks: _Hit, seconds: float) -> Iterator[_Hit | Symptom]:
-        """Yield the lines whose reading of a clock matters, by putting each forward.
-
-        That shows for the start of an interval too. Unlike its end, the start is harmless if all later times follow.
-        """
-        tiers = _users_first(candidates.clock_candidates(self._setup.reference, clocks.symptom.readings, seconds))
-        far_enough, found = clocks.symptom.far_enough, list[_Hit]()
-        while isinstance(hit := self._first_among(clocks.harmless, tiers, far_enough), _Hit):
-            tiers = [[each for each in tier if each != hit.candidate] for tier in tiers]
-            if any(self._acts_through(hit, earlier) for earlier in found):
-                continue
-            purpose, free = (
-                f"freeing {hit.candidate.name}, with later times following",
-                [*clocks.harmless, hit.candidate],
-            )
-            if symptom := self._experiment(purpose, free, hit.symptom.far_enough, carry=True)[0]:
-                yield hit._replace(symptom=symptom)
-                tiers, far_enough, found = tiers[:1], None, [*found, hit]
-        if hit:
-            yield hit
-
-    def _hash_lines(self, hash_seed: _Hit) -> Iterator[_Hit | Symptom]:
-        """Yield the lines whose call of `hash` matters."""
-        lines = candidates.site_candidates(self._setup.reference, SourceKind.HASH)
-        far_enough = hash_seed.symptom.far_enough
-        while isinstance(hit := self._first_among(hash_seed.harmless, [lines], far_enough), _Hit):
-            yield hit
-            lines, far_enough = [each for each in lines if each != hit.candidate and each.is_users], None
-        if hit:
-            yield hit
-
-    def _blame_a_kind(self, hit: _Hit) -> Symptom | None:
+    def _blame_a_kind(self, hit: Hit) -> Symptom | None:
         """Blame the clocks or the hash seed, and then their lines in its place. Return what differs anyway."""
         before = len(self._found)
-        self._found.append(hit.found())  # which stands if the search is cut short
+        self._found.append(_found(hit))  # which stands if the search is cut short
         is_clocks = hit.candidate == CLOCKS
-        for lines in [self._clock_lines(hit, each) for each in _SHIFTS_S] if is_clocks else [self._hash_lines(hit)]:
-            for number, line in enumerate(lines):
+        by_shift = [lines.clock_lines(self._experimenter, hit, seconds) for seconds in lines.SHIFTS_S]
+        for attempt in by_shift if is_clocks else [lines.hash_lines(self._experimenter, hit)]:
+            for number, line in enumerate(attempt):
                 if isinstance(line, Symptom):
                     return line
-                self._found[before + number :] = [line.found()]
+                self._found[before + number :] = [_found(line)]
             if self._found[before].candidate != hit.candidate:
                 return None
         if not is_clocks:  # a set can be emptied or copied with no iteration to see
@@ -282,40 +149,40 @@ class SourceSearch:
             # Native code calls `hash` unseen, if it is handed that as a function.
             text = self._setup.reference.source_of(value.location.file) if value else ""
             kind = SourceKind.HASH if value and "hash" in names_on(text, value.location.line) else SourceKind.SET_ORDER
-            self._found[before] = hit.found(source_of_value(kind, value))
+            self._found[before] = _found(hit, source_of_value(kind, value))
         return None
 
-    def _blame(self, hit: _Hit) -> Symptom | None:
+    def _blame(self, hit: Hit) -> Symptom | None:
         """Blame a candidate at its line, and hold it from now on. Return what differs anyway."""
-        if isinstance(doubted := self._confirmed(hit), Symptom):
+        if isinstance(doubted := self._experimenter.confirmed(hit), Symptom):
             return doubted
         self._blamed.add(hit.candidate)
         if hit.candidate.is_whole_kind:
             return self._blame_a_kind(hit)
         parts = hit.candidate.parts()
-        part = self._halve(hit.harmless, parts, hit.symptom) if len(parts) > 1 else None
+        part = self._experimenter.halve(hit.harmless, parts, hit.symptom) if len(parts) > 1 else None
         if isinstance(part, Symptom):
             return part
-        self._found.append(hit.found(part and source_at(part.candidate.sites[0], hit.candidate.sites)))
+        self._found.append(_found(hit, part and source_at(part.candidate.sites[0], hit.candidate.sites)))
         return None
 
     def _repeats_with(self, switch: Switch, far_enough: Condition | None) -> bool:
         """Try a switch, and keep it if the program then repeats. It changes results, so it needs a new reference."""
         purpose = PURPOSES[switch]
         loss, before = "that switch could not be tested", self._setup.switches
-        self._setup = replace(self._setup, switches=[*before, switch])
-        tries = (self._experiment(purpose, [], far_enough) for _ in range(2))
-        if self._record_reference(purpose, loss):
-            if not any(self._broke(trial, purpose, loss) or symptom for symptom, trial in tries):
+        self._experimenter.change_setup(replace(self._setup, switches=[*before, switch]))
+        tries = (self._experimenter.run(purpose, [], far_enough) for _ in range(2))
+        if self._experimenter.record_reference(purpose, loss):
+            if not any(self._experimenter.broke(trial, purpose, loss) or symptom for symptom, trial in tries):
                 return True
-        self._setup = replace(self._setup, switches=before)
+        self._experimenter.change_setup(replace(self._setup, switches=before))
         return False
 
     def _run_ops_twice(self, purpose: str, switches: Sequence[Switch], far_enough: Condition | None) -> Trial | None:
         setup = replace(self._setup, switches=[*self._setup.switches, *switches])
         trial = self._runner.run(kernels.plan_for(setup, purpose, far_enough))
-        self._samples = self._samples or candidates.samples_of(trial.trace)
-        return None if self._broke(trial, purpose, "its kernels could not be tested") else trial
+        self._experimenter.samples = self._experimenter.samples or candidates.samples_of(trial.trace)
+        return None if self._experimenter.broke(trial, purpose, "its kernels could not be tested") else trial
 
     def _unsteady_ops(self, symptom: Symptom) -> list[UnsteadyOp]:
         if self._unsteady is None and kernels.may_race(self._setup.runs[0]):
@@ -338,8 +205,8 @@ class SourceSearch:
         blame(sources := kernels.sources_for(ops, left))
         if switch := kernels.switch_for(sources, left):
             blame(source._replace(switch=switch) for source in sources)
-            self._setup = replace(self._setup, switches=[*self._setup.switches, switch])
-            return self._record_reference("with deterministic kernels", "that switch could not be tested")
+            self._experimenter.change_setup(replace(self._setup, switches=[*self._setup.switches, switch]))
+            return self._experimenter.record_reference("with deterministic kernels", "that switch could not be tested")
         if Switch.THREADS in self._setup.switches_to_try() and all(op.facts.device == "cpu" for op in ops):
             if self._repeats_with(Switch.THREADS, symptom.far_enough):
                 how = one_thread_for(self._setup.reference)
@@ -351,18 +218,18 @@ class SourceSearch:
         """Make the reference run, and return what is to be explained. A racing kernel would spoil it, so those go first."""
         seen = self._setup.seen
         if not (kernels.could_explain(self._setup) and kernels.any_races(self._unsteady_ops(seen))):
-            if not self._record_reference():
-                raise _ProgramBroke
+            if not self._experimenter.record_reference():
+                raise ProgramBroke
             return seen
         if not self._blame_kernels(seen):
             return None
-        symptom = self._experiment("with deterministic kernels, and all else free", self._not_blamed(), None)[0]
+        symptom = self._experimenter.run("with deterministic kernels, and all else free", self._not_blamed(), None)[0]
         self._settled = symptom is None
         return symptom and seen
 
     def _explain(self, symptom: Symptom) -> bool:
         """Explain a difference that no candidate is behind. Return whether it is now held, so that the search can go on."""
-        self._suspects = []
+        self._experimenter.suspects = []
         if race := _race_in(symptom) or race_for_tasks(self._setup.reference):
             self._found.append(FoundSource(race, symptom))
             return False
@@ -377,8 +244,8 @@ class SourceSearch:
         if value or pid:
             self._found.append(FoundSource(source, symptom))
         if seeds := self._setup.unpinned_seeds(symptom):
-            self._setup = replace(self._setup, seeds=[*self._setup.seeds, *seeds])
-            return self._record_reference()
+            self._experimenter.change_setup(replace(self._setup, seeds=[*self._setup.seeds, *seeds]))
+            return self._experimenter.record_reference()
         # What struck only now and then would be put down to any switch.
         for switch in (
             self._setup.switches_to_try() if watched.symptom and not pid and self._runner.starts_processes else ()
@@ -402,9 +269,8 @@ class SourceSearch:
         if self._first_run_only:
             return None
         for shuffle in _SHUFFLES if any(self._orders()) else ():
-            self._setup = replace(self._setup, shuffle=shuffle)
-            self._harmless_sets.clear()
-            if symptom := self._free([], self._not_blamed(), None):
+            self._experimenter.change_setup(replace(self._setup, shuffle=shuffle))
+            if symptom := self._experimenter.free([], self._not_blamed(), None):
                 return symptom
         watched = self._watch(None, fills_memory=True)
         if watched.symptom and watched.value:
@@ -416,23 +282,23 @@ class SourceSearch:
         hit = self._first_of_all(last.far_enough)
         if not hit and last is not self._setup.seen:
             hit = self._first_of_all(None) or last  # which did not recur, though the same candidates were free
-        if anyway := self._blame(hit) if isinstance(hit, _Hit) else hit:
+        if anyway := self._blame(hit) if isinstance(hit, Hit) else hit:
             return self._setup.seen if self._explain(anyway) else None
-        self._suspects = []
-        symptom = self._free([], rest, None) if (rest := self._not_blamed()) else None
+        self._experimenter.suspects = []
+        symptom = self._experimenter.free([], rest, None) if (rest := self._not_blamed()) else None
         if symptom is None and not self._found:
             return self._look_harder()
         self._settled = symptom is None
         return symptom
 
     def _remarks(self) -> Iterator[str]:
-        suspects = listing((each.name for each in self._suspects), 5)
+        suspects = listing((each.name for each in self._experimenter.suspects), 5)
         known = f"; a cause is among {suspects}" if suspects else ", so other causes may hide"
         if self._runner.interruption:
             yield f"the search was not finished{known}"
         elif self._runner.ran_out:
             yield f"--max-runs ended the search{known}"
-        yield from dict.fromkeys(self._breakages)
+        yield from dict.fromkeys(self._experimenter.breakages)
         if self._first_run_only:
             yield "only the first run differed: it may have left a file that later runs find, or that was chance"
         if self._is_finished and self._found and not self._settled:
@@ -442,7 +308,7 @@ class SourceSearch:
 
     def run(self) -> SearchResult:
         """Search until all is explained or no further run may start, and return what is known by then."""
-        with self._runner.until_stopped(), suppress(_ProgramBroke):
+        with self._runner.until_stopped(), suppress(ProgramBroke):
             symptom = self._begin()
             while symptom:
                 symptom = self._find_next(symptom)

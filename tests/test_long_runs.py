@@ -1,5 +1,6 @@
 """`--steps`, and what a check says while a run takes long."""
 
+import json
 import re
 
 import pytest
@@ -86,8 +87,8 @@ def test_how_far_a_run_has_got(so_far, logs_alike, said):
 IN_A_HURRY = """
     import sys
     from rngtrace.cli.entry import main
-    from rngtrace.running import pace
-    pace.REPORT_EVERY_S, pace.LONG_RUN_S = 0.2, 0.5
+    from rngtrace.running import pace, step_limit
+    pace.REPORT_EVERY_S, pace.LONG_RUN_S, step_limit.PATIENCE_S = 0.2, 0.5, 1.5
     sys.exit(main())
 """
 
@@ -101,3 +102,26 @@ def test_a_long_check_tells_its_progress_and_once_how_to_shorten_it(project, fla
     told = project.python(project.write(IN_A_HURRY, "hurry.py"), "check", *flags, "--", PYTHON, "program.py").stderr
     assert re.search(r"run 1: \d+ s so far\n", told) and re.search(r"run 2: .* \d+% of the way .* left", told)
     assert re.findall("--steps 200 stops each|no effect yet", told) == advice
+
+
+@needs("gymnasium")
+@pytest.mark.parametrize(
+    ("halts", "last", "short"), [("False", 11, ""), ("step == 3", 3, "1 process had come to a halt")]
+)
+def test_a_process_that_is_behind_is_waited_for_while_it_takes_steps(project, halts, last, short):
+    project.write(f"""
+        import itertools, os, time, gymnasium
+        env = gymnasium.make("Pendulum-v1").unwrapped
+        env.reset(seed=0)
+        is_slow = os.fork()
+        for step in itertools.count(1):
+            env.step([0])
+            if is_slow:
+                print("step", step)
+                time.sleep(999 if {halts} else 0.3)
+    """)
+    hurry = project.write(IN_A_HURRY, "hurry.py")
+    result = project.python(hurry, "check", "--json", "--steps", "12", "--", PYTHON, "program.py")
+    assert re.findall(r"(?m)^step (\d+)", result.stderr) == [str(step + 1) for step in range(last)] * 2
+    (caveat,) = json.loads(result.stdout)["caveats"]
+    assert "".join(re.findall("1 process had come to a halt", caveat)) == short

@@ -32,8 +32,9 @@ from rngtrace.report.printable import Report
 from rngtrace.report.stored import REPORT_FILE, load_report, store_report
 from rngtrace.report.text import safe
 from rngtrace.running import holds, notebook
+from rngtrace.running.command_runner import CommandRunner
 from rngtrace.running.keeping import Keeper
-from rngtrace.running.launch import Capture, CommandRunner, exit_status, launch, require_command
+from rngtrace.running.launch import Capture, exit_status, launch, require_command
 from rngtrace.running.replay import replay_command
 from rngtrace.running.runner import Runner, read_run
 from rngtrace.steps import commands as steps

@@ -166,6 +166,7 @@ class CommandEvent(Event, kind="command"):
     stopped: bool = False
     early: bool | None = None
     steps: Count | None = None
+    behind: Count | None = None
     output: str | None = None
     lines: Sequence[str] | None = None
     files: dict[str, str] | None = None

@@ -153,9 +153,9 @@ def caveats(trace: Trace) -> list[str]:
     if trace.ending and trace.ending.early:
         found.append("the program was stopped once its result differed")
     elif trace.ending and trace.ending.steps:
-        found.append(
-            f"the program was stopped after {plural(trace.ending.steps, 'step')}; what came after was not seen"
-        )
+        steps, behind = plural(trace.ending.steps, "step"), trace.ending.behind
+        short = f", though {plural(behind, 'process', 'processes')} had come to a halt after fewer" if behind else ""
+        found.append(f"the program was stopped after {steps}{short}; what came after was not seen")
     elif trace.stopped and not trace.hung:
         found.append("the program was stopped at the time limit; what came after was not seen")
     elif cut := [p.name for p in workers if any(stream.draws for stream in p.streams.values())]:

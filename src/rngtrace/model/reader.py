@@ -29,7 +29,7 @@ def _take_file(trace: Trace, path: Path, lines: Iterable[Line | Damage], keep_dr
             (trace.cut_lines if line.cut else trace.damage).append(f"{line.where}: {line.reason}")
         elif isinstance(event := line.event, CommandEvent):
             fields = event.status, event.stopped, event.output, event.lines, event.files, event.left, event.time
-            ending = Ending(*fields, early=bool(event.early), steps=event.steps)
+            ending = Ending(*fields, early=bool(event.early), steps=event.steps, behind=event.behind)
         else:
             if isinstance(event, ProcessEvent):
                 readers.append(ProcessReader(trace, event, path, keep_draws))

@@ -444,6 +444,7 @@ class Ending(NamedTuple):
     time: float = 0.0
     early: bool = False  # it was stopped because it had shown all that was asked
     steps: int | None = None  # it was stopped after so many
+    behind: int | None = None  # processes that had taken fewer by then
 
     # Known only to the check that ran it: a user's data stays out of stored traces.
     seconds: float = 0.0

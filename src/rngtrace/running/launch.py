@@ -19,24 +19,16 @@ from rngtrace.format.events import CommandEvent
 from rngtrace.inside.record.context import Context
 from rngtrace.inside.tracing.commands import is_python
 from rngtrace.model.trace import Ending
-from rngtrace.running import pace
 from rngtrace.running.children import Supervisor
 from rngtrace.running.keeping import Keeper
 from rngtrace.running.notes import read_notes
-from rngtrace.running.pace import Length, Pace
 from rngtrace.running.pipes import OutputReader, SharedInput
-from rngtrace.running.plan import Plan, WhenToStop
+from rngtrace.running.plan import WhenToStop
 from rngtrace.running.result_files import ResultFiles
-from rngtrace.running.runner import Runner, read_run
+from rngtrace.running.runner import read_run
 from rngtrace.running.step_limit import Arrivals
 
 Meanwhile = Callable[[Arrivals | None], None]
-_SHORTER_RUNS = (
-    "a check need not see whole runs: --steps 200 stops each after 200 steps, and --for 2m after two minutes"
-)
-_NO_STEP_YET = (
-    "no step of a torch optimizer or a gymnasium env has been seen, so --steps has no effect yet; try --for 2m"
-)
 
 
 @dataclass
@@ -126,7 +118,7 @@ def _start(
 def _store(ending: Ending, run: str) -> None:
     stored = {
         name: getattr(ending, name)
-        for name in ("status", "stopped", "output", "lines", "files", "left", "time", "steps")
+        for name in ("status", "stopped", "output", "lines", "files", "left", "time", "steps", "behind")
     }
     # A check has the ending in hand, and the trace of a full disk says so by itself.
     with suppress(OSError), open(os.path.join(run, COMMAND_FILE), "xb") as file:
@@ -166,7 +158,7 @@ class _Watcher:
         if self._is_sure:
             return stopped._replace(early=True)
         if self._arrivals and self._arrivals.has_one_arrived:
-            return stopped._replace(steps=self._context.steps)
+            return stopped._replace(steps=self._context.steps, behind=self._arrivals.behind or None)
         return stopped._replace(hung=was_out_of_patience)
 
 
@@ -210,55 +202,6 @@ def launch(
     if supervisor.signalled and capture:
         raise Interrupted(supervisor.signalled)
     return ending
-
-
-class CommandRunner(Runner):
-    starts_processes = True
-
-    def __init__(
-        self,
-        folder: str,
-        keeper: Keeper,
-        command: Sequence[str],
-        capture: Capture,
-        tell: Callable[[str], None],
-        max_runs: int,
-        can_be_cut: bool = True,
-    ) -> None:
-        """`can_be_cut` says whether the question allows `--steps` and `--for`."""
-        super().__init__(folder, keeper, tell, max_runs)
-        self._command, self._capture, self._can_be_cut = command, capture, can_be_cut
-        self._first: Length | None = None
-        self._has_given_advice = False
-
-    def _advise(self, so_far: Length, arrivals: Arrivals | None) -> None:
-        """Say once how to make the runs shorter, if the first is long and nothing is going to stop it."""
-        will_stop = self._capture.limit or (arrivals and arrivals.saw_a_step)
-        if (
-            self.runs == 1
-            and self._can_be_cut
-            and so_far.seconds > pace.LONG_RUN_S
-            and not (will_stop or self._has_given_advice)
-        ):
-            self._has_given_advice = True
-            self.tell(_NO_STEP_YET if arrivals else _SHORTER_RUNS)
-
-    def execute(self, context: Context, variables: dict[str, str], plan: Plan) -> Ending:
-        capture = self._capture if plan.stop.is_shown else replace(self._capture, target=None)
-        first = None if self.runs == 1 or plan.program else self._first
-
-        def say(so_far: Length) -> None:
-            self.tell(pace.report_on(self.runs, so_far, first, logs_alike=not plan.hold.is_an_experiment))
-
-        def meanwhile(arrivals: Arrivals | None) -> None:
-            meter()
-            self._advise(meter.length, arrivals)
-
-        meter, context = Pace(context.runs[0], say, first), replace(context, steps=capture.steps)
-        command = plan.program or self._command
-        ending = launch(command, context, variables, capture, plan.stop, self.keeper, self.began, meanwhile)
-        self._first = meter.length if self.runs == 1 else self._first
-        return ending
 
 
 def exit_status(status: int) -> int:

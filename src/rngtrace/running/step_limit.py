@@ -10,7 +10,7 @@ import psutil
 from rngtrace.format.notes import Note
 
 _STEP_NOTE = orjson.dumps([Note.STEP])[:-1]
-_PATIENCE_S = 10.0
+PATIENCE_S = 10.0
 
 
 class Arrivals:
@@ -18,8 +18,10 @@ class Arrivals:
 
     def __init__(self, notes: str) -> None:
         self._notes, self._read = notes, 0
+        self.behind = 0  # processes that have not arrived, once one has
         self._has_arrived: dict[int, bool] = {}  # by pid
-        self._began = self._last_news = time.monotonic()
+        self._began, self._longest_step = time.monotonic(), 0.0
+        self._last_news: dict[int, float] = {}
 
     def _catch_up(self) -> None:
         with open(self._notes, "rb") as file:
@@ -27,7 +29,9 @@ class Arrivals:
             lines = file.read().split(b"\n")[:-1]  # the last is empty, or still being written
         self._read += sum(len(line) + 1 for line in lines)
         for _, pid, is_the_last in (orjson.loads(line) for line in lines if line.startswith(_STEP_NOTE)):
-            self._has_arrived[pid], self._last_news = is_the_last, time.monotonic()
+            now = time.monotonic()
+            self._longest_step = max(self._longest_step, now - self._last_news.get(pid, now))
+            self._has_arrived[pid], self._last_news[pid] = is_the_last, now
 
     @property
     def saw_a_step(self) -> bool:
@@ -38,8 +42,11 @@ class Arrivals:
         return any(self._has_arrived.values())
 
     def are_complete(self) -> bool:
-        """Return whether all have taken their last step, or the others seem to wait for those that have."""
+        """Return whether all have taken their last step, or the others have ceased to, as if they waited for those."""
         self._catch_up()
-        is_one_behind = any(psutil.pid_exists(pid) for pid, arrived in self._has_arrived.items() if not arrived)
-        patience = max(_PATIENCE_S, (self._last_news - self._began) / 4) if is_one_behind else 0.2
-        return self.has_one_arrived and time.monotonic() > self._last_news + patience
+        if not self.has_one_arrived:
+            return False
+        self.behind = sum(psutil.pid_exists(pid) for pid, arrived in self._has_arrived.items() if not arrived)
+        last_news = max(self._last_news.values())
+        patience = max(PATIENCE_S, (last_news - self._began) / 4, 2 * self._longest_step) if self.behind else 0.2
+        return time.monotonic() > last_news + patience

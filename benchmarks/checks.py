@@ -1,8 +1,9 @@
 """What a whole `check` costs.
 
-python benchmarks/checks.py [growth] [small] [checkpoint]
+python benchmarks/checks.py [growth] [small] [checkpoint] [diagnosis] [FILE.py ...]
 
 `growth` makes one thing about a correct program ten times as large. A kind of thing may be named in its place.
+`diagnosis` counts the runs for faulty programs whose cause takes a search. Files are counted in the same way.
 """
 
 import json
@@ -69,6 +70,20 @@ for step in range(10):
     print(step, loss.item())
 torch.save({"model": model.state_dict(), "optimizer": optimizer.state_dict()}, "checkpoint")
 """
+FAULTY = {
+    "a set's order": "print(random.choice(list({f'item {each}' for each in range(20)})))",
+    "a set's order in a sum": "print(sum(at * len(word) for at, word in enumerate({'a' * each for each in range(20)})))",
+    "a seed from hash()": "print(random.Random(hash('train')).random())",
+    "a seed from the clock": "print(random.Random(time.time_ns()).random())",
+    "a seed from the pid": "print(random.Random(os.getpid()).random())",
+    "a UUID": "import uuid\nprint(random.random() * (uuid.uuid4().int % 10**9))",
+    "a timed loop": "end, total = time.time() + 0.1, 0\nwhile time.time() < end:\n    total += random.random()\nprint(total)",
+    "a timed loop with a stopwatch": (
+        "began = time.time()\nend, total = time.time() + 0.1, 0\nwhile time.time() < end:\n    total += random.random()\n"
+        "print(total)\nprint(f'took {time.time() - began:.5f} s')"
+    ),
+    "an address": "bias = id(object()) % 99991\nprint(random.random() * bias)",
+}
 PLAIN = [sys.executable, "program.py"]
 CHECK = [sys.executable, "-m", "rngtrace", "check", "--json", "--", *PLAIN]
 
@@ -109,10 +124,23 @@ def against_plain_runs(source, rounds):
     print(f"{statistics.median(ratios):.2f} plain runs ({ratios[0]:.2f} to {ratios[-1]:.2f})", flush=True)
 
 
+def diagnose(sources):
+    counts = []
+    for name, source in sources.items():
+        report = json.loads(measure(CHECK, source)[3])
+        counts.append(len(report["runs"]))
+        print(f"{name}: {report['verdict']} in {counts[-1]} runs", flush=True)
+    print(f"a median of {statistics.median(counts)} runs, and at most {max(counts)}")
+
+
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ("growth", "small", "checkpoint"):
-        if part in ("small", "checkpoint"):
+    if files := [each for each in sys.argv[1:] if each.endswith(".py")]:
+        diagnose({each: Path(each).read_text() for each in files})
+    for part in sys.argv[1:] or ("growth", "small", "checkpoint", "diagnosis"):
+        if part == "diagnosis":
+            diagnose({name: HEAD + source for name, source in FAULTY.items()})
+        elif part in ("small", "checkpoint"):
             against_plain_runs(*{"small": (SMALL, 31), "checkpoint": (CHECKPOINT, 3)}[part])
-        else:
+        elif part not in files:
             for name in GROWING if part == "growth" else [part]:
                 grow(name)

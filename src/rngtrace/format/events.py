@@ -1,4 +1,7 @@
-"""The events of a trace, one class for each kind. The reader checks stored lines against these annotations."""
+"""The events of a trace, one class for each kind. The reader checks stored lines against these annotations.
+
+A `stack` is the id of a `StackEvent`. A packed field is a little-endian array, compressed with zlib, in base64.
+"""
 
 from __future__ import annotations
 
@@ -164,16 +167,18 @@ class CommandEvent(Event, kind="command"):
     format: Count
     status: int
     stopped: bool = False
-    early: bool | None = None
-    steps: Count | None = None
-    behind: Count | None = None
-    output: str | None = None
-    lines: Sequence[str] | None = None
-    files: dict[str, str] | None = None
-    left: Sequence[str] | None = None
+    early: bool | None = None  # it was stopped because it had shown enough
+    steps: Count | None = None  # it was stopped by `--steps`
+    behind: Count | None = None  # the processes that had taken fewer
+    output: str | None = None  # a digest
+    lines: Sequence[str] | None = None  # those that matched `--result`
+    files: dict[str, str] | None = None  # a digest of each result file
+    left: Sequence[str] | None = None  # the processes that outlived it
 
 
 class ProcessEvent(Event, kind="process"):
+    """The first line of each process."""
+
     format: Count
     id: str
     name: str
@@ -181,7 +186,7 @@ class ProcessEvent(Event, kind="process"):
     rngtrace: str | None = None
     run: str | None = None
     role: str | None = None
-    parent: str | None = None
+    parent: str | None = None  # with `launch`, this identifies the event that started it
     launch: Count | None = None
     block: bool | None = None
     results: bool | None = None
@@ -191,23 +196,29 @@ class ProcessEvent(Event, kind="process"):
     program: str | None = None
     script: str | None = None
     hash_seed: str | None = None
-    seed: Hex | None = None
-    states: bool | None = None
-    sketches: bool | None = None
+    seed: Hex | None = None  # that of `--seed`
+    states: bool | None = None  # the draw log has digests of states, and not of arguments
+    sketches: bool | None = None  # only then are sketches and output stored
     opens_objects: bool = False  # its probes look inside models, tables and the like
 
 
 class BlockEvent(Event, kind="block"):
+    """Where a `trace()` block was opened."""
+
     stack: Id
 
 
 class StackEvent(Event, kind="stack"):
+    """A call chain, innermost first."""
+
     id: Id
     frames: _Frames
-    started: Count | None = None
+    started: Count | None = None  # the stack that started its thread
 
 
 class SourceFileEvent(Event, kind="source"):
+    """One of the user's files, so that an edit can be noticed."""
+
     file: str
     digest: str
 
@@ -218,52 +229,58 @@ class StreamFacts(Record):
     action: Action
     source: Origin
     id: Annotated[Id, ALWAYS] = 0
-    generator: Annotated[Id, ALWAYS] = 0
+    generator: Annotated[Id, ALWAYS] = 0  # the object that it belongs to
     library: Annotated[str, ALWAYS] = ""
     type: Annotated[str, ALWAYS] = ""
-    name: str | None = None
-    text: str | None = None
-    derived: bool = False
-    state: str | None = None
-    forked: bool = False
+    name: str | None = None  # only a global stream has one
+    text: str | None = None  # a string or float seed, as it was given
+    derived: bool = False  # the seed and the path are from a `SeedSequence`
+    state: str | None = None  # the digest of a state that was set
+    forked: bool = False  # a fork has reseeded it
     thread: str | None = None
     scope: Sequence[str] | None = None
-    blame: Count | None = None
-    parameter: str | None = None
-    offered: str | None = None
-    lazy: str | None = None
-    call: Count | None = None
-    inherited: bool = False
-    found: str | None = None
-    snapshot: Any = None
-    key: str | None = None
+    blame: Count | None = None  # the depth in the stack of the caller that left a seed as None
+    parameter: str | None = None  # the name of that seed
+    offered: str | None = None  # the seed parameter that the user's call into a library left out
+    lazy: str | None = None  # the class of an object that made the generator at its first use
+    call: Count | None = None  # the same for all seedings within one call into a library
+    inherited: bool = False  # it is from before a block
+    found: str | None = None  # then, the digest of the state that it was found in
+    snapshot: Any = None  # and that whole state
+    key: str | None = None  # its identity for a replay
     pinned: bool = False
-    from_seed: bool = False
-    given: EncodedSeed | None = None
+    from_seed: bool = False  # its entropy was derived from a seed, by `--seed` or to hold it still
+    given: EncodedSeed | None = None  # if it is pinned, the seed that the program gave
     label: str | None = None
     role: str | None = None
     owner: Count | None = None
 
 
 class StreamEvent(StreamFacts, Event, kind="stream"):
+    """A generator has got a new state."""
+
     seed: EncodedSeed | None = None
-    path: Sequence[Count | Hex] = ()
-    parent: StreamAddress | None = None
+    path: Sequence[Count | Hex] = ()  # the spawn key, which with the root entropy in `seed` is the seeder path
+    parent: StreamAddress | None = None  # the stream that its state came from
     caller: Location | None = None
     stack: Count | None = None
     pattern: bool = False  # short lines may follow it
 
 
 class LabelEvent(Event, kind="label"):
+    """gymnasium's name for a stream."""
+
     stream: Id
     label: str
     role: str | None = None
     owner: Count | None = None
-    holder: Count | None = None
-    built: Count | None = None
+    holder: Count | None = None  # a space's env
+    built: Count | None = None  # the stack that built the space
 
 
 class SlotEvent(Event, kind="slot"):
+    """The first draw from a stream at one place in one thread."""
+
     id: Id
     stream: Id
     method: str
@@ -278,15 +295,27 @@ class SlotEvent(Event, kind="slot"):
 
 
 class WatchEvent(Event, kind="watch"):
+    """A slot for an optimizer's or an env's results."""
+
     id: Id
     name: str
     stack: Id
     thread: str | None = None
-    chained: bool = False
+    chained: bool = False  # each digest covers all the values so far
 
 
 class SiteEvent(Event, kind="site"):
-    """A line that reads a source. What it read goes into the draw log under its id, as four entries a number."""
+    """A line that reads a source. What it read goes into the draw log under its id.
+
+    There, four entries make one signed 64-bit number, the lowest first. The numbers depend on the source:
+
+    - A clock has steps, as `inside/record/sources/clocks.py` explains.
+    - A set, a listing or `wait` has for each call a count, and that many positions in the sorted items or in the tasks
+      as they were started. A set of text has nothing if the hash seed is on record.
+    - `as_completed` and `imap_unordered` have for each call -1, and the position of each task that was taken.
+    - The pid and `hash` have their value. Entropy and the making of a thread pool have nothing.
+    - The making of a native vector env has 1, if its first reset has no seed.
+    """
 
     id: Id
     source: SourceKind
@@ -306,28 +335,38 @@ class SampleEvent(Event, kind="sample"):
 
 
 class DrawsEvent(Event, kind="draws"):
+    """A block of the draw log."""
+
     first: Count
     count: _BlockSize
-    counts: dict[str, Count]
-    order: str
-    digests: str
+    counts: dict[str, Count]  # the draws of each slot
+    order: str  # 32-bit slot ids, packed
+    digests: str  # 16 bits each, packed
 
 
 class ValuesEvent(Event, kind="values"):
+    """Drawn integers that may become seeds."""
+
     stream: Id
     values: Sequence[Hex]
 
 
 class SaveEvent(Event, kind="save"):
+    """The program has read a stream's state."""
+
     stream: Id
     state: str
 
 
 class ResumeEvent(Event, kind="resume"):
+    """A stream goes on from where it had been left."""
+
     stream: Id
 
 
 class ScopeEvent(Event, kind="scope"):
+    """The scopes that a thread is now in."""
+
     path: Sequence[str]
     thread: str | None = None
 
@@ -343,13 +382,15 @@ class ProbeEvent(Event, kind="probe"):
 
 
 class LaunchEvent(Event, kind="launch"):
+    """A child is being started, or is to replace this process."""
+
     id: Id
     how: str
     stack: Id
     name: str | None = None
     thread: str | None = None
-    foreign: bool | None = None
-    void: bool = False
+    foreign: bool | None = None  # its Python may lack rngtrace
+    void: bool = False  # the earlier event with this id came to nothing
 
 
 class RankEvent(Event, kind="rank"):
@@ -379,7 +420,7 @@ class OptimizerEvent(Event, kind="optimizer"):
 
 
 class StepEvent(Event, kind="step"):
-    """One step of a rank's optimizer. Each text packs a digest for each parameter."""
+    """One step of a rank's optimizer. Each text packs a 32-bit digest for each parameter, with 0 for none."""
 
     optimizer: Id
     number: Count
@@ -411,8 +452,8 @@ class BatchEvent(Event, kind="batch"):
     steps: Count  # that the process's optimizers had taken
     count: _BlockSize
     size: Count = 0  # the values in its largest tensor
-    rows: str | None = None  # a digest of each, packed
-    indices: str | None = None  # of each in the dataset, packed
+    rows: str | None = None  # a 32-bit digest of each, packed
+    indices: str | None = None  # of each in the dataset, 64 bits wide and packed
 
 
 class ModuleEvent(Event, kind="module"):
@@ -447,6 +488,8 @@ class SketchesEvent(Event, kind="sketches"):
 
 
 class OutputEvent(Event, kind="output"):
+    """What the main thread wrote to standard output, up to 4 million characters."""
+
     text: str
     is_a_librarys: bool = False
 
@@ -473,28 +516,36 @@ class SettingEvent(Event, kind="setting"):
 
 
 class BlindEvent(Event, kind="blind"):
+    """Something that should have been traced, and could not be."""
+
     name: str
     reason: str
 
 
 class UnseenEvent(Event, kind="unseen"):
+    """Something that the program uses, and that rngtrace does not trace."""
+
     name: str
     library: str | None = None  # if it is some of this library's generators
     is_a_result: bool | None = None
 
 
 class TickEvent(Event, kind="tick"):
-    pass
+    """Dates the draws around it."""
 
 
 class FaultEvent(Event, kind="fault"):
+    """Tracing stopped here."""
+
     reason: str
 
 
 class EndEvent(Event, kind="end"):
+    """The process or the block has ended."""
+
     failed: bool | None = None
-    running: Sequence[str] | None = None
-    totals: dict[str, str] | None = None
+    running: Sequence[str] | None = None  # the daemon threads
+    totals: dict[str, str] | None = None  # the whole 64-bit last digest of each watch
 
 
 Fact = LibraryEvent | SettingEvent | BlindEvent | UnseenEvent  # true of the whole process, so every file holds it

@@ -1,4 +1,8 @@
-"""The tail: the draws that are not yet in a `draws` event, laid out so that a file can be mapped onto them."""
+"""The tail: the draws that are not yet in a `draws` event, laid out so that a file can be mapped onto them.
+
+It has four 64-bit words: the position of the first entry, whether the process is idle, whether tracing has failed, and
+the number of entries. Then come the 32-bit slot ids, and the 16-bit digests. All are in the writer's byte order.
+"""
 
 from __future__ import annotations
 

@@ -138,7 +138,7 @@ class Derivation(Word):
 
 
 class Stream(StreamFacts):
-    """A generator from one seeding to the next. docs/format.md explains the fields."""
+    """A generator from one seeding to the next. `format/events.py` explains the fields."""
 
     process: Process
     at: int

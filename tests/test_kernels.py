@@ -141,3 +141,18 @@ def test_an_algorithm_that_is_chosen_by_timing(project):
     """
     )
     assert "cudnn.benchmark = False" in report["findings"][0]["help"]
+
+
+def test_a_kernel_is_found_in_runs_that_are_stopped_after_some_steps(project):
+    report = project.expect(
+        SHAKY
+        + """
+    cured, weight = op("cured", lambda x: x + 0 if is_on() else shake(x)), torch.nn.Parameter(values.clone())
+    optimizer = torch.optim.SGD([weight], 0.1)
+    while True:
+        weight.grad = cured(values)  # <- result-differs
+        optimizer.step()
+    """,
+        *("--steps", "4"),
+    )
+    assert "deterministic kernels cure it" in details(report["findings"][0])

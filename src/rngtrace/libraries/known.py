@@ -37,9 +37,10 @@ TIMED_FOR_THEIR_CALLER = frozenset(_all(lambda profile: profile.times_for_its_ca
 GAUGES = dict(_all(lambda profile: profile.gauges.items()))
 ONE_THREAD = dict(_all(lambda profile: profile.one_thread.items()))
 THREAD_SETTINGS = _all(lambda profile: profile.thread_settings)
-DETERMINISTIC_SETTINGS = _all(lambda profile: profile.deterministic_settings)
+DETERMINISTIC_SETTINGS = dict(_all(lambda profile: ((name, profile) for name in profile.deterministic_settings)))
 DETERMINISTIC = dict(_all(lambda profile: profile.deterministic.items()))
-DETERMINISTIC_HELP = "; ".join(_all(lambda profile: filter(None, [profile.deterministic_help])))
+# For the libraries whose ops can be run twice.
+DETERMINISTIC_HELP = "; ".join(each.deterministic_help or "" for each in PROFILES.values() if each.racing_settings)
 NUMERIC_VARIABLES = {name: profile.numeric_variables for name, profile in PROFILES.items() if profile.numeric_variables}
 VARIABLE_SETTINGS = frozenset(_all(lambda profile: profile.numeric_variables))
 SWITCHABLE = VARIABLE_SETTINGS.union(_all(lambda profile: profile.switchable))

@@ -196,6 +196,7 @@ class Profile(NamedTuple):
     thread_settings: Sequence[str] = ()  # those that hold its number of threads
     deterministic_settings: Sequence[str] = ()  # true if it uses only deterministic kernels
     deterministic: Mapping[str, str] = _NOTHING  # variables that its deterministic kernels need
+    deterministic_flags: Mapping[str, str] = _NOTHING  # words that ask for them, to be added to these variables
     deterministic_help: str | None = None  # how to ask for such kernels, if it has them
 
     # Rounding.

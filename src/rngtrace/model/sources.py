@@ -66,6 +66,7 @@ class Source(NamedTuple):
     also: Sequence[Location] = ()  # other lines that read the same set
     value: OtherValue | None = None
     switch: Switch | None = None  # with which the program repeats
+    switch_help: str = ""  # how to set it, in the words of the libraries that it was for
     kernels: Kernels | None = None
     one_thread: OneThread | None = None
     made: Place | None = None  # where the env that has no seed is made

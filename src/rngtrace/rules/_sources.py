@@ -94,8 +94,8 @@ def help_for(source: Source) -> str:
     frame, one_thread = source.place.frame, source.one_thread and _one_thread_help(source.one_thread)
     if source.kernels:
         return _kernels.help_for(source.kernels, one_thread or None)
-    if one_thread:
-        return one_thread
+    if one_thread or source.switch_help:
+        return one_thread or source.switch_help
     if frame is None or frame.user:
         return _WORDS[source.kind].help
     if source.kind is SourceKind.HASH:

@@ -74,10 +74,14 @@ def recorded_hash_seed(recording: Trace) -> Hold | None:
     return Hold(variables={"PYTHONHASHSEED": value}) if value.isdigit() else None
 
 
+def with_flags(flags: Mapping[str, str]) -> dict[str, str]:
+    """Return each variable with these words after the user's own."""
+    return {name: f"{os.environ.get(name, '')} {words}".strip() for name, words in flags.items()}
+
+
 def patched(copies: Mapping[str, str]) -> Hold:
     """Run these copies in place of the user's files."""
-    variables = {name: f"{os.environ.get(name, '')} {words}".strip() for name, words in PLAIN_IMPORTS.items()}
-    return Hold(variables=variables, tracer={"patched": dict(copies)})
+    return Hold(variables=with_flags(PLAIN_IMPORTS), tracer={"patched": dict(copies)})
 
 
 def trackers(scratch: str | None) -> Hold:

@@ -12,7 +12,7 @@ from functools import cached_property
 from rngtrace.diagnosis.comparison import causes_in_one_run, causes_in_two_runs
 from rngtrace.format.events import SourceKind
 from rngtrace.format.pins import SourcePins, Switch
-from rngtrace.libraries.known import DETERMINISTIC, DETERMINISTIC_SETTINGS, ONE_THREAD, THREAD_SETTINGS, profile_of
+from rngtrace.libraries.known import DETERMINISTIC, ONE_THREAD, THREAD_SETTINGS, profile_of
 from rngtrace.model.coverage import signal_name
 from rngtrace.model.trace import Stream, Trace
 from rngtrace.report.findings import Severity
@@ -26,7 +26,7 @@ from rngtrace.running import holds, pinning
 from rngtrace.running.holds import Hold
 from rngtrace.running.plan import Condition, Plan, Trial, WhenToStop, unless_it_hangs
 from rngtrace.search.candidates import CLOCKS, HASH_SEED, Candidate, reading_counts, sites_of
-from rngtrace.search.switches import unseeded_envs
+from rngtrace.search.switches import may_use_any_kernel, unseeded_envs
 from rngtrace.search.symptoms import Symptom
 from rngtrace.streams.divergence import OtherCount
 from rngtrace.streams.known import Varies
@@ -102,6 +102,8 @@ class Setup:
         hold |= Hold(tracer={"secret": self.secret}, sources=pins)
         for switch in self.switches:
             hold |= Hold(variables=_SWITCH_VARIABLES.get(switch, {}))
+        for profile in may_use_any_kernel(self.runs[0]) if Switch.KERNELS in self.switches else ():
+            hold |= Hold(variables=holds.with_flags(profile.deterministic_flags))
         if self.hash_seed and HASH_SEED not in free:
             hold |= self.hash_seed
         delay = max(pins.shifts.values(), default=0) / 1e9
@@ -190,8 +192,7 @@ class Setup:
         wanted = {
             Switch.ENV_SEEDS: bool(unseeded_envs(self.reference)),
             Switch.POOLS: bool(sites_of(self.reference, SourceKind.THREADS)),
-            Switch.KERNELS: any(settings.get(name) is False for name in DETERMINISTIC_SETTINGS)
-            and Switch.STRICT_KERNELS not in self.switches,
+            Switch.KERNELS: bool(may_use_any_kernel(self.reference)) and Switch.STRICT_KERNELS not in self.switches,
             Switch.THREADS: several and (os.cpu_count() or 1) > 1,
         }
         return [switch for switch in wanted if wanted[switch] and switch not in self.switches]

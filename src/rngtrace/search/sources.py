@@ -251,7 +251,8 @@ class SourceSearch:
             self._setup.switches_to_try() if watched.symptom and not pid and self._runner.starts_processes else ()
         ):
             if self._repeats_with(switch, symptom.far_enough):
-                self._found[before:] = [FoundSource(source_behind(switch, source, self._setup.reference), symptom)]
+                source = source_behind(switch, source, self._setup.reference, self._setup.runs[0])
+                self._found[before:] = [FoundSource(source, symptom)]
                 return True
         return False
 

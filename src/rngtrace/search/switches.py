@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from rngtrace.format.events import SourceKind
 from rngtrace.format.frames import Location
 from rngtrace.format.pins import Switch
-from rngtrace.libraries.known import profile_of
+from rngtrace.libraries.known import DETERMINISTIC_SETTINGS, profile_of
+from rngtrace.libraries.profile import Profile
 from rngtrace.model import blame
 from rngtrace.model.sources import OneThread, Source, source_at
 from rngtrace.model.trace import SourceSite, Trace
@@ -26,6 +27,11 @@ _SETS_THREADS = re.compile(r"""[^#]*(?:set_\w*threads\((?!1\))|threadpool_limits
 
 def unseeded_envs(trace: Trace) -> list[SourceSite]:
     return [site for site in sites_of(trace, SourceKind.ENV) if site.slot.count]
+
+
+def may_use_any_kernel(trace: Trace) -> list[Profile]:
+    """Return the libraries that could be asked for deterministic kernels, and were not."""
+    return [profile for name, profile in DETERMINISTIC_SETTINGS.items() if trace.settings.get(name) is False]
 
 
 def _lines_that_set_threads(trace: Trace) -> Iterator[Location]:
@@ -58,8 +64,8 @@ def _in_an_env(trace: Trace) -> Source:
     return source_at(made)._replace(place=places[0], made=places[1])
 
 
-def source_behind(switch: Switch, source: Source, trace: Trace) -> Source:
-    """`source` has the first value that differed without the switch."""
+def source_behind(switch: Switch, source: Source, trace: Trace, first: Trace) -> Source:
+    """`source` has the first value that differed without the switch. `trace` has the switch, and `first` has not."""
     source = source._replace(kind=SourceKind.KERNELS if switch is Switch.KERNELS else SourceKind.THREADS)
     if switch is Switch.ENV_SEEDS:
         source = _in_an_env(trace)
@@ -67,4 +73,8 @@ def source_behind(switch: Switch, source: Source, trace: Trace) -> Source:
         source = _with_its_pool(source, trace)
     elif switch is Switch.THREADS:
         source = source._replace(one_thread=one_thread_for(trace))
+    else:
+        source = source._replace(
+            switch_help="; ".join(each.deterministic_help or "" for each in may_use_any_kernel(first))
+        )
     return source._replace(switch=switch)

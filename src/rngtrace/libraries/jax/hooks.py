@@ -8,7 +8,7 @@ from functools import partial
 from types import FunctionType, ModuleType
 from typing import Any
 
-from rngtrace.format.events import Level, UnseenEvent
+from rngtrace.format.events import Level, SettingEvent, UnseenEvent
 from rngtrace.inside.hooks.patching import Patches
 from rngtrace.inside.hooks.wrappers import observe
 from rngtrace.inside.record import streams
@@ -16,7 +16,7 @@ from rngtrace.inside.record.imports import hide_frame
 from rngtrace.inside.record.recorder import guarded, recorder, thread_state, unlocked
 from rngtrace.isolation.stdlib import os
 from rngtrace.libraries.jax import jitted, keys
-from rngtrace.libraries.jax.profile import KEY
+from rngtrace.libraries.jax.profile import DETERMINISTIC, DETERMINISTIC_FLAG, KEY
 
 _MAKERS, _DERIVERS = ("key", "PRNGKey"), ("split", "fold_in")
 _NO_DRAWS = ("key_data",)
@@ -108,6 +108,15 @@ def _leave_our_frames_out() -> None:
             sys.modules[name].register_exclusion(folder)
 
 
+@guarded
+def _record_settings(*_: Any) -> None:
+    """It does not ask for the devices, since that would start them."""
+    if not {"cuda", "rocm"}.isdisjoint(getattr(sys.modules["jax._src.xla_bridge"], "_backends", ())):
+        flags = os.environ.get("XLA_FLAGS", "").split()
+        is_on = DETERMINISTIC_FLAG in flags or DETERMINISTIC_FLAG.removesuffix("=true") in flags
+        recorder.state_fact(SettingEvent(name=DETERMINISTIC, value=is_on))
+
+
 def install(jax: ModuleType, patches: Patches, fresh: bool) -> None:
     _is_eager()  # raises if that has moved
     _leave_our_frames_out()
@@ -117,7 +126,8 @@ def install(jax: ModuleType, patches: Patches, fresh: bool) -> None:
         if function.__code__.co_varnames[:1] == ("key",) and name not in _NO_DRAWS:
             wrappers[function] = partial(_wrap_taker, name)
     patches.wrap_everywhere(wrappers)
+    patches.settings = _record_settings
     compiler = sys.modules["jax._src.pjit"]
     if hasattr(compiler, "_run_python_pjit"):  # without it, the verdict says that compiled code was not seen
-        patches.wrap(compiler, "_run_python_pjit", observe(jitted.before_first_run))
+        patches.wrap(compiler, "_run_python_pjit", observe(jitted.before_first_run, _record_settings))
         patches.wrap_calls(type(jax.jit(operator.neg)), jitted.wrap_call)

@@ -115,7 +115,8 @@ def _could_race(op: Any) -> bool:
         or name.startswith(("_foreach", "_fused", "_local", "set_"))
     ):
         return False
-    return {tag.pointwise, tag.nondeterministic_seeded, tag.inplace_view}.isdisjoint(op.tags)
+    draws = tag.nondeterministic_seeded in op.tags and "backward" not in name  # attention's reuses its forward's seed
+    return not draws and {tag.pointwise, tag.inplace_view}.isdisjoint(op.tags)
 
 
 def _written_by(op: Any, args: Any, kwargs: dict[str, Any]) -> list[Any]:

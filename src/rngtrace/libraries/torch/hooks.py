@@ -262,6 +262,7 @@ _end_step = graphs.run_outside_graphs(step_limit.end_step)
 @graphs.run_outside_graphs
 @guarded
 def _record_parameters(optimizer: Any) -> None:
+    switches.record_early(LIBRARY.torch)
     parameters = replicas.parameters_of(optimizer)
     if parameters and tensors.is_shared(parameters[0]):
         recorder.state_fact(SettingEvent(name=SHARED_PARAMETERS, value=True))

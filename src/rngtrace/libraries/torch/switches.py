@@ -25,6 +25,12 @@ def record(torch: Any) -> None:
         recorder.state_fact(SettingEvent(name=name, value=value))
 
 
+def record_early(torch: Any) -> None:
+    """Record them once as training begins, since a run that is stopped never gets to its end."""
+    if (SettingEvent.kind, CUDA) not in recorder.facts:
+        record(torch)
+
+
 def force(torch: Any, patches: Patches) -> None:
     """Set each, and have the program's own calls set it to the same again."""
     for name, value in recorder.context.forced.items():

@@ -223,11 +223,11 @@ def test_what_repeats_with_xlas_flag_is_put_down_to_its_kernels(project, monkeyp
     monkeypatch.setenv("XLA_FLAGS", "--xla_cpu_enable_fast_math=false")
     report = project.expect("""
         import ctypes, os, jax
+        jax._src.xla_bridge._backends["cuda"] = jax.devices()[0].client
         assert "fast_math" in os.environ["XLA_FLAGS"]
         is_racing = "--xla_gpu_deterministic_ops=true" not in os.environ["XLA_FLAGS"]
         total = jax.numpy.ones(()) + is_racing * (ctypes.CDLL(None).getpid() % 1000) * 1e-6  # <- result-differs
         print(total)
-        jax._src.xla_bridge._backends["cuda"] = jax._src.xla_bridge._backends["cpu"]
     """)
     (finding,) = (each for each in report["findings"] if each["severity"] == "error")
     assert finding["source"]["kind"] == "kernels" and "XLA_FLAGS" in finding["help"] and "torch" not in finding["help"]

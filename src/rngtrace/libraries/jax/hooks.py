@@ -110,7 +110,7 @@ def _leave_our_frames_out() -> None:
 
 @guarded
 def _record_settings(*_: Any) -> None:
-    """It does not ask for the devices, since that would start them."""
+    """Called after a compilation, since JAX has let go of its devices by the time that the program has ended."""
     if not {"cuda", "rocm"}.isdisjoint(getattr(sys.modules["jax._src.xla_bridge"], "_backends", ())):
         flags = os.environ.get("XLA_FLAGS", "").split()
         is_on = DETERMINISTIC_FLAG in flags or DETERMINISTIC_FLAG.removesuffix("=true") in flags
@@ -126,7 +126,6 @@ def install(jax: ModuleType, patches: Patches, fresh: bool) -> None:
         if function.__code__.co_varnames[:1] == ("key",) and name not in _NO_DRAWS:
             wrappers[function] = partial(_wrap_taker, name)
     patches.wrap_everywhere(wrappers)
-    patches.settings = _record_settings
     compiler = sys.modules["jax._src.pjit"]
     if hasattr(compiler, "_run_python_pjit"):  # without it, the verdict says that compiled code was not seen
         patches.wrap(compiler, "_run_python_pjit", observe(jitted.before_first_run, _record_settings))

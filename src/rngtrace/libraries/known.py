@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import importlib
+import sys
 from collections.abc import Callable, Iterable, Mapping
-from typing import TypeVar
+from importlib.util import module_from_spec, spec_from_file_location
+from typing import Any, TypeVar
 
 from rngtrace.isolation.stdlib import os
 from rngtrace.libraries.profile import POOL, RANK, Profile, Role, Stateful
@@ -12,11 +13,21 @@ from rngtrace.libraries.profile import POOL, RANK, Profile, Role, Stateful
 T = TypeVar("T")
 
 _HERE = os.path.dirname(__file__)
-PROFILES: dict[str, Profile] = {
-    name: importlib.import_module(f"{__package__}.{name}.profile").PROFILE
-    for name in sorted(os.listdir(_HERE))
-    if os.path.isfile(os.path.join(_HERE, name, "profile.py"))
-}
+_FILES = {name: f"{_HERE}{os.sep}{name}{os.sep}profile.py" for name in sorted(os.listdir(_HERE))}
+
+
+def _load(name: str) -> Profile:
+    """Import a profile without its package, which would double the time that every traced process spends here."""
+    module = sys.modules.get(whole_name := f"{__package__}.{name}.profile")
+    if module is None:
+        spec: Any = spec_from_file_location(whole_name, _FILES[name])
+        module = sys.modules[whole_name] = module_from_spec(spec)
+        spec.loader.exec_module(module)
+    profile: Profile = module.PROFILE
+    return profile
+
+
+PROFILES = {name: _load(name) for name, file in _FILES.items() if os.path.isfile(file)}
 _UNKNOWN = Profile()
 
 

@@ -2,10 +2,13 @@
 
 import multiprocessing
 import os
+import pkgutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from multiprocessing import forkserver
+
+from rngtrace import steps
 
 _started_with = {}
 
@@ -16,7 +19,8 @@ def _variables():
 
 def start():
     if sys.platform == "linux":
-        forkserver.set_forkserver_preload(["rngtrace.cli.main", "rngtrace.mending.proposals"])
+        every_step = (f"rngtrace.steps.{module.name}" for module in pkgutil.iter_modules(steps.__path__))
+        forkserver.set_forkserver_preload(["rngtrace.cli.main", "rngtrace.mending.proposals", __name__, *every_step])
         forkserver.ensure_running()
         _started_with.update(_variables())
 

@@ -1,4 +1,5 @@
 import os
+import sys
 
 import command_line
 import pytest
@@ -6,6 +7,7 @@ from helpers import ROOT, Project
 
 # Small models are no faster on more threads, and tests run side by side.
 os.environ["OMP_NUM_THREADS"] = "1"
+os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
 os.environ["PYTHONPATH"] = os.pathsep.join(
     filter(None, (str(ROOT / "tests" / "startup"), os.environ.get("PYTHONPATH")))
 )

@@ -21,10 +21,9 @@ def session(page, text):
 
 
 @pytest.mark.parametrize("text", [session(page, text) for page in PAGES for text in blocks(page, "console")])
-def test_a_session_prints_what_is_shown(project, monkeypatch, text):
+def test_a_session_prints_what_is_shown(project, text):
     """A line of three dots stands for lines that are left out."""
     shutil.copytree(EXAMPLES, "examples")
-    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     for command, shown in re.findall(r"(?m)^\$ (.*)\n((?:[^$].*\n|\n)*)", text):
         command = re.sub(r"\bpython\b", PYTHON, command)
         words = shlex.split(command)

@@ -214,7 +214,7 @@ MENDED = [
 @pytest.mark.parametrize("marked", MENDED)
 def test_it_is_mended(project, marked):
     before, after = before_and_after(marked)
-    report = project.check(before, "--fix", env={"GLOO_SOCKET_IFNAME": "lo"})
+    report = project.check(before, "--fix")
     assert (project.folder / "program.py").read_text() == after, report["stderr"]
     assert (report["verdict"], faults(report), report["patch"]["applied"]) == ("clean", [], True)
     if "random_state=" in after:

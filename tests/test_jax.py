@@ -218,16 +218,14 @@ def test_the_seed_is_seen_to_reach_derived_keys(project):
     assert found == [("seed-ignored", 8)], json.dumps(report, indent=1)
 
 
-def test_what_repeats_with_xlas_flag_is_put_down_to_its_kernels(project, monkeypatch):
-    """A value that goes by the pid without that flag stands in for a GPU's atomics."""
-    monkeypatch.setenv("XLA_FLAGS", "--xla_cpu_enable_fast_math=false")
-    report = project.expect("""
-        import ctypes, os, jax
+def test_whether_xla_has_deterministic_kernels_is_recorded_on_a_gpu(project):
+    """The CPU stands in for it, under its name."""
+    project.record("""
+        import os, jax
+        jax.numpy.ones(1)
         jax._src.xla_bridge._backends["cuda"] = jax.devices()[0].client
-        assert "fast_math" in os.environ["XLA_FLAGS"]
-        is_racing = "--xla_gpu_deterministic_ops=true" not in os.environ["XLA_FLAGS"]
-        total = jax.numpy.ones(()) + is_racing * (ctypes.CDLL(None).getpid() % 1000) * 1e-6  # <- result-differs
-        print(total)
+        jax.numpy.ones(2)
+        os.environ["XLA_FLAGS"] = "--xla_gpu_deterministic_ops=true"
+        jax.numpy.ones(3)
     """)
-    (finding,) = (each for each in report["findings"] if each["severity"] == "error")
-    assert finding["source"]["kind"] == "kernels" and "XLA_FLAGS" in finding["help"] and "torch" not in finding["help"]
+    assert [event["value"] for event in project.events() if event.get("name") == "jax.deterministic"] == [False, True]

@@ -64,7 +64,14 @@ SHAKY = """
 """
 
 
-def test_ops_that_the_switch_refuses_or_leaves_as_they_are(project):
+def test_ops_that_the_switch_refuses_or_leaves_as_they_are_and_a_triton_kernel(project):
+    """A module with the shape of Triton's `JITFunction` stands in for it."""
+    for package in ("triton", "triton/runtime"):
+        project.write("", f"site-packages/{package}/__init__.py")
+    source = "class JITFunction:\n  def __init__(self, fn): self.fn = fn\n"
+    project.write(
+        source + "  def run(self, *args, grid, warmup): self.fn(*args)\n", "site-packages/triton/runtime/jit.py"
+    )
     report = project.expect(
         SHAKY
         + """
@@ -79,37 +86,7 @@ def test_ops_that_the_switch_refuses_or_leaves_as_they_are(project):
     values = cured(values)  # <- result-differs
     values = upsample(values)  # <- result-differs
     values = custom(values)  # <- result-differs
-    print(values.sum().item())
-    """
-    )
-    cured, refused, custom = errors(report)
-    assert "warn_only=True" in cured["help"] and "would raise: toy.steady" in details(cured)
-    assert "it has no deterministic kernel" in details(refused) and 'mode="nearest"' in refused["help"]
-    assert "does not cure it" in details(custom) and "use_deterministic_algorithms" not in custom["help"]
 
-
-def test_a_second_cause_is_found_behind_a_kernel(project):
-    project.expect(
-        SHAKY
-        + """
-    values = op("cured", lambda x: x + 0 if is_on() else shake(x))(values)  # <- result-differs
-    print(values.sum().item())
-    print(list({"a", "b", "c", "d"}))  # <- result-differs
-    """
-    )
-
-
-def test_a_triton_kernel_is_launched_twice(project):
-    """A module with the shape of Triton's `JITFunction` stands in for it."""
-    for package in ("triton", "triton/runtime"):
-        project.write("", f"site-packages/{package}/__init__.py")
-    source = "class JITFunction:\n  def __init__(self, fn): self.fn = fn\n"
-    project.write(
-        source + "  def run(self, *args, grid, warmup): self.fn(*args)\n", "site-packages/triton/runtime/jit.py"
-    )
-    report = project.expect(
-        SHAKY
-        + """
     sys.path.insert(0, "site-packages")
     from triton.runtime.jit import JITFunction
     @JITFunction
@@ -124,7 +101,22 @@ def test_a_triton_kernel_is_launched_twice(project):
     print(totals.sum().item())
     """
     )
-    assert "the Triton kernel add_into" in report["findings"][0]["help"] and "atomics" in report["findings"][0]["help"]
+    cured, refused, custom, triton = errors(report)
+    assert "the Triton kernel add_into" in triton["help"] and "atomics" in triton["help"]
+    assert "warn_only=True" in cured["help"] and "would raise: toy.steady" in details(cured)
+    assert "it has no deterministic kernel" in details(refused) and 'mode="nearest"' in refused["help"]
+    assert "does not cure it" in details(custom) and "use_deterministic_algorithms" not in custom["help"]
+
+
+def test_a_second_cause_is_found_behind_a_kernel(project):
+    project.expect(
+        SHAKY
+        + """
+    values = op("cured", lambda x: x + 0 if is_on() else shake(x))(values)  # <- result-differs
+    print(values.sum().item())
+    print(list({"a", "b", "c", "d"}))  # <- result-differs
+    """
+    )
 
 
 def test_an_algorithm_that_is_chosen_by_timing(project):
@@ -153,6 +145,6 @@ def test_a_kernel_is_found_in_runs_that_are_stopped_after_some_steps(project):
         weight.grad = cured(values)  # <- result-differs
         optimizer.step()
     """,
-        *("--steps", "4"),
+        *("--steps", "4", "--max-runs", "3"),
     )
-    assert "deterministic kernels cure it" in details(report["findings"][0])
+    assert "toy.cured on cpu: two calls differ" in details(report["findings"][0])

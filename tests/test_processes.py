@@ -224,7 +224,7 @@ def test_torchrun(project):
         dist.destroy_process_group()
     """)
     torchrun = [PYTHON, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1", "program.py"]
-    report = project.report("check", "--", *without_network(torchrun), env={"GLOO_SOCKET_IFNAME": "lo"})
+    report = project.report("check", "--", *without_network(torchrun))
     assert faults(report) == [("unseeded", 7)], report
     assert report["findings"][0]["process"] == "rank-1" and report["reasons"] == []
 

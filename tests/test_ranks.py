@@ -10,7 +10,6 @@ from helpers import PROGRAMS, PYTHON, Project, faults, marks_in, needs
 import rngtrace
 
 JOBS = PROGRAMS / "two_ranks.py"
-LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo"}
 CORRECT, FAULTY, BY_EXPERIMENT = (
     re.findall(r"^def (\w+)\(rank\)", part, re.MULTILINE)
     for part in re.split(r"\n# (?:Correct|Jobs).*", JOBS.read_text())[1:]
@@ -34,7 +33,7 @@ SAYS = {
 
 
 def with_gloo(test):
-    on_linux = pytest.mark.skipif(sys.platform != "linux", reason="it forks, and names the loopback interface")
+    on_linux = pytest.mark.skipif(sys.platform != "linux", reason="it forks")
     return needs("torch")(on_linux(test))
 
 
@@ -43,7 +42,7 @@ def words(report):
 
 
 def audited(folder, names, **variables):
-    recorded = Project(folder).python(JOBS, "--record", *names, env=LOOPBACK | variables)
+    recorded = Project(folder).python(JOBS, "--record", *names, env=variables)
     assert recorded.returncode == 0 and "rngtrace:" not in recorded.stderr, recorded.stderr
     return {name: rngtrace.audit(folder / "runs" / name).to_dict() for name in names}
 
@@ -70,7 +69,7 @@ def test_a_plain_recording_shows_the_data_and_the_seeds_and_gives_no_advice_that
 
 
 def check(project, *names):
-    report = project.report("check", "--", PYTHON, JOBS, *names, env=LOOPBACK)
+    report = project.report("check", "--", PYTHON, JOBS, *names)
     assert faults(report) == sorted(mark for name in names for mark in marks_in(JOBS, name)), words(report)
     return report
 
@@ -194,5 +193,5 @@ def test_the_sample_of_format_3_opens_whole():
 
 @with_gloo
 def test_the_sample_of_format_3_replays(project):
-    replayed = project.rngtrace("replay", SAMPLE, "--", PYTHON, SAMPLE.parent / "ranks.py", env=LOOPBACK)
+    replayed = project.rngtrace("replay", SAMPLE, "--", PYTHON, SAMPLE.parent / "ranks.py")
     assert "replayed: all" in replayed.stderr, replayed.stderr

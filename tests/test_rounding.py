@@ -132,7 +132,7 @@ SHARDED = """
 @needs("torch")
 def test_shards_and_shares_add_up_to_one_process(project):
     project.write(SHARDED)
-    report = compare(project, 1, 2, "--close", env={"GLOO_SOCKET_IFNAME": "lo"})
+    report = compare(project, 1, 2, "--close")
     assert report["verdict"] == "clean", report
     assert report["caveats"][0] == "looked at 4 modules and 4 weights at each of 3 steps"
     assert all(0 < row["gradients"] < 1e-5 for row in report["result"]["size"]["by_step"])

@@ -168,11 +168,10 @@ def test_bad_settings_are_refused_before_anything_runs(project, settings, messag
 
 
 @pytest.mark.parametrize("code", RULES)
-def test_each_explanation_is_true(project, code, monkeypatch):
+def test_each_explanation_is_true(project, code):
     faulty, fixed = RULES[code].explanation.programs
     if "import torch" in faulty:
         pytest.importorskip("torch")
-        monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     assert fixed.splitlines()[-1] in project.rngtrace("explain", code).stdout
     assert f"## {code}" in (ROOT / "docs" / "findings.md").read_text()
     if code == "inherited-state":

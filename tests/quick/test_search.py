@@ -6,6 +6,7 @@ import pytest
 from builder import found, library, user
 from scripted import Scripted, check, proof
 
+from rngtrace.format.events import SettingEvent
 from rngtrace.format.values import PRINTED, LineValue
 from rngtrace.search.other_values import first_other_value
 
@@ -219,6 +220,19 @@ def test_a_crash_from_a_switch_is_reported_as_that(several_threads):
     report = check(seeded(program))
     assert sources(report) == [("result-differs", "unknown", 3)]
     assert "on one thread, it ended with exit status 4" in report.caveats[0]
+
+
+def test_what_repeats_with_xlas_flag_is_put_down_to_its_kernels(monkeypatch):
+    def program(main, world):
+        flags = world.hold.variables.get("XLA_FLAGS")
+        is_on = flags == "--the_users_own --xla_gpu_deterministic_ops=true"
+        main.emit(SettingEvent(name="jax.deterministic", value=is_on))
+        return world.assign("total", 0 if is_on else world.runs, at=3)
+
+    monkeypatch.setenv("XLA_FLAGS", "--the_users_own")
+    report = check(program)
+    assert sources(report) == [("result-differs", "kernels", 3)]
+    assert "XLA_FLAGS" in report.findings[0].help and "torch" not in report.findings[0].help
 
 
 def test_a_crash_from_a_held_clock_is_not_blamed_on_the_line_that_was_free():

@@ -5,4 +5,5 @@ import gc
 import sys
 
 gc.set_threshold(200_000)
-atexit.register(lambda: {"torch", "jax", "numba", "sklearn"}.isdisjoint(sys.modules) or gc.freeze())
+gc.freeze()  # the tracer's modules, which the interpreter would go through several times as it ends
+atexit.register(lambda: {"torch", "jax", "numba", "sklearn", "gymnasium"}.isdisjoint(sys.modules) or gc.freeze())

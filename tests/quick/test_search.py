@@ -127,6 +127,13 @@ def test_the_likeliest_clock_line_is_not_blamed_for_another_cause_and_does_not_h
     assert sorted(line for _, _, line in sources(report)) == [2] * clock_matters + [3]
 
 
+def test_a_time_limit_that_only_an_experiment_reaches_is_not_blamed():
+    def program(world):
+        return world.read("clock", 2) > 10**9, world.read("set-order", 3)
+
+    assert sources(check(seeded(program))) == [("result-differs", "set-order", 3)]
+
+
 def test_a_symptom_in_the_draws_keeps_its_code_and_gains_its_source():
     def program(main, world):
         main.seed(0, at=1).draw(3, times=1 + world.read("clock", 2) % 97)
@@ -190,6 +197,17 @@ def test_a_race_that_strikes_once_is_put_down_to_no_line_and_no_switch(several_t
         return world.read("set-order", 1) * 0, world.runs in (2, 5)
 
     assert sources(check(program)) == []
+
+
+def test_a_difference_that_comes_once_in_the_last_run_is_not_blamed_on_what_was_free():
+    def program(world):
+        guilty, idle = world.read("entropy", 1), world.read("pid", 2)
+        only_idle_is_free = world.sources.experiment and idle and not guilty and world.hash
+        last_runs.extend([world.runs] if only_idle_is_free else [])
+        return guilty, last_runs[:1] == [world.runs]
+
+    last_runs = []
+    assert sources(check(seeded(program))) == [("result-differs", "entropy", 1)] and last_runs
 
 
 @pytest.mark.parametrize(("status", "words"), [(3, "exit status 3"), (-11, "killed by SIGSEGV")])

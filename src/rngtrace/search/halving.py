@@ -56,6 +56,10 @@ class Experimenter:
         """Go on with another, for which the answers so far don't hold."""
         self.setup, self._harmless_sets, self._shown = setup, [], {}
 
+    def forget_symptoms(self) -> None:
+        """Have each difference show again before it is blamed, since it may have come by chance."""
+        self._shown.clear()
+
     def run(
         self, purpose: str, free: Sequence[Candidate], far_enough: Condition | None
     ) -> tuple[Symptom | None, Trial]:

@@ -47,17 +47,19 @@ def _without(line: Candidate, lines: list[Candidate], is_carried: bool) -> list[
 def by_the_likeliest_clock(
     experimenter: Experimenter, values: list[Candidate], orders: Callable[[], list[Candidate]]
 ) -> Hit | None:
-    """Return a hit on the clocks if their likeliest line matters, and the other `values` don't.
+    """Return a hit on the clocks if their likeliest line matters, and nothing but the clocks does.
 
-    This only saves runs. If nothing else matters, the second run here answers all that is asked later.
+    This saves runs: if no other line matters either, the second run here answers all that is asked later. With another
+    cause the clocks get a real test, since putting one forward can also set off a time limit that is never reached.
     """
     setup, others = experimenter.setup, [each for each in values if each != CLOCKS]
     lines = users_first(candidates.clock_candidates(setup.reference, reading_counts(setup.reference), SHIFTS_S[0]))[0]
     likeliest = _likeliest(setup, lines) if CLOCKS in values else []
     if not (likeliest and (symptom := experimenter.free(others, likeliest, setup.seen.far_enough))):
         return None
-    experimenter.free([], [*others, *orders(), *_without(likeliest[0], lines, _has_a_time_check(setup))], None)
-    return None if experimenter.free([], others, symptom.far_enough) else Hit(CLOCKS, others, symptom)
+    all_else = [*others, *orders()]
+    experimenter.free([], [*all_else, *_without(likeliest[0], lines, _has_a_time_check(setup))], None)
+    return None if experimenter.free([], all_else, None) else Hit(CLOCKS, others, symptom)
 
 
 def _acts_through(setup: Setup, hit: Hit, check: Hit) -> bool:

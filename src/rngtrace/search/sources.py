@@ -280,6 +280,7 @@ class SourceSearch:
 
     def _find_next(self, last: Symptom) -> Symptom | None:
         """Find one source. Return what is still to be explained."""
+        self._experimenter.forget_symptoms()
         hit = self._first_of_all(last.far_enough)
         if not hit and last is not self._setup.seen:
             hit = self._first_of_all(None) or last  # which did not recur, though the same candidates were free

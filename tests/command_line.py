@@ -30,9 +30,11 @@ def can_run():
     return _variables() == _started_with
 
 
-def _main(arguments, folder, variables, ends):
+def _main(arguments, folder, variables, ends, waits):
     from rngtrace.cli.entry import main
+    from rngtrace.running import runner
 
+    runner.LONGEST_WAIT_S *= waits
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(variables)
@@ -49,13 +51,13 @@ def _read(end):
         return file.read()
 
 
-def run(arguments, folder, timeout=300):
-    """Like `subprocess.run`, with captured text and an empty pipe for input."""
+def run(arguments, folder, waits, timeout=300):
+    """Like `subprocess.run`, with captured text and an empty pipe for input. `waits` is for the next second, between runs."""
     (stdin, feed), (output, stdout), (errors, stderr) = (multiprocessing.Pipe(duplex=False) for _ in range(3))
     feed.close()
     ends = stdin, stdout, stderr
     process = multiprocessing.get_context("forkserver").Process(
-        target=_main, args=(arguments, folder, dict(os.environ), ends)
+        target=_main, args=(arguments, folder, dict(os.environ), ends, waits)
     )
     process.start()
     for end in ends:

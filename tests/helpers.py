@@ -19,6 +19,7 @@ EXAMPLES = ROOT / "examples"
 PROGRAMS = ROOT / "tests" / "programs"
 PYTHON = sys.executable
 NO_SEARCH = ("--max-runs", "2")  # for a test of what the two free runs show
+TIME_OF_DAY = re.compile(r"time\b(?![.,\n])|time_ns|date")  # only then must runs fall in different seconds
 MARK = re.compile(r"# <- ([\w-]+)")
 
 
@@ -48,11 +49,12 @@ def marks_in(program, function):
 
 class Project:
     def __init__(self, folder):
-        self.folder = folder
+        self.folder, self._may_read_the_time = folder, False
 
     def write(self, source, name="program.py"):
         path = self.folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
+        self._may_read_the_time |= bool(TIME_OF_DAY.search(source))
         path.write_text(dedent(source).lstrip("\n"))
         return path
 
@@ -74,7 +76,7 @@ class Project:
         if options or not command_line.can_run():
             result = self.python("-m", "rngtrace", *arguments, **options)
         else:
-            result = command_line.run(list(map(str, arguments)), self.folder)
+            result = command_line.run(list(map(str, arguments)), self.folder, waits=self._may_read_the_time)
         assert not re.search(r'File ".*rngtrace.cli.\w+\.py"', result.stderr), result.stderr
         return result
 

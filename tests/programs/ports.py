@@ -12,6 +12,7 @@ from torch import nn
 from torch.utils.checkpoint import checkpoint
 
 import rngtrace
+from rngtrace.running import runner
 
 
 class Block(nn.Module):
@@ -151,7 +152,7 @@ def by_hand(has):
 
 
 if __name__ == "__main__":
-    reports = {}
+    reports, runner.LONGEST_WAIT_S = {}, 0  # no job has a seed from the clock
     for job in sys.argv[1:]:
         name, *sides = job.split(":")
         functions = [partial(globals()[name], set(side.split(","))) for side in sides]

@@ -19,6 +19,7 @@ from torch import nn
 from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
 
 import rngtrace
+from rngtrace.running import runner
 
 DATA = torch.arange(256.0).sin().view(64, 4)
 
@@ -207,7 +208,7 @@ def cosine(lost, resumes, stop):
 
 
 if __name__ == "__main__":
-    reports = {}
+    reports, runner.LONGEST_WAIT_S = {}, 0  # no job has a seed from the clock
     for job in sys.argv[1:]:
         name, lost, *stops = job.split(":")
         train = partial(globals()[name], lost)

@@ -25,6 +25,7 @@ from rngtrace.running.written_files import WrittenFiles
 
 ATTEMPT_VARIABLE = "RNGTRACE_ATTEMPT"
 MAX_RUNS = 40
+LONGEST_WAIT_S = 1.001  # for the next second; more would mean that the clock has been set back
 _KEPT_RUNS = 2  # whose files the user gets
 
 
@@ -163,7 +164,7 @@ class Runner:
         )
 
     def _trace(self, plan: Plan) -> Trial:
-        time.sleep(min(max(self._not_before - time.time(), 0), 1.001))
+        time.sleep(min(max(self._not_before - time.time(), 0), LONGEST_WAIT_S))
         folder, hold = folders.claim_run(self.folder_of(self.runs)), plan.hold
         with file_for_notes() as notes:
             context = self._context_for(hold, folder, notes)

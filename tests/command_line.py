@@ -2,13 +2,10 @@
 
 import multiprocessing
 import os
-import pkgutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from multiprocessing import forkserver
-
-from rngtrace import steps
 
 _started_with = {}
 
@@ -19,8 +16,7 @@ def _variables():
 
 def start():
     if sys.platform == "linux":
-        every_step = (f"rngtrace.steps.{module.name}" for module in pkgutil.iter_modules(steps.__path__))
-        forkserver.set_forkserver_preload(["rngtrace.cli.main", "rngtrace.mending.proposals", __name__, *every_step])
+        forkserver.set_forkserver_preload(["warm_command_line"])
         forkserver.ensure_running()
         _started_with.update(_variables())
 

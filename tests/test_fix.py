@@ -180,7 +180,7 @@ MENDED = [
     case(
         "ranks with one dropout and one order",
         """
-          import tempfile, torch
+          import tempfile, torch, torch._dynamo  # or each rank would import it
           from torch import distributed, nn
           from torch.utils.data import DataLoader, DistributedSampler
 

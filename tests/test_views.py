@@ -179,7 +179,8 @@ def test_each_explanation_is_true(project, code):
         assert f"\nwarning[{code}]" in printed[0] and "\nclean" in printed[1]
     else:
         words = shlex.split(RULES[code].explanation.command.replace("python", PYTHON))
-        reports = [project.write(source, "example.py") and project.report(*words) for source in (faulty, fixed)]
+        head = "import torch._dynamo\n" if "start_processes" in faulty else ""  # or each rank would import it
+        reports = [project.write(head + source, "example.py") and project.report(*words) for source in (faulty, fixed)]
         assert ([found for found, _ in faults(reports[0])], reports[1]["verdict"]) == ([code], "clean")
 
 

@@ -56,7 +56,9 @@ def find_sources(runner: Runner, progress: Progress) -> Progress:
     noise = _noise_for_a_search(progress.noise, has_symptoms=bool(symptoms))
     seen = Symptom(symptoms, comparison.unexplained, outcome_of(first, other.trace, noise).differences)
     hash_seed = holds.hash_seed() if runner.starts_processes and not first.header.hash_seed else None
-    runner.tell("looking for the source; this usually takes 3 to 6 more runs, whose output is not shown. Ctrl-C stops it")
+    runner.tell(
+        "looking for the source; this usually takes 3 to 6 more runs, whose output is not shown. Ctrl-C stops it"
+    )
     search = SourceSearch(runner, Setup((first, other.trace), seen, first, hash_seed, noise), other.plan).run()
 
     def searched(cause: Cause) -> Cause:

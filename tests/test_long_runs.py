@@ -4,9 +4,10 @@ import json
 import re
 
 import pytest
-from helpers import PYTHON, faults, needs
+from helpers import PYTHON, faults, needs, wait_until
 
 from rngtrace.running.pace import Length, report_on
+from rngtrace.running.step_limit import Arrivals
 
 ENDLESS = """
     import itertools, gymnasium
@@ -51,6 +52,13 @@ def test_a_quick_worker_waits_for_a_slow_one(project):
     report = project.check(WORKERS, "--steps", "9")
     assert report["verdict"] == "clean"
     assert sorted(re.findall(r"worker (.) step (?=[89])(.)", report["stderr"])) == [("0", "8")] * 2 + [("1", "8")] * 2
+
+
+def test_a_process_has_arrived_though_another_of_its_threads_takes_further_steps(tmp_path):
+    notes = tmp_path / "notes"
+    notes.write_text('["step",7,true]\n["step",7,false]\n')
+    arrivals = Arrivals(str(notes))
+    wait_until(arrivals.are_complete, seconds=5)
 
 
 def test_a_program_with_fewer_steps_runs_to_its_end(project):

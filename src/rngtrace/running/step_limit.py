@@ -31,7 +31,8 @@ class Arrivals:
         for _, pid, is_the_last in (orjson.loads(line) for line in lines if line.startswith(_STEP_NOTE)):
             now = time.monotonic()
             self._longest_step = max(self._longest_step, now - self._last_news.get(pid, now))
-            self._has_arrived[pid], self._last_news[pid] = is_the_last, now
+            self._last_news[pid] = now
+            self._has_arrived[pid] = self._has_arrived.get(pid) or is_the_last  # another of its threads may go on
 
     @property
     def saw_a_step(self) -> bool:

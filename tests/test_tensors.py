@@ -5,7 +5,6 @@ Importing torch is slow, so two programs hold all the cases: one probes every ki
 
 import json
 import struct
-import sys
 
 from helpers import needs
 from xxhash import xxh3_64_intdigest
@@ -322,8 +321,7 @@ SEARCHED = """
 def run(project, source, **variables):
     project.write(KINDS, "kinds.py")
     project.write(source)
-    loopback = "lo0" if sys.platform == "darwin" else "lo"
-    result = project.python("-X", "faulthandler", "program.py", env={"GLOO_SOCKET_IFNAME": loopback, **variables})
+    result = project.python("-X", "faulthandler", "program.py", env=variables)
     assert result.returncode == 0 and "tracing has stopped" not in result.stderr, result.stderr
     return result.stdout
 

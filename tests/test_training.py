@@ -169,7 +169,7 @@ trainer.fit(Model(), torch.utils.data.DataLoader(torch.randn(25, 4), 4, shuffle=
 @needs("lightning")
 def test_the_ranks_of_lightnings_own_launcher_and_the_help_for_them(project):
     project.write(ON_TWO_RANKS)
-    loopback = {"GLOO_SOCKET_IFNAME": "lo", "MASTER_ADDR": "127.0.0.1"}
+    loopback = {"MASTER_ADDR": "127.0.0.1"}
     shared, mended = (
         project.report("check", "--", PYTHON, "program.py", *how, env=loopback) for how in ([], ["mended"])
     )

@@ -102,8 +102,9 @@ class Setup:
         hold |= Hold(tracer={"secret": self.secret}, sources=pins)
         for switch in self.switches:
             hold |= Hold(variables=_SWITCH_VARIABLES.get(switch, {}))
-        for profile in may_use_any_kernel(self.runs[0]) if Switch.KERNELS in self.switches else ():
-            hold |= Hold(variables=holds.with_flags(profile.deterministic_flags))
+        if Switch.KERNELS in self.switches:
+            for profile in may_use_any_kernel(self.runs[0]):
+                hold |= Hold(variables=holds.with_flags(profile.deterministic_flags))
         if self.hash_seed and HASH_SEED not in free:
             hold |= self.hash_seed
         delay = max(pins.shifts.values(), default=0) / 1e9

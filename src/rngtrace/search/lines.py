@@ -53,8 +53,10 @@ def by_the_likeliest_clock(
     cause the clocks get a real test, since putting one forward can also set off a time limit that is never reached.
     """
     setup, others = experimenter.setup, [each for each in values if each != CLOCKS]
+    if CLOCKS not in values:
+        return None
     lines = users_first(candidates.clock_candidates(setup.reference, reading_counts(setup.reference), SHIFTS_S[0]))[0]
-    likeliest = _likeliest(setup, lines) if CLOCKS in values else []
+    likeliest = _likeliest(setup, lines)
     if not (likeliest and (symptom := experimenter.free(others, likeliest, setup.seen.far_enough))):
         return None
     all_else = [*others, *orders()]

@@ -1,5 +1,6 @@
 """Which differences in text are noise. The third run has the first one's timings, and all else from the second."""
 
+import random
 import time
 
 import pytest
@@ -118,6 +119,43 @@ def test_the_time_at_which_a_run_will_finish():
 def test_a_rate_from_a_clock_that_was_not_held_speaks_for_the_coarse_time_beside_it():
     first, second = "━━━━━━ 0:00:01, 773 it/s", "━━━━━━ 0:00:00, 951 it/s"
     assert not outcome(first, second, "━━━━━ 0:00:00, 1,004 it/s").differs and outcome(first, second, second).differs
+
+
+def timed_steps(template, seed, as_in_the_second=()):
+    """Return 300 lines with values near a millisecond, in the ticks of `time.time()`."""
+    own, seconds = (
+        [random.Random(f"{each} {step}").randrange(4200, 5000) for step in range(300)] for each in (seed, 2)
+    )
+    ticks = (seconds[step] if step in as_in_the_second else own[step] for step in range(300))
+    return "\n".join(template(step, count / 2**22) for step, count in enumerate(ticks))
+
+
+TIMED_STEPS = {
+    "in words": "step {} took {:.6f} s".format,
+    "bare": "{} {:.6f} s".format,
+    "with every digit": "step {} runtime: {}".format,
+    "in another unit": lambda step, seconds: f"step {step} took {1000 * seconds} ms",
+}
+
+
+@pytest.mark.parametrize("template", TIMED_STEPS.values(), ids=TIMED_STEPS)
+@pytest.mark.parametrize(("repeated", "differs"), [({0}, False), ({20, 299}, False), (range(100), True)])
+def test_among_many_timings_that_were_not_held_a_few_repeat_by_chance(template, repeated, differs):
+    first, second = timed_steps(template, 1), timed_steps(template, 2)
+    assert outcome(first, second, timed_steps(template, 3, repeated)).differs is differs
+
+
+def test_random_numbers_with_many_digits_never_repeat_by_chance():
+    def lines(seed):
+        return [f"task {task} waiting time {random.Random(f'{seed} {task}').random()}" for task in range(20)]
+
+    first, second, third = ("\n".join(each) for each in (lines(1), lines(2), lines(2)[:1] + lines(3)[1:]))
+    assert outcome(first, second, third).differs
+
+
+def test_timings_that_repeat_by_chance_excuse_no_line_with_other_words():
+    first, second, third = (timed_steps(TIMED_STEPS["in words"], seed, {0}) for seed in (1, 2, 3))
+    assert outcome(f"{first}\nwaited 0.1234 s", f"{second}\nwaited 0.2345 s", f"{third}\nwaited 0.2345 s").differs
 
 
 def test_a_coarse_timing_may_repeat_only_where_a_clock_was_not_held():

@@ -24,12 +24,19 @@ class TextComparer:
         self._lines = LineComparer(key, texts[0], judge)
 
     def _in_order(self, entries: Sequence[Sequence[Entry]]) -> Compared:
+        """Compare line by line. Which timings repeated by chance is known only at the end, and takes a second pass."""
+        found = self._line_by_line(entries, self._lines)
+        if columns := found.repeats.by_chance():
+            return self._line_by_line(entries, LineComparer(self._key, self._text, self._judge, columns))
+        return found
+
+    def _line_by_line(self, entries: Sequence[Sequence[Entry]], lines: LineComparer) -> Compared:
         """Compare as far as the first mismatch; with a third run, to the end, so as to learn about every spot."""
         found, (ours, theirs) = Compared(), entries[:2]
         shared = min(map(len, entries if self._circumstances.was_stopped else entries[:2]))
         for index in range(shared):
             if ours[index][1] != theirs[index][1]:
-                self._lines.compare(entries, index, found)
+                lines.compare(entries, index, found)
                 if found.mismatch and not entries[2:]:
                     return found
         if len(ours) != len(theirs) and not self._circumstances.was_stopped:

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Container, Hashable, Iterator, Sequence
 from functools import lru_cache
 
 from rngtrace.contents.entries import CELL, Entry
 from rngtrace.results.text import looks
+from rngtrace.results.text.chance import Column
 from rngtrace.results.text.kinds_of_noise import NoiseKind
 from rngtrace.results.text.noise import WORDS, Clues, Judge, Ruling, Standing, Trust
 from rngtrace.results.text.own_marks import MARK
 from rngtrace.results.text.texts import Compared, Mismatch, Order, Passed, Text
-from rngtrace.results.text.tokens import SLOT, SplitLine, Token, split, with_sets_sorted
+from rngtrace.results.text.tokens import SLOT, Form, SplitLine, Token, split, with_sets_sorted
 
 _WORD = re.compile(r"([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[^\W_]+)")
 _RULE = re.compile(r"([=_─━═*#-])\1{3,}")
 _LONGEST_TABLE = 200
+_OF_A_CLOCK = (Form.RATE, Form.DURATION, Form.CLOCK_FACE)
 
 
 @lru_cache(4 * _LONGEST_TABLE)
@@ -34,8 +36,8 @@ def _has_the_same_names(one: str, other: str) -> bool:
 class LineComparer:
     """Compares the lines of one text."""
 
-    def __init__(self, key: Hashable, text: Text, judge: Judge) -> None:
-        self._key, self._text, self._judge = key, text, judge
+    def __init__(self, key: Hashable, text: Text, judge: Judge, by_chance: Container[Column] = ()) -> None:
+        self._key, self._text, self._judge, self._by_chance = key, text, judge, by_chance
 
     def split_up(self, line: str, run: int) -> SplitLine:
         return split(with_sets_sorted(self._judge.marks[run].masked(line)[0]))
@@ -77,6 +79,7 @@ class LineComparer:
             looks.speaks_of_a_ratio(f"{column} {around}"),
             self._text.is_unheld,
             self._text.may_name_the_run or bool(kind),
+            (line.shape, position) in self._by_chance,
         )
 
     def _without_made_up_names(self, lines: list[str]) -> tuple[list[str], Ruling | None]:
@@ -126,10 +129,15 @@ class LineComparer:
             if tokens[0] != tokens[1]
         ]
         rulings = [self._judge.rule(tokens, clues) for _, tokens, clues in differing]
-        found.has_unheld_clock |= any(ruling.is_unheld for ruling in rulings)
-        for (position, tokens, clues), ruling in zip(differing, rulings, strict=True):
+        ruled = list(zip(differing, rulings, strict=True))
+        found.has_unheld_clock |= any(each.is_new and tokens[0].form in _OF_A_CLOCK for (_, tokens, _), each in ruled)
+        for (position, tokens, clues), ruling in ruled:
             if found.has_unheld_clock and not ruling.noise:
                 ruling = self._judge.rule(tokens, clues._replace(is_unheld=True))
+            if ruling.is_new:
+                found.repeats.add_new_value((line.shape, position), tokens[1], tokens[2])
+            elif clues.looks and tokens[2:] and not ruling.noise:
+                found.repeats.add_repeat((line.shape, position))
             found.learn(clues.spot, ruling.learnt)
             before = "" if ruling.noise else SLOT.join(line.shape.split(SLOT)[: position + 1])
             yield before.count(CELL), tokens[0], ruling

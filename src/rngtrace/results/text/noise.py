@@ -11,6 +11,8 @@ though at the second's time of day. So a value can come out in three ways:
 - As in neither. Then it follows what can't be held: a race, the time of day, or a clock that native code or a pool's
   worker reads. Only here does it matter what it looks like (`looks.py`), and it is noise if that is a measurement.
 
+Among hundreds of such measurements, a few equal the second run's all the same. `chance.py` says how many may.
+
 The search and the pinned runs go by what the third run has shown for each place in a line, which is called a spot.
 """
 
@@ -79,7 +81,7 @@ class Ruling(NamedTuple):
     noise: NoiseKind | None = None  # None for a result
     is_proven: bool = True
     learnt: Standing | None = None
-    is_unheld: bool = False  # it is a duration or a rate from a clock that the third run did not hold
+    is_new: bool = False  # it came out as in neither run, and is noise only for how it looks
     is_unknown: bool = False  # it is bytes of an unknown format, which differ in every run
 
 
@@ -108,6 +110,7 @@ class Clues(NamedTuple):
     may_be_a_ratio: bool = False  # so that stretching all durations leaves it as it is
     is_unheld: bool = False  # native code may have written it, whose clocks can't be held
     may_be_own: bool = True  # if not, it is never taken for one of the run's own times or ids
+    repeats_by_chance: bool = False  # as the other lines with these words have shown
 
 
 class Judge:
@@ -191,9 +194,9 @@ class Judge:
             return Ruling(NoiseKind.IDENTIFIERS, learnt=Standing.NOISE)
         if (kind := self._what_it_follows(tokens, clues)) and (looks or steering is Steering.NONE):
             return Ruling(looks or kind, learnt=Standing.NOISE)
-        if looks and (third != other or (other.is_coarse and (clues.is_unheld or self._may_race))):
-            is_unheld = third != other and one.form in (Form.RATE, Form.DURATION, Form.CLOCK_FACE)
-            return Ruling(looks, learnt=Standing.NOISE, is_unheld=is_unheld)
+        may_be_chance = clues.repeats_by_chance or (other.is_coarse and (clues.is_unheld or self._may_race))
+        if looks and (third != other or may_be_chance):
+            return Ruling(looks, learnt=Standing.NOISE, is_new=third != other)
         if kind or (third != other and steering is Steering.LOOPS):
             return Ruling(learnt=Standing.STEERED)
         return Ruling(learnt=Standing.RESULT, is_unknown=one.form is Form.UNKNOWN_BYTES and third not in (one, other))

@@ -8,6 +8,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from rngtrace.contents.entries import Entry
+from rngtrace.results.text.chance import Repeats
 from rngtrace.results.text.kinds_of_noise import NoiseKind
 from rngtrace.results.text.noise import Standing
 from rngtrace.results.text.tokens import Token
@@ -57,6 +58,7 @@ class Compared:
     spots: dict[Hashable, Standing] = field(default_factory=dict)
     has_unheld_clock: bool = False  # a value in it has shown that
     is_unknown: bool = False  # some of it is in an unknown format, and differs in every run
+    repeats: Repeats = field(default_factory=Repeats)
 
     def learn(self, spot: Hashable, standing: Standing | None) -> None:
         if standing:

@@ -185,6 +185,29 @@ def test_only_a_librarys_messages_may_list_a_set_in_any_order(project, module, v
     assert project.check("import loader\nloader.load()", env={"PYTHONPATH": "site-packages"})["verdict"] == verdict
 
 
+def test_with_a_stand_in_for_a_tracker_that_wraps_the_output_while_it_is_on(project):
+    source = """
+        import logging, sys, types
+        class Run:
+            def log(self, data): pass
+        class Capture:
+            def write(self, text): sys.__stderr__.write(text)
+            def flush(self): pass
+        def init(mode="online"):
+            global log
+            if mode != "disabled":
+                sys.stderr = Capture()
+                print("wandb: is on", file=sys.stderr)
+            logging.warning("a library's message")
+            log = (run := Run()).log
+            return run
+        """
+    project.write(source, "site-packages/wandb.py")
+    logs = "import wandb\nwandb.init()\nwandb.log({'eval': {'loss': loss}})"
+    result = project.check(program(FROM_A_SET, logs), *NO_SEARCH, env={"PYTHONPATH": "site-packages"})["result"]
+    assert result["first_difference"] == "value 1 of the logged `eval/loss`"
+
+
 def test_a_librarys_table_may_be_sorted_by_its_timings(project):
     source = """
         import logging, os, time

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -20,7 +21,7 @@ options = transformers.TrainingArguments("out", max_steps=steps, save_steps=2, s
 last = get_last_checkpoint("out") if os.path.isdir("out") else None
 print(transformers.Trainer(model, options, train_dataset=rows).train(resume_from_checkpoint=last).training_loss)
 """
-LIGHTNING = """
+LIGHTNING_MODEL = """
 import lightning, torch
 lightning.seed_everything(0)
 
@@ -33,7 +34,8 @@ class Model(lightning.LightningModule):
         return loss
     def configure_optimizers(self):
         return torch.optim.SGD(self.parameters(), lr=0.1)
-
+"""
+LIGHTNING = f"""{LIGHTNING_MODEL}
 trainer = lightning.Trainer(max_epochs=2, log_every_n_steps=1)
 trainer.fit(Model(), torch.utils.data.DataLoader(torch.randn(16, 4), 4, shuffle=True))
 print(trainer.logger.log_dir)
@@ -112,15 +114,80 @@ def test_wandb_is_off_even_if_the_program_chooses_a_mode(project):
         import random, sys, wandb
         run = wandb.init(mode="offline")
         run.log({"loss": random.Random(0).random()})
-        print("wandb: is off:", run.disabled, file=sys.stderr)
+        print(f"wandb: is off: {run.disabled}", file=sys.stderr)
         print(run.id)
         run.finish()
         """,
         env={"WANDB_ERROR_REPORTING": "false"},
     )
     assert report["verdict"] == "clean", report
-    assert [line[7:] for line in report["stderr"].splitlines() if "is off" in line] == ["is off: False", "is off: True"]
+    assert re.findall("is off: (True|False)", report["stderr"]) == ["False", "True"]
     assert sorted(os.listdir()) == [".rngtrace", "program.py"]
+
+
+TRACKERS = {
+    "wandb": ('run = wandb.init(mode="offline")', 'wandb.log({{"eval": {{"score": {}}}}})', "run.dir"),
+    "mlflow": (
+        'mlflow.set_tracking_uri("file:mlruns")',
+        'mlflow.log_metric("score", {})',
+        "mlflow.get_artifact_uri()[7:]",
+    ),
+    "comet_ml": ("run = comet_ml.Experiment(disabled=True)", 'run.log_metrics({{"score": {}}})', None),
+}
+TRACKER_SETTINGS = {
+    "WANDB_ERROR_REPORTING": "false",
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "COMET_ERROR_TRACKING_ENABLE": "0",
+    "MLFLOW_ALLOW_FILE_STORE": "true",
+}
+
+
+def with_tracker(name, lines):
+    header = f"import os, time, numpy, {name}\n{TRACKERS[name][0]}\nwords = {{'alpha', 'beta', 'gamma'}}\n"
+    return header + "\n".join(lines)
+
+
+@pytest.mark.parametrize("name", [pytest.param(name, marks=needs(name)) for name in TRACKERS])
+def test_a_number_that_is_only_logged_is_a_result_unless_it_is_a_timing(project, name):
+    log = TRACKERS[name][1].format
+    timed = ["began = time.time()", "time.sleep(0.01)", log("time.time() - began")]
+    report = project.check(with_tracker(name, timed), env=TRACKER_SETTINGS)
+    assert report["verdict"] == "clean" and "the logged metrics" in report["result"]["compared"], report
+    report = project.check(
+        with_tracker(name, [log("numpy.float32(ord(list(words)[0][0]))")]), *NO_SEARCH, env=TRACKER_SETTINGS
+    )
+    assert report["verdict"] != "clean" and "score`" in report["result"]["first_difference"], report
+
+
+@pytest.mark.parametrize("name", [pytest.param(name, marks=needs(name)) for name in ("wandb", "mlflow")])
+@pytest.mark.parametrize("order", ["sorted", "list"])
+def test_a_file_that_is_saved_in_a_trackers_folder_is_a_result(project, name, order):
+    saving = [
+        TRACKERS[name][1].format(1),
+        f"os.makedirs(folder := {TRACKERS[name][2]}, exist_ok=True)",
+        f"open(folder + '/words.txt', 'w').write(' '.join({order}(words)))",
+    ]
+    report = project.check(with_tracker(name, saving), *NO_SEARCH, env=TRACKER_SETTINGS)
+    assert report["verdict"] == "clean" if order == "sorted" else "words.txt" in report["result"]["first_difference"], (
+        report
+    )
+
+
+@needs("lightning")
+@pytest.mark.parametrize(
+    "logger",
+    [
+        pytest.param("WandbLogger(offline=True)", marks=needs("wandb")),
+        pytest.param("MLFlowLogger(tracking_uri='file:mlruns', log_model=True)", marks=needs("mlflow")),
+    ],
+)
+def test_a_trackers_ids_in_lightnings_bar_and_checkpoint_are_noise(project, logger):
+    fit = (
+        f"trainer = lightning.Trainer(max_epochs=1, accelerator='cpu', logger=lightning.pytorch.loggers.{logger})\n"
+        "trainer.fit(Model(), torch.utils.data.DataLoader(torch.randn(8, 4), 4))"
+    )
+    report = project.check(LIGHTNING_MODEL + fit, env=TRACKER_SETTINGS)
+    assert report["verdict"] == "clean" and "the written files" in report["result"]["compared"], report
 
 
 @needs("comet_ml")

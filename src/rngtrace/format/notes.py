@@ -29,6 +29,7 @@ class Note(Word):
     MOMENT = "moment"  # the process, the line, its number there, and the `Moment`
     BATCH = "batch"  # the process, the line, its number, and a digest of what a model was given there
     SKETCHES = "sketches"  # the process, and the fields of a `SketchesEvent`
+    METRICS = "metrics"  # the process, the thread, and the names and numbers that it has logged to a tracker
     STEP = "step"  # under `--steps`, a pid that has taken a step, and whether that was its last
     COUNTS = "counts"  # the process, and how many moments each line has had in all
     COUNTS_AT_A_SAVE = "counts-at-a-save"  # the same, when something was saved

@@ -94,6 +94,7 @@ TRACKERS = _all(lambda profile: profile.trackers)
 OWN_LINES = _all(lambda profile: profile.own_lines)
 LOG_FOR_THEIR_CALLER = _all(lambda profile: profile.logs_for_its_caller)
 OWN_FILES = _all(lambda profile: profile.own_files)
+TRACKER_FOLDERS = frozenset(_all(lambda profile: profile.tracker_folders))
 OWNERS = {owner.name: owner for owner in _all(lambda profile: profile.owners)}
 SUSPECTS = _all(lambda profile: profile.suspects)
 REMEDIES = _all(lambda profile: profile.remedies)

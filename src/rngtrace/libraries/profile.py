@@ -258,6 +258,7 @@ class Profile(NamedTuple):
     own_lines: Sequence[str] = ()  # regular expressions for whole lines
     logs_for_its_caller: Sequence[str] = ()  # modules whose messages are not their own
     own_files: Sequence[str] = ()  # shell patterns for whole paths
+    tracker_folders: Sequence[str] = ()  # by name; the program may save files there, beside the tracker's own
 
     # Advice.
     owners: Sequence[Owner] = ()

@@ -32,6 +32,7 @@ class WrittenFile(NamedTuple):
     entries: Callable[[], Sequence[Entry]]  # most files are equal to the byte, and are never looked into
     has_only_grown: bool = True  # it was not written anew as the run went on
     modified: float = 0.0
+    is_in_a_tracker: bool = False  # in its folder, which is another one in each run
 
 
 class SetOrder(NamedTuple):
@@ -64,6 +65,7 @@ class Notes:
     counts: dict[str, dict[str, int]] = field(default_factory=dict)
     counts_at_saves: dict[str, list[dict[str, int]]] = field(default_factory=dict)
     sketches: dict[str, NotedSketches] = field(default_factory=dict)
+    metrics: dict[str, dict[Printer, list[str]]] = field(default_factory=dict)  # by name, and by who logged them
     last_pid: int = 0  # that the system had given out when the run ended, where that is known
     since: float = 0.0  # when the check began. A run whose clocks are held has an earlier run's times
     boot: float = 0.0  # the time at which the monotonic clock stood at 0

@@ -21,7 +21,7 @@ from rngtrace.model.jobs import jobs_of, working_for
 from rngtrace.model.trace import Trace
 from rngtrace.numerics.gaps import LARGEST
 from rngtrace.results.kind import Sides
-from rngtrace.results.kinds import errors, files, named_files, named_lines, output, probes, returned, watched
+from rngtrace.results.kinds import errors, files, metrics, named_files, named_lines, output, probes, returned, watched
 from rngtrace.results.kinds._printed import BARS, PrintedKind
 from rngtrace.results.kinds._text import readable
 from rngtrace.results.outcome import kinds_in
@@ -254,6 +254,9 @@ def _texts(first: Trace, second: Trace, kinds: Collection[object]) -> Iterator[t
     for kind in (kind for kind in (output.KIND, errors.KIND) if kind in kinds):
         of_each = (_printed(kind, trace, () if have_the_same_ranks else _later_ranks(trace)) for trace in traces)
         yield from ((texts, False) for texts in zip(*of_each, strict=True))
+    if metrics.KIND in kinds:
+        ours, theirs = (metrics.KIND.texts(each, () if have_the_same_ranks else _later_ranks(each)) for each in traces)
+        yield from (([text, theirs[name]], False) for name, text in ours.items() if name in theirs)
     if returned.KIND in kinds:
         yield [returned.KIND.texts(trace)[None] for trace in traces], True
     if named_lines.KIND in kinds:

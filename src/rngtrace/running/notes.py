@@ -14,7 +14,7 @@ import orjson
 
 from rngtrace.format.decoding import decode_as
 from rngtrace.format.notes import Moment, Note
-from rngtrace.model.produced import NotedSketches, Notes, SetOrder
+from rngtrace.model.produced import NotedSketches, Notes, Printer, SetOrder
 
 
 @contextmanager
@@ -52,6 +52,9 @@ def _take(notes: Notes, kind: Note, *items: Any) -> None:
         notes.batches.setdefault((items[0], items[1]), {})[items[2]] = items[3]
     elif kind == Note.SKETCHES:
         notes.sketches.setdefault(items[0], NotedSketches()).append(items[1])
+    elif kind == Note.METRICS:
+        for name, number in items[2]:
+            notes.metrics.setdefault(name, {}).setdefault(Printer(items[0], items[1]), []).append(number)
     elif kind == Note.COUNTS:
         notes.counts[items[0]] = items[1]
     elif kind == Note.COUNTS_AT_A_SAVE:

@@ -16,7 +16,7 @@ from rngtrace.contents.entries import UNKNOWN_BYTES, Entry, digest_of
 from rngtrace.contents.reading import entries_of
 from rngtrace.format.codec import plain
 from rngtrace.keeper.changes import is_within
-from rngtrace.libraries.known import OWN_FILES
+from rngtrace.libraries.known import OWN_FILES, TRACKER_FOLDERS
 from rngtrace.model.produced import WrittenFile
 
 _OWN = re.compile("|".join(map(translate, OWN_FILES)))
@@ -33,8 +33,15 @@ def _open(path: str, start: int) -> IO[bytes]:
         return BytesIO(file.read())
 
 
+def _is_in_a_tracker(path: str, working_folder: str) -> bool:
+    below = path.removeprefix(working_folder) if is_within(path, working_folder) else path
+    return not TRACKER_FOLDERS.isdisjoint(below.split(os.sep)[:-1])
+
+
 def _is_a_result(path: str, working_folder: str) -> bool:
     """Return False for what libraries and tools write about themselves, as in the hidden folders of a home."""
+    if _is_in_a_tracker(path, working_folder) and os.path.islink(path):  # to its last run, or to a file to upload
+        return False
     if is_within(path, working_folder):
         path = path.removeprefix(working_folder.rstrip(os.sep))
     elif path.startswith(os.path.join(os.path.realpath(os.path.expanduser("~")), ".")):
@@ -78,6 +85,8 @@ class WrittenFiles:
                 found[name] = None
                 with suppress(OSError):
                     found[name] = self._read(path, start)._replace(
-                        has_only_grown=has_only_grown, modified=os.lstat(path).st_mtime
+                        has_only_grown=has_only_grown,
+                        modified=os.lstat(path).st_mtime,
+                        is_in_a_tracker=_is_in_a_tracker(path, self._working_folder),
                     )
         return found

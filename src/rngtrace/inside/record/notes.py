@@ -14,6 +14,7 @@ from rngtrace.inside.record.system import BINARY
 from rngtrace.isolation.stdlib import os
 
 _MOST_OF_A_KIND = 20_000
+_RESULTS = (Note.SKETCHES, Note.METRICS)  # none of these may be dropped
 _written: Counter[Note] = Counter()
 recorder.on_change.append(_written.clear)
 
@@ -22,7 +23,7 @@ recorder.on_change.append(_written.clear)
 def note(kind: Note, *items: object) -> None:
     """All processes add to one file. It is opened each time, since a program may close any descriptor."""
     _written[kind] += 1
-    if recorder.context.notes and (_written[kind] <= _MOST_OF_A_KIND or kind is Note.SKETCHES):
+    if recorder.context.notes and (_written[kind] <= _MOST_OF_A_KIND or kind in _RESULTS):
         with Passing(OSError):  # as on another machine
             descriptor = os.open(recorder.context.notes, os.O_WRONLY | os.O_APPEND | BINARY)
             try:

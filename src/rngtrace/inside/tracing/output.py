@@ -31,8 +31,9 @@ _LOGGERS = ("logging", "warnings", "_py_warnings")
 
 def _is_a_librarys_message(frame: FrameType | None) -> bool:
     """Return whether `logging` or `warnings` is writing for a library."""
-    if frame is None or frame.f_globals.get("__name__") not in _LOGGERS:
-        return False
+    # A tracker may have wrapped the stream, and then only in the first run.
+    while frame and frame.f_globals.get("__name__") not in _LOGGERS:
+        frame = None if code_of(frame).user else frame.f_back
     while frame and ((code := code_of(frame)).system or code.ours or code.module.startswith(LOG_FOR_THEIR_CALLER)):
         frame = frame.f_back
     return frame is not None and not code_of(frame).user

@@ -25,7 +25,7 @@ BARS = "bars"
 _VALUES_AND_SPACES = re.compile(r"[-+]?[\w.]*\d[\w.+-]*|\s+")
 
 
-def _takes_turns_by_chance(writer: Printer, trace: Trace) -> bool:
+def takes_turns_by_chance(writer: Printer, trace: Trace) -> bool:
     """Return whether it is a worker. The main thread of the program, of a rank or of a command that it runs is none."""
     process = trace.by_name.get(writer.process)
     if writer.thread not in ("", A_LIBRARY):
@@ -69,7 +69,7 @@ class PrintedKind(TextKind):
         of_workers: tuple[list[Entry], list[Entry]] = [], []
         for writer, text in sorted(by_writer.items()):
             lines, bars = shown(text, trace.stopped)
-            if _takes_turns_by_chance(writer, trace):
+            if takes_turns_by_chance(writer, trace):
                 of_workers[0].extend(lines)
                 of_workers[1].extend(bars)
                 continue

@@ -4,6 +4,7 @@ import pytest
 from builder import START, Run
 
 from rngtrace.model.produced import Notes, Printer
+from rngtrace.numerics.numbers import numbers_of
 from rngtrace.results.outcome import outcome_of
 from rngtrace.running.written_files import WrittenFiles
 
@@ -34,6 +35,11 @@ def logging(metrics, writer=MAIN):
 )
 def test_logged_numbers(first, second, writer, where):
     assert first_difference(logging(each, writer) for each in (first, second)) == where
+
+
+def test_a_logged_number_has_no_last_digit_that_may_be_off():
+    (gap,) = numbers_of(logging({"accuracy": "0.5"}), logging({"accuracy": "0.6"})).gaps
+    assert gap.error == pytest.approx(0.1 / 0.6)
 
 
 @pytest.mark.parametrize(

@@ -71,7 +71,9 @@ class Numbers:
     unpaired: list[Unpaired] = field(default_factory=list)
 
 
-def gap_between(one: Token, other: Token, least_size: float = 0.0) -> tuple[float, float, str] | None:
+def gap_between(
+    one: Token, other: Token, least_size: float = 0.0, is_exact: bool = False
+) -> tuple[float, float, str] | None:
     """Return the error, the size and the type of two values in a text; None unless both are numbers or sketched."""
     if one.sketch and other.sketch:
         ours, theirs = one.sketch, other.sketch
@@ -84,7 +86,7 @@ def gap_between(one: Token, other: Token, least_size: float = 0.0) -> tuple[floa
     is_whole = not any(re.search("[.eE]", each.text) for each in (one, other))
     size, digits = (
         max(abs(a), abs(b)),
-        0 if is_whole else min(one.rounding + other.rounding, 2 * max(one.rounding, other.rounding)),
+        0 if is_whole or is_exact else min(one.rounding + other.rounding, 2 * max(one.rounding, other.rounding)),
     )
     error = max(abs(a - b) - 1.001 * digits, 0) / max(size, least_size) if size else 0.0
     return min(error, LARGEST), size, WHOLE if is_whole else coarsest(map(type_of_number, (a, b)))
@@ -119,7 +121,7 @@ class _Pairer:
         is_given = one.number is not None and one.number in self._given and other.number in self._given
         return is_given or all(marks.kind_of(token) for marks, token in zip(self._marks, (one, other), strict=True))
 
-    def _lines(self, title: str, ours: list[_Line], theirs: list[_Line], usual: float, is_named: bool) -> None:
+    def _lines(self, text: Text, ours: list[_Line], theirs: list[_Line], usual: float, is_named: bool) -> None:
         shape = ours[0].split.shape
         labels, seconds = looks.labels_in(shape), max(marks.seconds for marks in self._marks)
         for position in range(shape.count(SLOT)):
@@ -130,12 +132,9 @@ class _Pairer:
             for line, twin, (one, other) in zip(ours, theirs, tokens, strict=True):
                 if one == other or self._is_no_result(one, other):
                     continue
-                where, is_an_array = _where(line.entry, title, label), one.form is Form.DIGEST
-                if not (
-                    measured := gap_between(
-                        one, other, 10 * _LEAST_SHARE * usual if is_an_array else _LEAST_SHARE * largest
-                    )
-                ):
+                where, is_an_array = _where(line.entry, text.title, label), one.form is Form.DIGEST
+                least_size = 10 * _LEAST_SHARE * usual if is_an_array else _LEAST_SHARE * largest
+                if not (measured := gap_between(one, other, least_size, text.is_exact)):
                     self._unpaired((shape, position), where, is_named)
                     continue
                 texts = None if is_an_array else (readable(line.entry[1]), readable(twin.entry[1]))
@@ -169,11 +168,11 @@ class _Pairer:
         usual = sorted(each.scale / each.size**0.5 for each in floats)[len(floats) * 3 // 4] if floats else 0.0
         for shape in {**ours, **theirs}:
             if len(ours[shape]) == len(theirs[shape]):
-                self._lines(first.title, ours[shape], theirs[shape], usual, is_named)
+                self._lines(first, ours[shape], theirs[shape], usual, is_named)
             elif first.order is not Order.A_LIBRARYS and not any(trace.stopped for trace in self._traces):
                 self._unpaired(shape, _where((ours[shape] or theirs[shape])[0].entry, first.title), is_named)
             elif shared := min(len(ours[shape]), len(theirs[shape])):
-                self._lines(first.title, ours[shape][:shared], theirs[shape][:shared], usual, is_named)
+                self._lines(first, ours[shape][:shared], theirs[shape][:shared], usual, is_named)
 
     def series(self, wanted: Collection[object]) -> None:
         """Compare what envs returned, estimators learnt and the program probed."""

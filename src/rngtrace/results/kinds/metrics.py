@@ -31,7 +31,7 @@ class Metrics(TextKind):
             numbers = (number for writer in writers for number in by_writer[writer])
             entries = [(f"value {count:,}", f"{name}: {number}") for count, number in enumerate(numbers, 1)]
             order = Order.ANY if any(takes_turns_by_chance(writer, trace) for writer in writers) else Order.IF_TIMED
-            texts[name] = Text(f"the logged `{name}`", entries, order)
+            texts[name] = Text(f"the logged `{name}`", entries, order, is_exact=True)
         return texts
 
     def aligned(self, sides: Sides, judge: Judge) -> Iterator[tuple[Hashable, Sequence[Text]]]:

@@ -31,6 +31,7 @@ class Text(NamedTuple):
     is_unheld: bool = False  # native code may have written it
     may_name_the_run: bool = True  # if not, a bare date or pid in it is the program's answer
     label: NoiseKind | None = None  # what all its values may be
+    is_exact: bool = False  # its numbers have all their digits, so 0.5 is not 0.54 cut short
 
 
 class Mismatch(NamedTuple):

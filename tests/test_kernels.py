@@ -132,7 +132,9 @@ def test_an_algorithm_that_is_chosen_by_timing(project):
     print(values.sum().item())
     """
     )
-    assert "cudnn.benchmark = False" in report["findings"][0]["help"]
+    (finding,) = errors(report)
+    assert finding["help"].endswith("cudnn.benchmark = False") and "kernels cure it" in details(finding)
+    assert report["caveats"] == []
 
 
 def test_a_kernel_is_found_in_runs_that_are_stopped_after_some_steps(project):

@@ -15,7 +15,7 @@ from rngtrace.libraries.spelling import ANY_TYPE, Initialiser, KernelSwitches, S
 
 THREADS, DETERMINISTIC, SHARED_PARAMETERS = "torch.threads", "torch.deterministic", "torch.shared_parameters"
 
-CUDA = "torch.cuda"
+CUDA, BENCHMARK = "torch.cuda", "torch.backends.cudnn.benchmark"
 # For each setting that changes how torch rounds, the functions in `torch._C` that read it and set it.
 SWITCHES = {
     THREADS: ("get_num_threads", "set_num_threads"),
@@ -24,7 +24,7 @@ SWITCHES = {
     "torch.backends.cuda.matmul.allow_tf32": ("_get_cublas_allow_tf32", "_set_cublas_allow_tf32"),
     "torch.backends.cudnn.allow_tf32": ("_get_cudnn_allow_tf32", "_set_cudnn_allow_tf32"),
     "torch.backends.cudnn.enabled": ("_get_cudnn_enabled", "_set_cudnn_enabled"),
-    "torch.backends.cudnn.benchmark": ("_get_cudnn_benchmark", "_set_cudnn_benchmark"),
+    BENCHMARK: ("_get_cudnn_benchmark", "_set_cudnn_benchmark"),
     "torch.backends.cudnn.deterministic": ("_get_cudnn_deterministic", "_set_cudnn_deterministic"),
     "torch.backends.mkldnn.enabled": ("_get_mkldnn_enabled", "_set_mkldnn_enabled"),
     "torch.attention.flash": ("_get_flash_sdp_enabled", "_set_sdp_use_flash"),

@@ -15,8 +15,9 @@ from rngtrace.inside.record.interruptions import Passing
 from rngtrace.inside.record.recorder import guarded, recorder
 from rngtrace.inside.record.sources import values
 from rngtrace.inside.record.sources.variables import digest_of
-from rngtrace.libraries.torch import doubling, modes
+from rngtrace.libraries.torch import doubling, modes, switches
 from rngtrace.libraries.torch.hooks import hide_from_dynamo
+from rngtrace.libraries.torch.profile import BENCHMARK
 
 
 @guarded
@@ -66,9 +67,8 @@ def _use_deterministic_kernels(torch: Any, patches: Patches, warn_only: bool) ->
     switch(True, warn_only=warn_only)
     # That would also fill new tensors, and so pass uninitialised memory off as a kernel's fault.
     core._set_deterministic_fill_uninitialized_memory(False)
-    core._set_cudnn_benchmark(False)
     patches.wrap(core, "_set_deterministic_algorithms", lambda _: lambda *_, **__: switch(True, warn_only=warn_only))
-    patches.wrap(core, "_set_cudnn_benchmark", lambda original: calling(original, lambda _: (False,)))
+    switches.hold(torch, patches, BENCHMARK, False)
 
 
 def install(torch: ModuleType, patches: Patches, fresh: bool) -> None:

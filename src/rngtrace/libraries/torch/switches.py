@@ -31,11 +31,21 @@ def record_early(torch: Any) -> None:
         record(torch)
 
 
+def hold(torch: Any, patches: Patches, name: str, value: object) -> None:
+    """Set one, and have the program's own calls set it to the same again."""
+    setter = SWITCHES[name][1]
+    original = getattr(torch._C, setter)
+    original(value)
+    # An assignment such as `cudnn.benchmark = True` goes through a descriptor, which has kept the function.
+    descriptors = (
+        each for backend in ("cudnn", "mkldnn") for each in vars(type(getattr(torch.backends, backend))).values()
+    )
+    homes = [(each, "setter") for each in descriptors if getattr(each, "setter", None) is original]
+    for owner, attribute in (*homes, *((each, setter) for each in (torch._C, torch) if setter in vars(each))):
+        patches.wrap(owner, attribute, lambda original: calling(original, lambda _: (value,)))
+
+
 def force(torch: Any, patches: Patches) -> None:
-    """Set each, and have the program's own calls set it to the same again."""
     for name, value in recorder.context.forced.items():
         if name in SWITCHES:
-            setter = SWITCHES[name][1]
-            getattr(torch._C, setter)(value)
-            for owner in (each for each in (torch._C, torch) if setter in vars(each)):
-                patches.wrap(owner, setter, lambda original, value=value: calling(original, lambda _: (value,)))  # type: ignore[misc]
+            hold(torch, patches, name, value)

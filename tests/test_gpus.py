@@ -43,6 +43,7 @@ STAND_IN = """
     torch._C._cuda_init, torch._C._cuda_getDeviceCount, torch.cuda._cudart = start, lambda: 1, object()
     torch.cuda._is_in_bad_fork, torch.cuda.is_current_stream_capturing = is_in_bad_fork, lambda: capturing
     torch.cuda.random.device_count, torch.mps._get_default_mps_generator = lambda: 1, lambda: mps
+    torch.cuda.get_device_name = lambda: "a stand-in"
     torch.cuda._queued_calls.clear()
 """
 
@@ -130,6 +131,29 @@ def test_mps_on_a_device(project):
     """,
         *NO_SEARCH,
     )
+
+
+def test_no_number_is_fetched_while_a_stand_in_for_a_graph_is_captured(project):
+    """On a device, that would spoil the capture and so end the program."""
+    project.write("""
+        import torch
+        torch.manual_seed(0)
+        capturing, fetched = False, []
+        torch.cuda.is_initialized = torch.cuda.is_current_stream_capturing = lambda: capturing
+
+        class Rate(torch.Tensor):
+            def __float__(self):
+                fetched.append(capturing)
+                return 0.1
+
+        model = torch.nn.Linear(2, 1)
+        optimizer = torch.optim.SGD(model.parameters(), torch.tensor(0.1).as_subclass(Rate))
+        for capturing in (False, True, False):
+            model(torch.ones(2))
+            optimizer.step()
+        print(sorted(set(fetched)))
+    """)
+    assert project.record(None, "run", "--sketches").stdout == "[False]\n"
 
 
 @pytest.fixture(scope="module")

@@ -54,3 +54,9 @@ def is_in_unbreakable_graph() -> bool:
         return bool(compiler.one_graph or break_is_error() or compiler.output.current_tracer.parent is not None)
     except AttributeError:  # a version whose internals have moved
         return True
+
+
+def is_being_captured() -> bool:
+    """Whether a CUDA graph is being captured. Fetching any number from the device would spoil that."""
+    cuda = sys.modules["torch"].cuda
+    return bool(cuda.is_initialized() and cuda.is_current_stream_capturing())

@@ -272,7 +272,7 @@ def _unobserved(method: Callable[..., Any]) -> Callable[..., Any]:
     @guarded
     @wraps(method)
     def call(*arguments: Any) -> Any:
-        if thread_name() is not None or not recorder.context.makes_sketches:
+        if thread_name() is not None or not recorder.context.makes_sketches or graphs.is_being_captured():
             return None
         with tensors.Unobserved():
             return method(*arguments)

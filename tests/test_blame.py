@@ -76,7 +76,15 @@ def test_a_function_that_is_checked_gets_the_owners_line_and_its_tracer_back(pro
 def test_generated_code_is_not_the_users(project, install):
     install(
         """
-        import random
+        import importlib.util, random, tempfile
+
+        def from_a_template():
+            with tempfile.NamedTemporaryFile("w", prefix="layer_", suffix=".py") as file:
+                print("import random\\ndef call(): return random.Random().random()", file=file, flush=True)
+                spec = importlib.util.spec_from_file_location("layer", file.name)
+                module = importlib.util.module_from_spec(spec)
+                exec(compile(spec.loader.get_source("layer"), file.name, "exec"), vars(module))
+            return module.call
 
         def compiled(name):
             namespace = {"random": random}
@@ -90,6 +98,7 @@ def test_generated_code_is_not_the_users(project, install):
 
         print(toolkit.compiled("<class 'argmap'> compilation 5")())  # <- unseeded
         print(toolkit.compiled("<string>")())  # <- unseeded
+        print(toolkit.from_a_template()())  # <- unseeded
         """,
         *NO_SEARCH,
     )

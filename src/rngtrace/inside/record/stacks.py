@@ -53,10 +53,18 @@ def _is_made_by_a_library(module: str, file: str, namespace: dict[str, Any]) -> 
     return module.startswith(GENERATED) or (file.startswith(("<string>", "<attrs ")) and "__file__" in namespace)
 
 
+def _is_a_temporary_module(file: str, module: object) -> bool:
+    """Return whether `tempfile` has named the file after its module, as for code that is filled into a template."""
+    folder, name = os.path.split(file)
+    return folder == getattr(sys.modules.get("tempfile"), "tempdir", None) and name[: -len("_12345678.py")] == module
+
+
 def _is_generated(file: str, namespace: dict[str, Any]) -> bool:
     """Made from a string as the program runs, and not typed in at a prompt or given to `python -c`."""
     if file == "<string>":
         return namespace.get("__name__") not in ("__main__", "__mp_main__")
+    if _is_a_temporary_module(file, namespace.get("__name__")):
+        return True
     return (file.startswith("<") and not file.startswith(_TYPED_IN)) or any(part in file for part in GENERATED_FILES)
 
 

@@ -88,6 +88,18 @@ def test_a_long_second_run_is_stopped_once_it_differs_in_more_than_a_count(secon
     assert check(runner).result.differs and runner.stopped_early == stopped
 
 
+def test_the_draws_that_such_a_run_lacks_need_no_second_caveat():
+    def program(main, world):
+        stream = main.seed(0, at=1)
+        for _ in range(20):
+            stream.draw(2)
+            world.print(world.runs)
+
+    caveats = check(Scripted(program, seconds=11, max_runs=2)).caveats
+    assert "in run 2, the program was stopped once its result differed" in caveats
+    assert not any("let pass" in each for each in caveats)
+
+
 @pytest.mark.parametrize("ending", [{"stopped": True}, {"files": {"a": "1"}}])
 def test_a_second_run_goes_to_its_end_if_that_is_where_the_results_are(ending):
     runner = Scripted(

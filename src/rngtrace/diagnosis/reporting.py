@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 
 from rngtrace.diagnosis.evidence import Evidence
 from rngtrace.diagnosis.ignores import Settings, is_ignored
@@ -16,7 +16,7 @@ from rngtrace.model.trace import Process
 from rngtrace.report.findings import Detail, DetailKind, Finding, SourceLine, Verdict
 from rngtrace.report.printable import Report
 from rngtrace.rules._rule import Cause
-from rngtrace.streams.excuses import Excused
+from rngtrace.streams.excuses import INTERRUPTED
 from rngtrace.words import listing, natural_order
 
 
@@ -64,10 +64,13 @@ def finding_for(cause: Cause, why_no_patch: str | None = None) -> Finding:
     )
 
 
-def _worded(excused: Iterable[Excused]) -> list[str]:
+def _what_was_let_pass(evidence: Evidence) -> list[str]:
+    """A run that was stopped once its result differed has a caveat of its own, which says why it lacks draws."""
+    was_stopped_early = any(trace.ending and trace.ending.early for trace in evidence.traces)
     by_reason: dict[str, list[str]] = defaultdict(list)
-    for excuse, process in excused:
-        by_reason[excuse.reason].append(process)
+    for excuse, process in evidence.comparison.excused:
+        if not (was_stopped_early and excuse is INTERRUPTED):
+            by_reason[excuse.reason].append(process)
     return [f"a difference in {listing(names)} was let pass: {reason}" for reason, names in by_reason.items()]
 
 
@@ -85,7 +88,7 @@ def build_report(evidence: Evidence, settings: Settings) -> Report:
     return Report(
         _findings(evidence, ignored),
         reasons=reasons,
-        caveats=[*evidence.all_caveats, *_worded(evidence.comparison.excused)],
+        caveats=[*evidence.all_caveats, *_what_was_let_pass(evidence)],
         runs=[*judged, *(folder for folder in evidence.run_folders if folder not in judged)],
         streams=sum(bool(stream.series) for stream in first.streams),
         draws=min(trace.draws for trace in traces) if first.stopped else first.draws,

@@ -49,8 +49,11 @@ def _fills_a_queue(gap: Shortfall) -> bool:
     return in_background and any(frame.feeds for frame in blame.own_frames(slot.stack))
 
 
+INTERRUPTED: Excuse[Shortfall] = Excuse(
+    "interrupted", lambda gap: gap.trace.interrupted, "the program did not get to its end"
+)
 SHORTFALLS: tuple[Excuse[Shortfall], ...] = (
-    Excuse("interrupted", lambda gap: gap.trace.interrupted, "the program did not get to its end"),
+    INTERRUPTED,
     Excuse("cut-off", lambda gap: bool(gap.process and gap.process.cut_off), "it was stopped at work"),
     Excuse("pool-cut-off", _pool_was_cut_off, "its task may have gone to a worker that was stopped at work"),
     Excuse(

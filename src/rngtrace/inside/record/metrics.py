@@ -31,9 +31,8 @@ def _numbers_in(name: str, value: Any) -> Iterator[tuple[str, str]]:
 
 @unlocked
 def _note_metrics(read: Reader, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-    with Passing(
-        TypeError, AttributeError, ValueError, RuntimeError
-    ):  # a tracker that is switched off accepts anything
+    # A tracker that is switched off accepts anything.
+    with Passing(TypeError, AttributeError, ValueError, RuntimeError):
         if numbers := [pair for logged in read(*args, **kwargs) for pair in _numbers_in("", logged)]:
             note(Note.METRICS, recorder.pins.process, thread_name() or "", numbers)
 

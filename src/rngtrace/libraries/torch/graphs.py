@@ -58,5 +58,5 @@ def is_in_unbreakable_graph() -> bool:
 
 def is_being_captured() -> bool:
     """Whether a CUDA graph is being captured. Fetching any number from the device would spoil that."""
-    cuda = sys.modules["torch"].cuda
-    return bool(cuda.is_initialized() and cuda.is_current_stream_capturing())
+    cuda = sys.modules.get("torch.cuda")
+    return bool(cuda and cuda.is_initialized() and cuda.is_current_stream_capturing())

@@ -77,9 +77,9 @@ class _Torch(streams.Library):
 
     def is_traced(self, generator: Any) -> bool:
         """Reading a device's generator calls its runtime, which fails in a forked child and spoils a graph's capture."""
-        device, cuda = generator.device.type, self.torch.cuda
+        device = generator.device.type
         if device == "cuda":
-            return not (cuda._is_in_bad_fork() or (cuda.is_initialized() and cuda.is_current_stream_capturing()))
+            return not (self.torch.cuda._is_in_bad_fork() or graphs.is_being_captured())
         return bool(device == "cpu" or (device == "mps" and not self.torch.mps._is_in_bad_fork()))
 
     def global_key(self, generator: Any) -> str:

@@ -147,6 +147,7 @@ def test_a_kernel_is_found_in_runs_that_are_stopped_after_some_steps(project):
         weight.grad = cured(values)  # <- result-differs
         optimizer.step()
     """,
-        *("--steps", "4", "--max-runs", "3"),
+        *("--steps", "4"),
     )
     assert "toy.cured on cpu: two calls differ" in details(report["findings"][0])
+    assert "deterministic kernels cure it" in details(report["findings"][0])
